@@ -1,0 +1,79 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Incremental builds of the checkout's driver and model."""
+
+import argparse
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from . import host, kernel
+from .errors import LabError
+
+MODEL_BUILD = host.BUILD / "model"
+MODEL_MAKE = ["make", "-s", host.JOBS, "-C", str(host.CHECKOUT / "tools/mana-model")]
+
+
+def module(target: kernel.Kernel, source: Path, name: str, copy_to: Path | None = None) -> Path:
+    """Build the Kbuild tree `source` and return NAME.ko, or its copy in `copy_to`."""
+    out = host.BUILD / target.name / name
+    with host.locked(out):
+        out.mkdir(exist_ok=True)
+        warnings = host.run("make", "-s", host.JOBS, "-C", target.headers, f"M={source}",
+                            f"MO={out}", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules",
+                            failure=f"{name}.ko did not build")
+        sys.stderr.write(warnings)
+        built = next(out.rglob(f"{name}.ko"), None)
+        if not built:
+            raise LabError(f"the build of {source} made no {name}.ko")
+        if not copy_to:
+            return built
+        # A guest would spend seconds reading debugging information that it cannot use.
+        copy_to.mkdir(parents=True, exist_ok=True)
+        host.run("objcopy", "--strip-debug", built, copy_to / built.name)
+        return copy_to / built.name
+
+
+def driver(target: kernel.Kernel, copy_to: Path | None = None) -> Path:
+    return module(target, host.CHECKOUT, "mana_ib", copy_to)
+
+
+def model(copy_to: Path) -> Path:
+    """Build the model and return a copy, which a later build cannot change under a run."""
+    with host.locked(MODEL_BUILD):
+        host.run(*MODEL_MAKE, f"O={MODEL_BUILD}", failure="the model did not build")
+        return Path(shutil.copy(MODEL_BUILD / "mana-model", copy_to))
+
+
+def check_model(vectors: str) -> int:
+    out = host.BUILD / "model-test"
+    argv = [*MODEL_MAKE, f"O={out}", "check"]
+    with host.locked(out):
+        if vectors:
+            # The model's Makefile would expand the name, so it gets one of ours.
+            out.mkdir(exist_ok=True)
+            argv.append(f"VECTORS={shutil.copyfile(vectors, out / 'vectors.json')}")
+        return subprocess.run(argv, env=host.environment()).returncode
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Build mana_ib.ko for a kernel of the lab.")
+    parser.add_argument("--kernel", choices=kernel.KERNELS, default="stock")
+    parser.add_argument("--check-model", action="store_true", help="test the model instead")
+    parser.add_argument("--vectors", default="", metavar="FILE")
+    args = parser.parse_args()
+    try:
+        if args.check_model:
+            return check_model(args.vectors)
+        print(driver(kernel.get(args.kernel)))
+    except LabError as error:
+        host.report(error)
+        return 1
+    except OSError as error:
+        host.say(str(error))
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

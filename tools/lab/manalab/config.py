@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What a pair of guests is made of."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+Device = Literal["mana", "rxe"]
+Driver = Literal["ours", "in-tree"]
+
+
+@dataclass(frozen=True)
+class GuestConfig:
+    device: Device = "mana"
+    driver: Driver = "ours"
+    kernel: str = "stock"
+    model: tuple[str, ...] = ()  # each is the argument of one --set
+    cpus: int = 1
+    memory: int = 1024  # MiB
+    iommu: bool = False
+    slub_debug: bool = True
+    kernel_args: tuple[str, ...] = ()
+    qemu_args: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()  # copied to /lab/files
+    modules: tuple[Path, ...] = ()  # installed for modprobe
+    shares: tuple[Path, ...] = ()  # directories, read-only at their host paths
+
+
+@dataclass(frozen=True)
+class Config:
+    client: GuestConfig = field(default_factory=GuestConfig)
+    server: GuestConfig = field(default_factory=GuestConfig)
+    mtu: int = 1500
+    pcap: bool = True
+    model_program: Path | None = None  # instead of the checkout's
+
+    @staticmethod
+    def of(peer: Device = "mana", mtu: int = 1500, **both: Any) -> "Config":
+        """Two guests that differ only in the server's device."""
+        client = GuestConfig(**both)
+        server = replace(client, device=peer)
+        if peer == "rxe":
+            # Soft-RoCE trips lockdep by itself, which then reports nothing more.
+            server = replace(server, kernel="stock", modules=(), iommu=False)
+        return Config(client, server, mtu)

@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: GPL-2.0
+"""QEMU's command line. Relative paths are in the guest's directory of the run."""
+
+import json
+import os
+from pathlib import Path
+
+from . import image
+from .config import GuestConfig
+from .kernel import Kernel
+
+LINK = "../link.sock"
+
+_KERNEL_ARGS = (
+    "console=ttyS0", "loglevel=5", "panic=-1", "printk.devkmsg=on", "nokaslr",
+    # These cost an emulated CPU seconds at each boot, and bear on no driver.
+    "mitigations=off", "cryptomgr.notests", "audit=0", "lsm=capability", "init_on_alloc=0",
+    # A starved emulator is not a faulty machine.
+    "no_timer_check", "tsc=reliable",
+)
+
+
+def _escape(path: Path) -> str:
+    return str(path).replace(",", ",,")
+
+
+def _machine(config: GuestConfig) -> list[str]:
+    if os.access("/dev/kvm", os.R_OK | os.W_OK):
+        cpu = ["-accel", "kvm", "-cpu", "host"]
+    else:
+        # Vector extensions emulate slowly; RDRAND spares the wait for entropy.
+        cpu = ["-accel", "tcg", "-cpu", "qemu64,+rdrand"]
+    return [
+        "-M", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off,vmport=off", *cpu,
+        "-smp", str(config.cpus), "-m", f"{config.memory}M",
+        # The model does its DMA through this shared memory.
+        "-object", f"memory-backend-memfd,id=ram,size={config.memory}M,share=on",
+        "-nodefaults", "-display", "none", "-no-reboot",
+        *(["-device", "intel-iommu,caching-mode=on"] if config.iommu else []),
+    ]
+
+
+def _boot(config: GuestConfig, kernel: Kernel) -> list[str]:
+    args = [*_KERNEL_ARGS, *(["slub_debug=FZP"] if config.slub_debug else []),
+            *(["intel_iommu=on"] if config.iommu else []), *config.kernel_args]
+    return [
+        "-kernel", str(kernel.image), "-initrd", str(image.initramfs(kernel)),
+        "-append", " ".join(args),
+        "-drive", f"file={_escape(image.root_disk())},format=raw,if=virtio,snapshot=on",
+    ]
+
+
+def _share(tag: str, path: Path, options: str) -> list[str]:
+    return ["-virtfs", f"local,path={_escape(path)},mount_tag={tag},security_model=none,"
+                       f"multidevs=remap{options}"]
+
+
+def _port(name: str, backend: str, kind: str = "virtserialport") -> list[str]:
+    return ["-chardev", f"socket,id={name},{backend}",
+            "-device", f"{kind},chardev={name},name={name}"]
+
+
+def _mana() -> list[str]:
+    # A reply later than the timeout would break the connection to the model for good.
+    function = {"driver": "vfio-user-pci", "id": "mana", "bus": "rp0", "x-msg-timeout": 600000,
+                "socket": {"type": "unix", "path": "vfio.sock"}}
+    return ["-device", "pcie-root-port,id=rp0,chassis=1", "-device", json.dumps(function),
+            *_port("model", "path=control.sock")]
+
+
+def _virtio_net(mac: str, listen: bool, pcap: str | None) -> list[str]:
+    role = "server=on" if listen else "server=off,reconnect-ms=200"
+    return ["-netdev", f"stream,id=link,addr.type=unix,addr.path={LINK},{role}",
+            "-device", f"virtio-net-pci,id=nic,netdev=link,romfile=,mac={mac}",
+            *(["-object", f"filter-dump,id=dump,netdev=link,file={pcap}"] if pcap else [])]
+
+
+def command(config: GuestConfig, kernel: Kernel, shares: list[Path], mac: str, listen: bool,
+            pcap: str | None) -> list[str]:
+    argv = [
+        "qemu-system-x86_64", *_machine(config), *_boot(config, kernel),
+        "-chardev", "file,id=console,path=console.log,append=on", "-serial", "chardev:console",
+        "-qmp", "unix:qmp.sock,server=on,wait=off", "-device", "virtio-serial-pci,max_ports=4",
+        *_port("shell", "path=shell.sock,server=on,wait=off", "virtconsole"),
+        *_port("agent", "path=agent.sock,server=on,wait=off"),
+        *_share("lab", Path("share"), ""),
+    ]
+    for number, path in enumerate(shares):
+        argv += _share(f"share{number}", path, ",readonly=on")
+    argv += _mana() if config.device == "mana" else _virtio_net(mac, listen, pcap)
+    return [*argv, *config.qemu_args]

@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# Messages and the cache, for the part of the lab that runs before Python exists.
+
+say() {
+	printf 'lab: %s\n' "$*" >&2
+}
+
+die() {
+	say "$@"
+	exit 2
+}
+
+as_root() {
+	if ((EUID == 0)); then
+		"$@"
+	else
+		command -v sudo >/dev/null || die "this step needs root, and sudo is not installed"
+		sudo --preserve-env=http_proxy,https_proxy,no_proxy "$@"
+	fi
+}
+
+# packages RECIPE: its package names, one a line, free of comments and of order.
+packages() {
+	sed 's/#.*//' "$LAB_DIR/recipes/$1.list" | tr -s ' \t' '\n' | sed '/^$/d' | LC_ALL=C sort -u
+}
+
+digest() {
+	sha256sum | cut -c1-12
+}
+
+# cached PATH BUILDER: unless PATH exists, have "BUILDER PATH.part" make it.
+# PATH appears by a rename, so it is whole or absent. The builder finds what an
+# interrupted one left in PATH.part.
+cached() {
+	local path=$1 builder=$2
+
+	[[ -e $path ]] && return
+	mkdir -p "${path%/*}"
+	(
+		if ! flock -n 9; then
+			say "waiting for another process that is making $path"
+			flock 9
+		fi
+		[[ -e $path ]] && exit
+		"$builder" "$path.part" >&2
+		mv -T "$path.part" "$path"
+	) 9>"$path.lock"
+}
+
+# contained COMMAND...: run it as root, such that no mount or process outlives it or us.
+contained() {
+	as_root setpriv --pdeathsig KILL unshare --mount --pid --fork --kill-child --mount-proc "$@"
+}
