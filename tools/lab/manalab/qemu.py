@@ -1,12 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
 """QEMU's command line. Relative paths are in the guest's directory of the run."""
 
+import contextlib
 import json
 import os
+import subprocess
 from pathlib import Path
 
-from . import image
+from . import host, image
+from . import kernel as kernels
 from .config import GuestConfig
+from .errors import LabError
 from .kernel import Kernel
 
 LINK = "../link.sock"
@@ -24,8 +28,35 @@ def _escape(path: Path) -> str:
     return str(path).replace(",", ",,")
 
 
+def _kvm_works() -> bool:
+    """Some nested hypervisors offer a /dev/kvm on which Linux crawls, or never boots."""
+    def probe(directory: Path) -> None:
+        # With no root to mount, the kernel panics at the end of its boot and QEMU exits.
+        argv = ["qemu-system-x86_64", "-M", "q35", "-accel", "kvm", "-cpu", "host", "-m", "512M",
+                "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
+                "-kernel", str(kernels.get("stock").image), "-append", "console=ttyS0 panic=-1"]
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            done = subprocess.run(argv, input=b"", capture_output=True, timeout=8)
+            if b"Unable to mount root" in done.stdout:
+                (directory / "works").touch()
+                return
+        host.say("Linux does not boot promptly under this host's KVM; emulating instead")
+
+    if not os.access("/dev/kvm", os.R_OK | os.W_OK):
+        return False
+    return (host.cached(f"kvm-{host.digest(*os.uname())}", probe) / "works").exists()
+
+
+def accelerator() -> str:
+    chosen = os.environ.get("MANA_LAB_ACCEL") or ("kvm" if _kvm_works() else "tcg")
+    if chosen not in ("kvm", "tcg"):
+        raise LabError(f'MANA_LAB_ACCEL must be kvm or tcg, not "{chosen}"')
+    return chosen
+
+
 def _machine(config: GuestConfig) -> list[str]:
-    if os.access("/dev/kvm", os.R_OK | os.W_OK):
+    counting = "-icount" in config.qemu_args or "-plugin" in config.qemu_args
+    if not counting and accelerator() == "kvm":
         cpu = ["-accel", "kvm", "-cpu", "host"]
     else:
         # Vector extensions emulate slowly; RDRAND spares the wait for entropy.
@@ -41,7 +72,7 @@ def _machine(config: GuestConfig) -> list[str]:
 
 
 def _boot(config: GuestConfig, kernel: Kernel) -> list[str]:
-    args = [*_KERNEL_ARGS, *(["slub_debug=FZP"] if config.slub_debug else []),
+    args = [*_KERNEL_ARGS, *(["slub_debug=FZP", "hash_pointers=always"] if config.slub_debug else []),
             *(["intel_iommu=on"] if config.iommu else []), *config.kernel_args]
     return [
         "-kernel", str(kernel.image), "-initrd", str(image.initramfs(kernel)),
