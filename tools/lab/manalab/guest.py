@@ -2,6 +2,7 @@
 """One guest: QEMU, its model if it has one, and the directory that it sees as /lab."""
 
 import contextlib
+import json
 import os
 import shlex
 import shutil
@@ -92,6 +93,11 @@ class Guest:
         if not self._model:
             raise LabError(f"the {self.name} has no model running")
         return self._model
+
+    @property
+    def ethernet_objects(self) -> Any:
+        """What the model held with eth0 up, before mana_ib was first loaded."""
+        return json.loads((self.share / "ethernet-objects.json").read_text())
 
     @contextlib.contextmanager
     def provoking_violations(self) -> Iterator[None]:

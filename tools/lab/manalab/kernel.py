@@ -74,11 +74,15 @@ def _stock() -> Kernel:
             target.parent.mkdir(parents=True, exist_ok=True)
             data = (packaged / module).read_bytes()
             target.write_bytes(data if module.endswith(".ko") else _decompress(data))
+            # Checking type information and signatures is most of the time that a module
+            # takes to load. The adapter's drivers stay exactly as Debian ships them.
+            if not target.name.startswith("mana"):
+                host.run("objcopy", "--remove-section=.BTF", target)
         for index in ("modules.order", "modules.builtin", "modules.builtin.modinfo"):
             shutil.copy(packaged / index, tree)
         host.run("depmod", "-b", prefix, release)
 
-    prefix = host.cached(f"kernel-{release}-{host.digest(*patterns)}", unpack)
+    prefix = host.cached(f"kernel-{release}-{host.digest("no BTF", *patterns)}", unpack)
     return Kernel("stock", release, prefix / "vmlinux", packaged / "build", prefix)
 
 

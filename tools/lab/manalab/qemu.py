@@ -72,7 +72,8 @@ def _machine(config: GuestConfig) -> list[str]:
 
 
 def _boot(config: GuestConfig, kernel: Kernel) -> list[str]:
-    args = [*_KERNEL_ARGS, *(["slub_debug=FZP", "hash_pointers=always"] if config.slub_debug else []),
+    args = [*_KERNEL_ARGS,
+            *(["slub_debug=FZP", "hash_pointers=always"] if config.slub_debug else []),
             *(["intel_iommu=on"] if config.iommu else []), *config.kernel_args]
     return [
         "-kernel", str(kernel.image), "-initrd", str(image.initramfs(kernel)),

@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0
+"""make test: runs make targets one after another, and adds up their results."""
+
+import argparse
+import re
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+
+from . import host
+
+_TOTAL = re.compile(r"(\d+) passed, (\d+) failed")
+
+
+@dataclass(frozen=True)
+class Total:
+    passed: int
+    failed: int
+
+    def __str__(self) -> str:
+        return f"{self.passed} passed, {self.failed} failed"
+
+
+def judge(lines: list[str], status: int) -> Total:
+    """A suite that failed without saying so, or that ran nothing, counts as one failure."""
+    totals = [match for line in lines if (match := _TOTAL.fullmatch(line.strip()))]
+    passed, failed = map(int, totals[-1].groups()) if totals else (0, 0)
+    return Total(passed, failed or int(status != 0 or passed == 0))
+
+
+def run(argv: list[str]) -> Total:
+    lines = []
+    with subprocess.Popen(argv, env={**host.environment(), "PYTHONUNBUFFERED": "1"},
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
+                          errors="replace") as suite:
+        assert suite.stdout
+        for line in suite.stdout:
+            print(line, end="", flush=True)
+            lines.append(line)
+    return judge(lines, suite.returncode)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--vectors", default="", metavar="FILE")
+    parser.add_argument("targets", nargs="+")
+    args = parser.parse_args()
+
+    results = []
+    for target in args.targets:
+        print(f"\n==== make {target}", flush=True)
+        variable = {"vectors": "FILE", "model-test": "VECTORS"}.get(target)
+        start = time.monotonic()
+        total = run(["make", "--no-print-directory", target,
+                     *([f"{variable}={args.vectors}"] if variable else [])])
+        results.append((target, total, time.monotonic() - start))
+
+    print("\n==== summary")
+    for target, total, seconds in results:
+        print(f"{target:12} {'FAIL' if total.failed else 'ok':4} {total.passed:5} of "
+              f"{total.passed + total.failed:<5} {seconds:5.0f} s")
+    overall = Total(sum(total.passed for _, total, _ in results),
+                    sum(total.failed for _, total, _ in results))
+    print(overall)
+    return int(overall.failed > 0)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)

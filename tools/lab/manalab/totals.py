@@ -1,0 +1,16 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A pytest plugin that ends the output with "N passed, N failed", as all our suites do."""
+
+import pytest
+
+
+def pytest_unconfigure(config: pytest.Config) -> None:
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if not reporter or config.option.collectonly or config.option.help:
+        return
+
+    def tests(*outcomes: str) -> set[str]:
+        return {report.nodeid for name in outcomes for report in reporter.stats.get(name, [])}
+
+    failed = tests("failed", "error")
+    reporter.write_line(f"{len(tests('passed') - failed)} passed, {len(failed)} failed")

@@ -1,0 +1,142 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The kernel's NFS client and server over our module."""
+
+import hashlib
+import random
+import shutil
+
+import pytest
+
+from manalab import nfs
+
+KIB = 1 << 10
+MIB = 1 << 20
+
+
+class Mount:
+    def __init__(self, client, server):
+        self.client = client
+        self.server = server
+
+    def stage(self, sizes):
+        """Put random files in the client's /lab/files/in, and return their digests."""
+        directory = self.client.share / "files/in"
+        shutil.rmtree(directory, ignore_errors=True)
+        directory.mkdir()
+        for number, size in enumerate(sizes):
+            data = random.Random(f"{number} {size}").randbytes(size)
+            (directory / f"{number}-{size}").write_bytes(data)
+        return digests(directory)
+
+    def stored(self):
+        return fetch(self.server, nfs.EXPORT)
+
+    def read_back(self):
+        self.client.run("sync; echo 1 >/proc/sys/vm/drop_caches")
+        return fetch(self.client, nfs.MOUNT)
+
+    def assert_healthy(self):
+        transport = nfs.transport(self.client)
+        assert (transport.connects, transport.failed_marshals, transport.bad_replies) == (1, 0, 0)
+        return transport
+
+
+def digests(directory):
+    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest()
+            for path in directory.iterdir()}
+
+
+def fetch(guest, directory):
+    """Digest a guest's files on the host, whose CPU is not emulated."""
+    guest.run(f"cp -r {directory} /lab/files/out")
+    result = digests(guest.share / "files/out")
+    shutil.rmtree(guest.share / "files/out")
+    return result
+
+
+@pytest.fixture(params=["3", "4.2"], ids=["v3", "v4.2"])
+def mount(request, ends):
+    nfs.serve(ends.passive)
+    nfs.mount(ends.active, ends.passive, request.param)
+    yield Mount(*ends)
+    if ends.active.running:
+        ends.active.run(f"rm -f {nfs.MOUNT}/*; umount {nfs.MOUNT}")
+
+
+def test_files_from_one_byte_to_16_mib_arrive_intact(mount):
+    sizes = [1, 2, 3, 511, 1023, 1024, 1025, 4 * KIB - 1, 4 * KIB, 4 * KIB + 1, 64 * KIB + 1,
+             MIB - 1, MIB + 1, 16 * MIB]
+    written = mount.stage(sizes)
+    mount.client.run(f"cp /lab/files/in/* {nfs.MOUNT}")
+    assert mount.stored() == written
+    assert mount.read_back() == written
+
+    transport = mount.assert_healthy()
+    assert transport.bytes_replied >= 18 * MIB
+    assert transport.bytes_requested >= 36 * MIB
+
+
+def test_unaligned_direct_io_touches_only_its_own_bytes(mount):
+    mount.client.run("python3 -IS $CHECKOUT/tools/testing/selftests/guest/direct_io.py "
+                     f"{nfs.MOUNT}/file /lab/files/expected")
+    expected = (mount.client.share / "files/expected").read_bytes()
+    assert mount.stored() == {"file": hashlib.sha256(expected).hexdigest()}
+    mount.assert_healthy()
+
+
+def test_eight_writers_at_once_keep_their_data_apart(mount):
+    written = mount.stage([256 * KIB + 1001 * writer for writer in range(8)])
+    mount.client.run(f"""
+        cd /lab/files/in
+        for file in *; do
+            dd if="$file" of={nfs.MOUNT}/"$file" bs=32k oflag=direct status=none &
+            writers+=($!)
+        done
+        for writer in "${{writers[@]}}"; do wait "$writer"; done
+    """)
+    assert mount.stored() == written
+    assert mount.read_back() == written
+    mount.assert_healthy()
+
+
+@pytest.mark.parametrize("peer", [pytest.param(peer, marks=pytest.mark.lab(peer=peer))
+                                  for peer in ("mana", "rxe")])
+def test_keys_are_invalidated_both_locally_and_by_the_server(pair, peer):
+    nfs.serve(pair.server)
+    nfs.mount(pair.client, pair.server, "4.2")
+    before = pair.client.model.counters()
+    # The server can invalidate an RPC's key only if it has just one. A WRITE has one; a
+    # READ of an odd length has a second, for its padding.
+    pair.client.run(f"""
+        dd if=/dev/zero of={nfs.MOUNT}/file bs=16k count=10 oflag=direct
+        dd if={nfs.MOUNT}/file of=/dev/null bs=16001 count=10 iflag=direct
+        rm {nfs.MOUNT}/file
+    """)
+    after = pair.client.model.counters()
+    assert after["remote_invalidations"] - before["remote_invalidations"] >= 10
+    assert after["local_invalidations"] - before["local_invalidations"] >= 10
+    assert Mount(pair.client, pair.server).assert_healthy().local_invalidations >= 10
+    nfs.unmount(pair.client)
+
+
+def test_module_unloads_without_a_trace_and_works_again(pair, ends):
+    mount = Mount(*ends)
+    adapters = [guest for guest in pair.guests if guest.config.device == "mana"]
+
+    def round_trip():
+        nfs.serve(mount.server)
+        nfs.mount(mount.client, mount.server, "4.2")
+        written = mount.stage([100 * KIB])
+        mount.client.run(f"cp /lab/files/in/* {nfs.MOUNT}")
+        assert mount.read_back() == written
+        mount.client.run(f"rm {nfs.MOUNT}/*; umount {nfs.MOUNT}")
+
+    round_trip()
+    for guest in pair.guests:
+        nfs.stop(guest)
+    for guest in adapters:
+        assert guest.model.objects() != guest.ethernet_objects
+        guest.run("rmmod mana_ib")
+        assert guest.model.objects() == guest.ethernet_objects
+        guest.run("modprobe mana_ib; wait-rdma")
+    round_trip()
