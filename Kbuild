@@ -1,0 +1,9 @@
+# SPDX-License-Identifier: GPL-2.0
+# Out-of-tree build. The kernel ships a mana-abi.h of its own, and only
+# NOSTDINC_FLAGS comes before the kernel's include folders.
+export NOSTDINC_FLAGS := $(NOSTDINC_FLAGS) -I$(src)/include -I$(src)/include/uapi
+
+# Whether or not this kernel was configured with the in-tree driver
+export CONFIG_MANA_INFINIBAND := m
+
+obj-m += drivers/infiniband/hw/mana/

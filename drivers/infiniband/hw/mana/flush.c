@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The error state. The adapter flushes nothing, so software completes what is
+ * left, and whatever is posted later, on each queue's own CQ.
+ */
+
+#include "completion.h"
+#include "post.h"
+
+/*
+ * Note where the adapter stopped, and ask for a poll. Whoever first gets here
+ * after the gate has changed does so, before any entry is added that the
+ * adapter never saw: the poller cannot mistake such a one for a success.
+ */
+static void mana_wq_stop(struct mana_wq *wq)
+{
+	lockdep_assert_held(&wq->cq->lock);
+
+	if (wq->stopped)
+		return;
+
+	if (!wq->halted)
+		mana_wq_halt(wq, mana_shadow_published(&wq->shadow), 0);
+	wq->stopped = true;
+	wq->revived = false;
+	wq->flush_at = mana_cq_ring_produced(&wq->cq->ring);
+}
+
+static void mana_wq_request_flush(struct mana_wq *wq)
+{
+	if (mana_shadow_published(&wq->shadow) == mana_shadow_head(&wq->shadow))
+		return;
+
+	mana_wq_list(wq);
+	mana_kcq_kick(wq->cq);
+}
+
+static void mana_wq_fail(struct mana_wq *wq)
+{
+	/*
+	 * Passing through the posting lock leaves two kinds of post: those
+	 * that are published by now, and those that see the new gate and list
+	 * the queue themselves.
+	 */
+	scoped_guard(spinlock_irqsave, &wq->lock)
+		wq->gate = MANA_GATE_FLUSH;
+
+	guard(spinlock_irqsave)(&wq->cq->lock);
+	mana_wq_stop(wq);
+	mana_wq_request_flush(wq);
+}
+
+/**
+ * mana_kqp_stop() - move a QP to the error state
+ * @qp: attached; the adapter must have stopped its DMA, or be beyond reach
+ *
+ * Needs no memory, and may be repeated.
+ */
+void mana_kqp_stop(struct mana_kqp *qp)
+{
+	mana_wq_fail(&qp->sq);
+	mana_wq_fail(&qp->rq);
+}
+
+static int mana_wq_add_flushed(struct mana_wq *wq, u64 wr_id, int op)
+{
+	u32 tail = mana_shadow_tail(&wq->shadow);
+
+	lockdep_assert_held(&wq->lock);
+
+	if (wq->gate != MANA_GATE_FLUSH || op < 0)
+		return -EINVAL;
+	if (mana_shadow_exhausted(&wq->shadow, tail))
+		return -ENOMEM;
+
+	*mana_shadow_at(&wq->shadow, tail) = (struct mana_shadow_entry) {
+		.wr_id = wr_id,
+		.meta = FIELD_PREP(MANA_SHADOW_OP, op),
+	};
+
+	guard(spinlock)(&wq->cq->lock);
+	mana_wq_stop(wq);
+	mana_shadow_publish(&wq->shadow, tail + 1);
+	mana_wq_request_flush(wq);
+	return 0;
+}
+
+/* Whatever the QP's type: the marker of a drain is a WRITE even on UD. */
+static int mana_flushed_op(enum ib_wr_opcode opcode)
+{
+	switch (opcode) {
+	case IB_WR_SEND:
+	case IB_WR_SEND_WITH_IMM:
+	case IB_WR_SEND_WITH_INV:
+		return MANA_SHADOW_SEND;
+	case IB_WR_RDMA_WRITE:
+	case IB_WR_RDMA_WRITE_WITH_IMM:
+		return MANA_SHADOW_WRITE;
+	case IB_WR_RDMA_READ:
+		return MANA_SHADOW_READ;
+	case IB_WR_REG_MR:
+		return MANA_SHADOW_REG_MR;
+	case IB_WR_LOCAL_INV:
+		return MANA_SHADOW_LOCAL_INV;
+	default:
+		return -EINVAL;
+	}
+}
+
+int mana_post_send_stopped(struct mana_wq *sq, const struct ib_send_wr *wr,
+			   const struct ib_send_wr **bad_wr)
+{
+	for (; wr; wr = wr->next) {
+		int err = mana_wq_add_flushed(sq, wr->wr_id, mana_flushed_op(wr->opcode));
+
+		if (err) {
+			*bad_wr = wr;
+			return err;
+		}
+	}
+	return 0;
+}
+
+int mana_post_recv_stopped(struct mana_wq *rq, const struct ib_recv_wr *wr,
+			   const struct ib_recv_wr **bad_wr)
+{
+	for (; wr; wr = wr->next) {
+		int err = mana_wq_add_flushed(rq, wr->wr_id, MANA_SHADOW_RECV);
+
+		if (err) {
+			*bad_wr = wr;
+			return err;
+		}
+	}
+	return 0;
+}
+
+/* Complete the oldest entry in error. */
+static void mana_wq_fail_head(struct mana_wq *wq, struct ib_wc *wc)
+{
+	u32 head = mana_shadow_head(&wq->shadow);
+	const struct mana_shadow_entry *entry = mana_shadow_at(&wq->shadow, head);
+	u32 vendor_err = MANA_ERR_SW_FLUSH;
+
+	if (wq->vendor_err && head == wq->halt_at) {
+		vendor_err = wq->vendor_err;
+		wq->vendor_err = 0;
+	}
+
+	*wc = (struct ib_wc) {
+		.wr_id = entry->wr_id,
+		.status = mana_error_status(vendor_err),
+		.opcode = mana_wc_opcode(entry->meta),
+		.vendor_err = vendor_err,
+		.qp = wq->qp->ibqp,
+		.port_num = wq->qp->ibqp->port,
+	};
+	mana_shadow_free(&wq->shadow, head + 1);
+}
+
+static struct ib_wc *mana_wq_flush(struct mana_wq *wq, struct ib_wc *wc,
+				   struct ib_wc *end)
+{
+	u32 tail = mana_shadow_published(&wq->shadow);
+	struct mana_kqp *qp = wq->qp;
+	u32 head;
+
+	while ((head = mana_shadow_head(&wq->shadow)) != tail) {
+		u32 meta = mana_shadow_at(&wq->shadow, head)->meta;
+		bool ran = meta & MANA_SHADOW_MM && qp->mm_ahead;
+
+		/*
+		 * No success may follow an error, but silence may. The NFS
+		 * client has reused the cookie of a REG_MR that it saw work.
+		 */
+		if (ran && !(meta & MANA_SHADOW_SIGNALED)) {
+			mana_shadow_free(&wq->shadow, head + 1);
+		} else if (wc != end) {
+			mana_wq_fail_head(wq, wc++);
+		} else {
+			mana_wq_list(wq);
+			break;
+		}
+		if (ran)
+			qp->mm_ahead--;
+	}
+	return wc;
+}
+
+/**
+ * mana_wq_report() - make the completions that a queue holds in software
+ * @wq: just taken off its CQ's list; it returns there if it has more
+ * @wc: the first free work completion
+ * @end: the end of the array
+ *
+ * Return: the first work completion that is still free.
+ */
+struct ib_wc *mana_wq_report(struct mana_wq *wq, struct ib_wc *wc,
+			     struct ib_wc *end)
+{
+	struct mana_kcq *cq = wq->cq;
+
+	lockdep_assert_held(&cq->lock);
+
+	if (wq->flushing)
+		return mana_wq_flush(wq, wc, end);
+
+	if (wq == &wq->qp->sq)
+		wc = mana_sq_retire(wq->qp, wc, end);
+	if (!wq->stopped && !wq->revived)
+		return wc;
+
+	/* CQEs written before the stop may still prove a success. */
+	if (wc == end || (wq->stopped && !cq->overflowed &&
+			  (s32)(cq->ring.head - wq->flush_at) < 0)) {
+		mana_wq_list(wq);
+		return wc;
+	}
+
+	if (wq->revived) {
+		mana_wq_fail_head(wq, wc);
+		wq->revived = false;
+		wq->halted = false;
+		/* Sends may have been acknowledged behind the failed one. */
+		return mana_sq_retire(wq->qp, wc + 1, end);
+	}
+
+	wq->flushing = true;
+	return mana_wq_flush(wq, wc, end);
+}

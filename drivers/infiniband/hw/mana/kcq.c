@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A kernel CQ's life, and its table of the QPs that complete on it. */
+
+#include "completion.h"
+
+#define MANA_KCQ_MIN_SPARE	64
+
+/*
+ * Bytes of ring for a CQ of @cqe work completions. The adapter overwrites a
+ * full ring, and some CQEs stand for no work completion: for each QP one
+ * answer to an arm and up to five errors.
+ */
+u32 mana_kcq_ring_size(u32 cqe)
+{
+	return roundup_pow_of_two(cqe + max(cqe / 2, MANA_KCQ_MIN_SPARE)) *
+	       sizeof(struct mana_cqe);
+}
+
+/**
+ * mana_kcq_init() - set up the software side of a CQ
+ * @cq: zeroed
+ * @ibcq: holds the consumer's handlers
+ * @mem: the zeroed ring
+ * @db: the doorbell page
+ * @wq: for handler calls that software causes; must be WQ_MEM_RECLAIM
+ */
+void mana_kcq_init(struct mana_kcq *cq, struct ib_cq *ibcq,
+		   const struct mana_ring *mem, void __iomem *db,
+		   struct workqueue_struct *wq)
+{
+	spin_lock_init(&cq->lock);
+	mana_cq_ring_init(&cq->ring, mem, db);
+	cq->links = cq->first_links;
+	cq->link_bits = MANA_KCQ_MIN_LINK_BITS;
+	INIT_LIST_HEAD(&cq->ready);
+	cq->ibcq = ibcq;
+	cq->wq = wq;
+	INIT_WORK(&cq->work, mana_kcq_work);
+}
+
+static void mana_kcq_free_links(struct mana_kcq *cq, struct hlist_head *links)
+{
+	if (links != cq->first_links)
+		kvfree(links);
+}
+
+/* After mana_kcq_silence(), and with no QP left. Sleeps. */
+void mana_kcq_cleanup(struct mana_kcq *cq)
+{
+	mana_kcq_free_links(cq, cq->links);
+}
+
+/* Returns the table that is no longer needed. */
+static struct hlist_head *mana_kcq_rehash(struct mana_kcq *cq,
+					  struct hlist_head *links, u32 bits)
+{
+	struct mana_kcq_link *link;
+	struct hlist_node *next;
+	u32 i;
+
+	guard(spinlock_irqsave)(&cq->lock);
+
+	if (bits <= cq->link_bits)
+		return links;
+
+	swap(links, cq->links);
+	swap(bits, cq->link_bits);
+	for (i = 0; i < BIT(bits); i++)
+		hlist_for_each_entry_safe(link, next, &links[i], node)
+			hlist_add_head(&link->node, mana_kcq_bucket(cq, link->key));
+	return links;
+}
+
+/* Keep chains short for one more QP. Without memory they just grow. Sleeps. */
+void mana_kcq_grow(struct mana_kcq *cq)
+{
+	struct hlist_head *links;
+	u32 bits;
+
+	scoped_guard(spinlock_irqsave, &cq->lock) {
+		bits = order_base_2(2 * (cq->nr_links + 2));
+		if (bits <= cq->link_bits)
+			return;
+	}
+
+	links = kvcalloc(BIT(bits), sizeof(*links), GFP_KERNEL | __GFP_NOWARN);
+	if (links)
+		mana_kcq_free_links(cq, mana_kcq_rehash(cq, links, bits));
+}
+
+void mana_kcq_link(struct mana_kcq *cq, struct mana_kcq_link *link)
+{
+	lockdep_assert_held(&cq->lock);
+
+	hlist_add_head(&link->node, mana_kcq_bucket(cq, link->key));
+	cq->nr_links++;
+	WRITE_ONCE(cq->used, true);
+}
+
+void mana_kcq_unlink(struct mana_kcq *cq, struct mana_kcq_link *link)
+{
+	lockdep_assert_held(&cq->lock);
+
+	if (hlist_unhashed(&link->node))
+		return;
+	hlist_del_init(&link->node);
+	cq->nr_links--;
+}
+
+/**
+ * mana_kcq_purge() - drop unread CQEs that must not be seen
+ * @cq: the CQ
+ * @qp: drop those of this QP, besides those of no attached QP; may be NULL
+ *
+ * The others close up toward the adapter's end, so the room is free at once.
+ */
+void mana_kcq_purge(struct mana_kcq *cq, const struct mana_kqp *qp)
+{
+	struct mana_cq_ring *ring = &cq->ring;
+	u32 end, from, to;
+	struct mana_wq *wq;
+
+	lockdep_assert_held(&cq->lock);
+
+	if (cq->overflowed)
+		return;
+
+	end = mana_cq_ring_produced(ring);
+	for (from = end, to = end; from != ring->head;) {
+		struct mana_kqp *owner = mana_kcq_find(cq, mana_cq_ring_at(ring, --from));
+
+		if (owner && owner != qp && --to != from)
+			mana_cq_ring_move(ring, to, from);
+	}
+	if (to == ring->head)
+		return;
+
+	ring->head = to;
+	mana_cq_ring_credit(ring);
+
+	/* CQEs that a flush is waiting for may have moved past its mark. */
+	list_for_each_entry(wq, &cq->ready, ready)
+		wq->flush_at = end;
+}
+
+/* CQEs were lost, and nobody knows whose: every QP on the CQ has to fail. */
+void mana_kcq_overflow(struct mana_kcq *cq)
+{
+	struct mana_kcq_link *link;
+	u32 i;
+
+	lockdep_assert_held(&cq->lock);
+
+	cq->overflowed = true;
+	for (i = 0; i < BIT(cq->link_bits); i++)
+		hlist_for_each_entry(link, &cq->links[i], node)
+			if (link->key & MANA_CQE_IS_SQ)
+				link->qp->fault(link->qp, MANA_FAULT_FATAL, NULL);
+
+	WRITE_ONCE(cq->report_overflow, 1);
+	queue_work(cq->wq, &cq->work);
+}

@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Posting receives, for every kind of kernel QP. */
+
+#include "post.h"
+
+static void mana_announce_recvs(struct mana_kqp *qp, u32 tail, u32 count)
+{
+	struct mana_wq *rq = &qp->rq;
+
+	mana_shadow_publish(&rq->shadow, tail);
+
+	/* RC turns the count into credits for the peer, so it must be exact. */
+	if (qp->type == IB_QPT_RC)
+		mana_ring_recv_db(&rq->ring, qp->db, count);
+	else if (likely(rq->gate == MANA_GATE_OPEN))
+		mana_ring_recv_db(&rq->ring, qp->db, 0);
+}
+
+int mana_post_recv(struct mana_kqp *qp, const struct ib_recv_wr *wr,
+		   const struct ib_recv_wr **bad_wr)
+{
+	struct mana_wq *rq = &qp->rq;
+	u32 tail, count = 0;
+	int err = 0;
+
+	guard(spinlock_irqsave)(&rq->lock);
+
+	if (unlikely(rq->gate != MANA_GATE_OPEN && rq->gate != MANA_GATE_HELD))
+		return mana_post_recv_stopped(rq, wr, bad_wr);
+
+	tail = mana_shadow_tail(&rq->shadow);
+	for (; wr; wr = wr->next) {
+		struct mana_shadow_entry *entry;
+		u32 num_sge = wr->num_sge;
+
+		if (unlikely(num_sge > rq->max_sge)) {
+			err = -EINVAL;
+			break;
+		}
+		if (unlikely(mana_shadow_full(&rq->shadow, tail))) {
+			err = -ENOMEM;
+			break;
+		}
+
+		entry = mana_shadow_at(&rq->shadow, tail++);
+		entry->wr_id = wr->wr_id;
+		entry->offset = rq->ring.tail;
+		entry->meta = FIELD_PREP(MANA_SHADOW_OP, MANA_SHADOW_RECV);
+		mana_put_recv_wqe(&rq->ring, wr->sg_list, num_sge, 0);
+
+		if (unlikely(++count == MANA_DB_COUNT_MAX)) {
+			mana_announce_recvs(qp, tail, count);
+			count = 0;
+		}
+	}
+
+	if (likely(count))
+		mana_announce_recvs(qp, tail, count);
+	if (unlikely(err))
+		*bad_wr = wr;
+	return err;
+}

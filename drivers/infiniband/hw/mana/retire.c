@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Successful completion of a send queue. Its CQEs name no work request: they
+ * only move one of two watermarks, the acknowledged PSN and the count of MMQ
+ * entries that have run. Entries then leave from the head, so completions keep
+ * the posting order whichever ring got ahead.
+ */
+
+#include "completion.h"
+
+/*
+ * The adapter compares PSNs modulo 2^24, and answers an arm with a PSN less
+ * than 2^23 beyond it. Staying this close leaves the last quarter of the
+ * number space to tell a stale CQE by.
+ */
+#define MANA_ARM_MAX_AHEAD	BIT(22)
+#define MANA_ACK_MAX_AHEAD	(MANA_ARM_MAX_AHEAD + BIT(23))
+
+const u8 mana_wc_opcodes[] = {
+	[MANA_SHADOW_SEND] = IB_WC_SEND,
+	[MANA_SHADOW_WRITE] = IB_WC_RDMA_WRITE,
+	[MANA_SHADOW_REG_MR] = IB_WC_REG_MR,
+	[MANA_SHADOW_LOCAL_INV] = IB_WC_LOCAL_INV,
+	[MANA_SHADOW_RECV] = IB_WC_RECV,
+	[MANA_SHADOW_READ ... MANA_SHADOW_OPS - 1] = IB_WC_RDMA_READ,
+};
+
+/* How far @psn is beyond the watermark, or 0 if it is not outstanding. */
+u32 mana_sq_psns_to(const struct mana_kqp *qp, u32 psn)
+{
+	const struct mana_shadow *shadow = &qp->sq.shadow;
+	u32 ahead = (psn - qp->acked) & MANA_SEQ_MASK;
+	u32 limit = mana_wq_limit(&qp->sq);
+
+	if (unlikely(limit == mana_shadow_head(shadow) || ahead >= MANA_ACK_MAX_AHEAD))
+		return 0;
+	if (unlikely((s32)(mana_shadow_at(shadow, limit - 1)->psn - qp->acked) < (s32)ahead))
+		return 0;
+	return ahead;
+}
+
+/* How many MMQ entries there are up to @fsn, or 0 if it is not outstanding. */
+u32 mana_sq_fsns_to(const struct mana_kqp *qp, u32 fsn)
+{
+	u32 count = (fsn - qp->mm_retired) & MANA_SEQ_MASK;
+
+	/* The acquire makes qp->fsn at least as new as the entries. */
+	if (mana_shadow_published(&qp->sq.shadow) == mana_shadow_head(&qp->sq.shadow))
+		return 0;
+	return count < READ_ONCE(qp->fsn) - qp->mm_retired ? count : 0;
+}
+
+/**
+ * mana_sq_retire() - complete the entries that the watermarks have passed
+ * @qp: the QP
+ * @wc: the first free work completion
+ * @end: the end of the array
+ *
+ * Unsignaled entries need no room. If a signaled one finds none, the queue is
+ * listed on its CQ for the next poll.
+ *
+ * Return: the first work completion that is still free.
+ */
+struct ib_wc *mana_sq_retire(struct mana_kqp *qp, struct ib_wc *wc,
+			     struct ib_wc *end)
+{
+	struct mana_shadow *shadow = &qp->sq.shadow;
+	u32 limit = mana_wq_limit(&qp->sq);
+	u32 head = mana_shadow_head(shadow);
+	u32 acked = qp->acked;
+
+	for (; head != limit; head++) {
+		const struct mana_shadow_entry *entry = mana_shadow_at(shadow, head);
+		s32 past = acked - entry->psn;
+		u32 meta = entry->meta;
+
+		/*
+		 * The request after an MMQ entry is fenced, so the ACK of any
+		 * later packet proves that entry too.
+		 */
+		if (meta & MANA_SHADOW_MM ? !qp->mm_ahead && past <= 0 : past < 0)
+			break;
+
+		if (meta & MANA_SHADOW_SIGNALED) {
+			if (unlikely(wc == end)) {
+				mana_wq_list(&qp->sq);
+				break;
+			}
+			wc->wr_id = entry->wr_id;
+			wc->status = IB_WC_SUCCESS;
+			wc->opcode = mana_wc_opcode(meta);
+			wc->vendor_err = 0;
+			wc->byte_len = FIELD_GET(MANA_SHADOW_LENGTH, meta);
+			wc->qp = qp->ibqp;
+			wc->wc_flags = 0;
+			wc++;
+		}
+
+		if (meta & MANA_SHADOW_MM) {
+			qp->mm_retired++;
+			if (qp->mm_ahead)
+				qp->mm_ahead--;
+		}
+	}
+
+	mana_shadow_free(shadow, head);
+	return wc;
+}
+
+/*
+ * Arm the first unacknowledged PSN that somebody waits for; failing that the
+ * last one posted, or else the next. Posting never arms and need not: whatever
+ * it adds lies at or beyond this PSN, whose CQE brings us back here.
+ */
+static void mana_sq_arm(struct mana_kqp *qp)
+{
+	const struct mana_shadow *shadow = &qp->sq.shadow;
+	u32 limit = mana_shadow_published(shadow);
+	s32 ahead = 0;
+	u32 index;
+
+	for (index = mana_shadow_head(shadow); index != limit; index++) {
+		const struct mana_shadow_entry *entry = mana_shadow_at(shadow, index);
+
+		ahead = entry->psn - qp->acked;
+		if (ahead > 0 && entry->meta & MANA_SHADOW_WAKE)
+			break;
+	}
+
+	mana_ring_arm_psn(&qp->read_ring, qp->db,
+			  qp->acked + clamp_t(s32, ahead, 1, MANA_ARM_MAX_AHEAD));
+}
+
+/* The arm has been used up, whatever the CQE says: answer with one more. */
+struct ib_wc *mana_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
+			    struct ib_wc *wc, struct ib_wc *end)
+{
+	if (likely(!(cqe->ack.aeth & cpu_to_le32(MANA_CQE_NOT_ACK)))) {
+		qp->acked += mana_sq_psns_to(qp, le32_to_cpu(cqe->ack.seq));
+		wc = mana_sq_retire(qp, wc, end);
+	}
+	if (likely(!qp->sq.halted))
+		mana_sq_arm(qp);
+	return wc;
+}
+
+void mana_sq_mm_done(struct mana_kqp *qp, const struct mana_cqe *cqe)
+{
+	qp->mm_ahead = max(qp->mm_ahead,
+			   mana_sq_fsns_to(qp, le32_to_cpu(cqe->ack.seq)));
+}
+
+/* The CQE is for the oldest signaled datagram, and covers those before it. */
+void mana_sq_ud_done(struct mana_kqp *qp, const struct mana_cqe *cqe)
+{
+	u32 code = le32_get_bits(cqe->head, MANA_CQE_UD_SEND_CODE);
+	const struct mana_shadow *shadow = &qp->sq.shadow;
+	u32 limit = mana_wq_limit(&qp->sq);
+	u32 index;
+
+	for (index = mana_shadow_head(shadow); index != limit; index++) {
+		const struct mana_shadow_entry *entry = mana_shadow_at(shadow, index);
+
+		if (entry->meta & MANA_SHADOW_SIGNALED &&
+		    (s32)(entry->psn - qp->acked) > 0) {
+			qp->acked = code ? entry->psn - 1 : entry->psn;
+			break;
+		}
+	}
+
+	/* Firmware without error CQEs reports a failure here. */
+	if (unlikely(code))
+		mana_sq_blame(qp, cqe, qp->acked + 1, code);
+}
