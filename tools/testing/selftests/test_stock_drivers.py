@@ -51,7 +51,7 @@ def test_rping_survives_two_percent_packet_loss(pair, ends):
     models = [guest.model for guest in pair.guests if guest.config.device == "mana"]
 
     def lost():
-        return sum(model.counters()["link_lost"] for model in models)
+        return sum(model.counters()["injected_losses"] for model in models)
 
     before = lost()
     for model in models:
