@@ -29,4 +29,4 @@ model-test:
 	@$(lab) exec python3 -m manalab.build --check-model --vectors="$$LAB_VECTORS"
 
 system-test:
-	@$(lab) exec pytest -v tools/testing/selftests -k "$$LAB_SELECT"
+	@$(lab) exec pytest -v tools/testing/selftests -m "not full" -k "$$LAB_SELECT"

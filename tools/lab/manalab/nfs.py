@@ -12,12 +12,12 @@ PORT = 20049
 
 
 def serve(guest: Guest) -> None:
-    """Export an empty tmpfs, unless the guest already serves."""
+    """Export what is mounted on EXPORT, or else a new tmpfs, unless already serving."""
     guest.run(f"""
         [ ! -e /run/nfs-serving ] || exit 0
         modprobe -a nfsd rpcrdma
         mkdir -p {EXPORT} /run/rpcbind /run/rpc_pipefs
-        mount -t tmpfs export {EXPORT}
+        mountpoint -q {EXPORT} || mount -t tmpfs export {EXPORT}
         if [ ! -e /proc/fs/nfsd/threads ]; then
             mount -t nfsd nfsd /proc/fs/nfsd
             mount -t rpc_pipefs pipefs /run/rpc_pipefs
