@@ -13,6 +13,7 @@
 #include <linux/build_bug.h>
 #include <linux/types.h>
 
+#define fallthrough		G_GNUC_FALLTHROUGH
 #define ARRAY_SIZE(array)	G_N_ELEMENTS(array)
 #define container_of(ptr, type, member) \
 	((type *)((char *)(ptr) - offsetof(type, member)))

@@ -44,7 +44,11 @@ struct command_def {
 	u32 (*run)(struct model *m, struct command *cmd);	/* returns the status */
 };
 
-/* Records a violation that names the running command. Returns STATUS_INVALID. */
+/*
+ * Records a violation that names the running command. Returns STATUS_INVALID.
+ * Use a rule that ends in "in-use" for an object that others still depend on:
+ * a driver cannot help that once a destroy command was made to fail.
+ */
 __printf(3, 4) u32 command_refuse(struct model *m, const char *rule, const char *fmt, ...);
 
 /* Runs one request. Returns the length of the response, or 0 if there is to be none. */

@@ -22,6 +22,9 @@ struct json_object *control_execute(struct model *m, const char *line);
 __printf(2, 3) void control_error(struct json_object *reply, const char *fmt, ...);
 /* Parses a decimal or 0x number up to @max, or sets the error and returns false. */
 bool control_number(struct json_object *reply, const char *text, u64 max, u64 *value);
+/* The index of @text among "first|second|...", or -1 with the error set. */
+int control_word(struct json_object *reply, const char *text, const char *words);
 void reply_add(struct json_object *reply, const char *name, u64 value);
+void reply_add_text(struct json_object *reply, const char *name, const char *text);
 
 #endif

@@ -63,7 +63,7 @@ struct settings {
 	u32 rejected_disarms;
 	u32 eq_repeats_ignored;
 	u32 throttle;
-	u32 suspend_refuses;
+	u32 suspend_forgets;
 	u32 max_mtu;
 	u32 port_queues;
 	u32 rss_entries;
@@ -108,6 +108,10 @@ bool model_chance(struct model *m, u32 percent_option);
 
 void port_mac(const struct model *m, u32 port, u8 *mac);
 
+/* Ids start at 1. NULL if there is no such PD. */
+struct pd *pd_find(struct model *m, u32 id);
+
+bool doorbell_page_in_use(struct model *m, u32 page);
 /* Whether the page is one that a device got at registration, not a program's. */
 bool doorbell_page_is_kernel(struct model *m, u32 page);
 

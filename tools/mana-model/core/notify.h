@@ -42,7 +42,6 @@ struct eq {
 	u32 vector;
 	u32 owner;	/* enum device_type */
 	u32 users;	/* CQs and adapters that name it */
-	bool throttled;	/* the newest entry is a throttle event */
 };
 
 struct cq {

@@ -18,6 +18,8 @@ enum object_kind {
 	OBJECT_KINDS
 };
 
+const char *object_kind_name(enum object_kind kind);
+
 u64 object_add(struct model *m, enum object_kind kind, void *object);
 void object_remove(struct model *m, enum object_kind kind, u64 handle);
 /* NULL if no live object of this kind has the handle. */
@@ -27,5 +29,8 @@ void *object_get(struct model *m, enum object_kind kind, u64 handle);
 u32 object_count(struct model *m, enum object_kind kind);
 /* The live objects of a kind, oldest first. The caller frees the list with g_list_free(). */
 GList *object_list(struct model *m, enum object_kind kind);
+/* @release must call object_remove(). */
+void object_free_all(struct model *m, enum object_kind kind,
+		     void (*release)(struct model *m, void *object));
 
 #endif

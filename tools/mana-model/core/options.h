@@ -42,6 +42,11 @@ void options_add(struct model *m, const struct option_def *table, void *values);
  */
 char *options_set(struct model *m, const char *list);
 
+/* Decimal, or hexadecimal after 0x. */
+bool parse_number(const char *text, u64 min, u64 max, u64 *value);
+/* The index of @text among @choices, which '|' separates. */
+bool parse_choice(const char *choices, const char *text, u32 *value);
+
 void options_list(struct model *m, FILE *out);
 void options_report(struct model *m, struct json_object *reply);
 

@@ -46,6 +46,7 @@ struct host {
 	struct ring channel_eq, channel_cq, channel_rq, channel_sq;
 	u64 request, response;
 	u32 channel_key;
+	u16 resp_version;	/* that commands ask for; 0 for the usual one */
 	/* From device registration, by enum device_type. */
 	struct {
 		u32 pd_id, key, page;
@@ -54,6 +55,8 @@ struct host {
 
 /* A model at power-on, with MAC 02:00:00:00:@number:00. @options may be NULL. */
 struct host *host_power_on(u8 number, const char *options);
+/* Sends a request through the shared-memory window. Returns the last word of the answer. */
+u32 host_smc(struct host *h, u32 type);
 /* Establishes the channel and registers the Ethernet device and the RNIC. */
 void host_probe(struct host *h);
 /* Both of the above. */
@@ -83,7 +86,7 @@ void host_doorbell(struct host *h, u32 page, u32 offset, u64 value);
 void host_expect_violation(struct host *h, const char *rule);
 /* Runs a control command and then the model. Returns whether it succeeded. */
 bool host_control(struct host *h, const char *line);
-/* One number from the reply to a control command such as "objects" or "counters". */
+/* One number, or the length of a list, from the reply to a control command. */
 u64 host_query(struct host *h, const char *line, const char *name);
 
 #define HOST_NO_RESPONSE 0xdeadU
@@ -107,6 +110,8 @@ struct host_mr {
 	u32 lkey, rkey;
 };
 
+/* The caller fills in the request from byte 56 on. Returns the status. */
+u32 host_create_mr(struct host *h, u64 pd, u32 type, u8 req[88], struct host_mr *mr);
 struct host_mr host_bus_mr(struct host *h, u64 pd);
 struct host_mr host_virtual_mr(struct host *h, u64 pd, u64 addr, u64 len, u64 iova, u32 access);
 struct host_mr host_fast_mr(struct host *h, u64 pd, u32 pages);

@@ -18,6 +18,5 @@ typedef int64_t s64;
 
 #define __packed	__attribute__((__packed__))
 #define __printf(a, b)	__attribute__((__format__(printf, a, b)))
-#define fallthrough	__attribute__((__fallthrough__))
 
 #endif
