@@ -37,15 +37,17 @@ cached() {
 
 	[[ -e $path ]] && return
 	mkdir -p "${path%/*}"
-	(
+	# No subshell: it would carry on if this shell alone were killed.
+	{
 		if ! flock -n 9; then
 			say "waiting for another process that is making $path"
 			flock 9
 		fi
-		[[ -e $path ]] && exit
-		"$builder" "$path.part" >&2
-		mv -T "$path.part" "$path"
-	) 9>"$path.lock"
+		if [[ ! -e $path ]]; then
+			"$builder" "$path.part" >&2
+			mv -T "$path.part" "$path"
+		fi
+	} 9>"$path.lock"
 }
 
 # contained COMMAND...: run it as root, such that no mount or process outlives it or us.

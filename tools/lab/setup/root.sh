@@ -17,10 +17,21 @@ full_root() {
 
 # The host's own Debian mirror. Ubuntu has none, and gets Debian's default.
 mirror() {
-	local uri
+	local uri=''
 
-	# shellcheck disable=SC2016 # apt expands this, not the shell
-	uri=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+	# Other vendors borrow Debian's code names, but only its archive has a CODENAME-updates.
+	if grep -qx ID=debian /etc/os-release; then
+		# shellcheck disable=SC2016 # apt expands these, not the shell
+		uri=$(apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' |
+			awk '$1 ~ /^[a-z]+-updates$/ && !found++ { print $2 }')
+	fi
+	# shellcheck disable=SC2016
+	: "${uri:=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)}"
+	# Cloud images name a file that lists mirrors.
+	if [[ $uri == mirror+file:* ]]; then
+		uri=${uri#mirror+file:}
+		uri=$(awk '/^[a-z]/ { print $1; exit }' "${uri%/}")
+	fi
 	echo "${MANA_LAB_MIRROR:-${uri:-http://deb.debian.org/debian}}"
 }
 
@@ -53,7 +64,7 @@ build_base_root() {
 	[[ -z $proxy ]] || options+=("--aptopt=Acquire::http::Proxy \"$proxy\"")
 
 	say "building Debian $SUITE with backports in ${root%.part}"
-	say "this happens once, takes about 5 minutes and downloads 900 MB from $uri"
+	say "this happens once, takes a few minutes and downloads some 700 MB from $uri"
 	say "packages: $(packages base | xargs)"
 	as_root rm -rf --one-file-system "$root"
 	mkdir -p "$debs/partial"
