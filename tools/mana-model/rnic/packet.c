@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* RoCE v2 frames: building, parsing and the invariant CRC. */
-#include <assert.h>
+#include "rnic/packet.h"
+
 #include <net/ethernet.h>
 #include <netinet/in.h>
-#include <string.h>
 #include <zlib.h>
-
-#include "packet.h"
 
 #define IPV4_BYTES	20
 #define IPV6_BYTES	40
@@ -19,7 +17,7 @@
 #define ONLY		(ROCE_STARTS | ROCE_ENDS)
 #define HEADER_TRAITS	(ROCE_HAS_RETH | ROCE_HAS_AETH | ROCE_HAS_DETH)
 
-static const uint16_t rc_traits[32] = {
+static const u16 rc_traits[32] = {
 	[ROCE_SEND_FIRST]	= ROCE_IS_SEND | ROCE_STARTS,
 	[ROCE_SEND_MIDDLE]	= ROCE_IS_SEND,
 	[ROCE_SEND_LAST]	= ROCE_IS_SEND | ROCE_ENDS,
@@ -43,7 +41,7 @@ static const uint16_t rc_traits[32] = {
 };
 
 /* Zero for an operation that the adapter does not implement. */
-unsigned int roce_traits(uint8_t opcode)
+unsigned int roce_traits(u8 opcode)
 {
 	unsigned int op = opcode & ~ROCE_TRANSPORT_MASK;
 
@@ -62,7 +60,7 @@ unsigned int roce_traits(uint8_t opcode)
 }
 
 /* The RETH, AETH and DETH follow from the other traits and are left out of @traits. */
-uint8_t roce_opcode(enum roce_transport transport, unsigned int traits)
+u8 roce_opcode(enum roce_transport transport, unsigned int traits)
 {
 	unsigned int op = 0;
 
@@ -73,7 +71,7 @@ uint8_t roce_opcode(enum roce_transport transport, unsigned int traits)
 	return transport | op;
 }
 
-uint64_t roce_rnr_delay_ns(unsigned int code)
+u64 roce_rnr_delay_ns(unsigned int code)
 {
 	code &= 31;
 	if (code == 0)
@@ -83,32 +81,32 @@ uint64_t roce_rnr_delay_ns(unsigned int code)
 	return (code & 1 ? 15000ULL : 10000ULL) << (code / 2);
 }
 
-void roce_map_ipv4(uint8_t mapped[16], const uint8_t ipv4[4])
+void roce_map_ipv4(u8 mapped[16], const u8 ipv4[4])
 {
 	memset(mapped, 0, 10);
 	memset(mapped + 10, 0xff, 2);
 	memcpy(mapped + 12, ipv4, 4);
 }
 
-static uint8_t *put_be(uint8_t *p, uint64_t value, unsigned int bytes)
+static u8 *put_be(u8 *p, u64 value, unsigned int bytes)
 {
 	while (bytes--)
 		*p++ = value >> (8 * bytes);
 	return p;
 }
 
-static uint64_t get_be(const uint8_t *p, unsigned int bytes)
+static u64 get_be(const u8 *p, unsigned int bytes)
 {
-	uint64_t value = 0;
+	u64 value = 0;
 
 	while (bytes--)
 		value = value << 8 | *p++;
 	return value;
 }
 
-static uint16_t ipv4_checksum(const uint8_t *ip)
+static u16 ipv4_checksum(const u8 *ip)
 {
-	uint32_t sum = 0;
+	u32 sum = 0;
 
 	for (int i = 0; i < IPV4_BYTES; i += 2)
 		sum += get_be(ip + i, 2);
@@ -118,13 +116,13 @@ static uint16_t ipv4_checksum(const uint8_t *ip)
 }
 
 /* @size runs from the IP header to the last pad byte. */
-static void compute_icrc(uint8_t icrc[ICRC_BYTES], const uint8_t *ip, size_t size, bool ipv6)
+static void compute_icrc(u8 icrc[ICRC_BYTES], const u8 *ip, size_t size, bool ipv6)
 {
 	size_t ip_bytes = ipv6 ? IPV6_BYTES : IPV4_BYTES;
 	size_t head_bytes = ip_bytes + UDP_BYTES + BTH_BYTES;
-	uint8_t masked[8 + IPV6_BYTES + UDP_BYTES + BTH_BYTES];
-	uint8_t *head = masked + 8;
-	uint32_t crc;
+	u8 masked[8 + IPV6_BYTES + UDP_BYTES + BTH_BYTES];
+	u8 *head = masked + 8;
+	u32 crc;
 
 	/* Whatever a router may rewrite counts as all ones. */
 	memset(masked, 0xff, 8);
@@ -153,11 +151,11 @@ static size_t extension_bytes(unsigned int traits)
 	       (traits & ROCE_HAS_DETH ? 8 : 0) + (traits & (ROCE_HAS_IMM | ROCE_HAS_INV) ? 4 : 0);
 }
 
-static uint8_t *put_ip(uint8_t *ip, const struct roce_path *path, size_t udp_len)
+static u8 *put_ip(u8 *ip, const struct roce_path *path, size_t udp_len)
 {
 	/* A packet with no hops left would be dropped by the first router. */
-	uint8_t hops = path->hop_limit ?: 64;
-	uint8_t *p = ip;
+	u8 hops = path->hop_limit ?: 64;
+	u8 *p = ip;
 
 	if (path->ipv6) {
 		p = put_be(p, 6U << 28 | path->traffic_class << 20 | (path->flow_label & 0xfffff),
@@ -183,13 +181,13 @@ static uint8_t *put_ip(uint8_t *ip, const struct roce_path *path, size_t udp_len
 	return ip + IPV4_BYTES;
 }
 
-size_t roce_build(uint8_t frame[ROCE_MAX_FRAME], const struct roce_packet *pkt)
+size_t roce_build(u8 frame[ROCE_MAX_FRAME], const struct roce_packet *pkt)
 {
 	unsigned int traits = roce_traits(pkt->opcode), pad = -pkt->len & 3;
 	size_t udp_len = UDP_BYTES + BTH_BYTES + extension_bytes(traits) + pkt->len + pad +
 			 ICRC_BYTES;
 	const struct roce_path *path = &pkt->path;
-	uint8_t *ip = frame + ETH_HLEN, *p;
+	u8 *ip = frame + ETH_HLEN, *p;
 
 	assert(pkt->len <= ROCE_MAX_MTU);
 	memcpy(frame, path->dst_mac, ETH_ALEN);
@@ -233,10 +231,10 @@ size_t roce_build(uint8_t frame[ROCE_MAX_FRAME], const struct roce_packet *pkt)
 }
 
 /* Returns the header's size, or 0 unless it is a plain one that carries UDP. */
-static size_t parse_ip(const uint8_t *frame, size_t size, struct roce_path *path, size_t *udp_len)
+static size_t parse_ip(const u8 *frame, size_t size, struct roce_path *path, size_t *udp_len)
 {
-	uint16_t ethertype = get_be(frame + 2 * ETH_ALEN, 2);
-	const uint8_t *ip = frame + ETH_HLEN;
+	u16 ethertype = get_be(frame + 2 * ETH_ALEN, 2);
+	const u8 *ip = frame + ETH_HLEN;
 
 	if (ethertype == ETHERTYPE_IPV6) {
 		if (size < ETH_HLEN + IPV6_BYTES + UDP_BYTES || ip[0] >> 4 != 6 ||
@@ -262,9 +260,9 @@ static size_t parse_ip(const uint8_t *frame, size_t size, struct roce_path *path
 	return IPV4_BYTES;
 }
 
-static enum roce_verdict parse_transport(const uint8_t *bth, size_t size, struct roce_packet *pkt)
+static enum roce_verdict parse_transport(const u8 *bth, size_t size, struct roce_packet *pkt)
 {
-	const uint8_t *p = bth + BTH_BYTES;
+	const u8 *p = bth + BTH_BYTES;
 	size_t overhead;
 
 	pkt->opcode = bth[0];
@@ -305,10 +303,10 @@ static enum roce_verdict parse_transport(const uint8_t *bth, size_t size, struct
 }
 
 /* Unless the verdict is ROCE_OTHER_TRAFFIC, the addresses in @pkt are valid. */
-enum roce_verdict roce_parse(const uint8_t *frame, size_t size, struct roce_packet *pkt)
+enum roce_verdict roce_parse(const u8 *frame, size_t size, struct roce_packet *pkt)
 {
-	const uint8_t *ip, *udp;
-	uint8_t icrc[ICRC_BYTES];
+	const u8 *ip, *udp;
+	u8 icrc[ICRC_BYTES];
 	size_t ip_bytes, udp_len;
 
 	memset(pkt, 0, sizeof(*pkt));

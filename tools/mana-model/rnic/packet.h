@@ -3,11 +3,8 @@
 #ifndef MODEL_RNIC_PACKET_H
 #define MODEL_RNIC_PACKET_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "core/net.h"
 
-#define ROCE_UDP_PORT		4791
 #define ROCE_MAX_MTU		4096
 /* Ethernet, IPv6, UDP, BTH, RETH, immediate, payload, ICRC */
 #define ROCE_MAX_FRAME		(14 + 40 + 8 + 12 + 16 + 4 + ROCE_MAX_MTU + 4)
@@ -41,6 +38,7 @@ enum roce_opcode {
 	ROCE_READ_LAST		= 0x0f,
 	ROCE_READ_ONLY		= 0x10,
 	ROCE_ACK		= 0x11,
+	ROCE_ATOMIC_ACK		= 0x12,
 	ROCE_SEND_LAST_INV	= 0x16,
 	ROCE_SEND_ONLY_INV	= 0x17,
 	ROCE_CNP		= 0x81,
@@ -76,37 +74,37 @@ enum roce_syndrome {
 
 /* Addresses are in network order, IPv4 ones mapped into IPv6. */
 struct roce_path {
-	uint8_t src_mac[6];
-	uint8_t dst_mac[6];
-	uint8_t src_ip[16];
-	uint8_t dst_ip[16];
+	u8 src_mac[6];
+	u8 dst_mac[6];
+	u8 src_ip[16];
+	u8 dst_ip[16];
 	bool ipv6;
-	uint8_t hop_limit;
-	uint8_t traffic_class;
-	uint16_t src_port;
-	uint32_t flow_label;
+	u8 hop_limit;
+	u8 traffic_class;
+	u16 src_port;
+	u32 flow_label;
 };
 
 struct roce_packet {
 	struct roce_path path;
-	uint8_t opcode;
+	u8 opcode;
 	bool solicited;
 	bool ack_request;
-	uint32_t dst_qpn;
-	uint32_t psn;
-	uint64_t addr;		/* RETH */
-	uint32_t rkey;
-	uint32_t dma_len;
-	uint8_t syndrome;	/* AETH */
-	uint32_t msn;
-	uint32_t qkey;		/* DETH */
-	uint32_t src_qpn;
-	uint32_t imm;		/* or the key to invalidate */
-	const uint8_t *payload;
-	uint32_t len;
+	u32 dst_qpn;
+	u32 psn;
+	u64 addr;		/* RETH */
+	u32 rkey;
+	u32 dma_len;
+	u8 syndrome;	/* AETH */
+	u32 msn;
+	u32 qkey;		/* DETH */
+	u32 src_qpn;
+	u32 imm;		/* or the key to invalidate */
+	const u8 *payload;
+	u32 len;
 	/* Set by roce_parse() only. */
 	unsigned int traits;
-	const uint8_t *ip_header;
+	const u8 *ip_header;
 };
 
 enum roce_verdict {
@@ -116,28 +114,39 @@ enum roce_verdict {
 	ROCE_BAD_ICRC,
 };
 
-static inline uint32_t psn_add(uint32_t psn, uint32_t n)
+static inline u32 psn_add(u32 psn, u32 n)
 {
 	return (psn + n) & ROCE_PSN_MASK;
 }
 
 /* How far @a is ahead of @b, negative if it is behind. */
-static inline int32_t psn_diff(uint32_t a, uint32_t b)
+static inline s32 psn_diff(u32 a, u32 b)
 {
-	return (int32_t)((a - b) << 8) >> 8;
+	return (s32)((a - b) << 8) >> 8;
 }
 
-static inline uint32_t roce_packet_count(uint32_t len, uint32_t mtu)
+/* The 64-bit count nearest to @near whose low 24 bits are @psn. */
+static inline u64 psn_extend(u32 psn, u64 near)
+{
+	return near + psn_diff(psn, near);
+}
+
+static inline u32 roce_packet_count(u32 len, u32 mtu)
 {
 	return len ? (len - 1) / mtu + 1 : 1;
 }
 
-unsigned int roce_traits(uint8_t opcode);
-uint8_t roce_opcode(enum roce_transport transport, unsigned int traits);
-uint64_t roce_rnr_delay_ns(unsigned int code);
-void roce_map_ipv4(uint8_t mapped[16], const uint8_t ipv4[4]);
+static inline bool roce_is_mapped_ipv4(const u8 ip[16])
+{
+	return !get_be64(ip) && get_be32(ip + 8) == 0xffff;
+}
 
-size_t roce_build(uint8_t frame[ROCE_MAX_FRAME], const struct roce_packet *pkt);
-enum roce_verdict roce_parse(const uint8_t *frame, size_t size, struct roce_packet *pkt);
+unsigned int roce_traits(u8 opcode);
+u8 roce_opcode(enum roce_transport transport, unsigned int traits);
+u64 roce_rnr_delay_ns(unsigned int code);
+void roce_map_ipv4(u8 mapped[16], const u8 ipv4[4]);
+
+size_t roce_build(u8 frame[ROCE_MAX_FRAME], const struct roce_packet *pkt);
+enum roce_verdict roce_parse(const u8 *frame, size_t size, struct roce_packet *pkt);
 
 #endif

@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What an RC responder sends, in PSN order: READ data, ACKs and NAKs. */
+#include "rnic/qp.h"
+
+u32 remote_error(enum key_fault fault)
+{
+	static const u16 codes[] = {
+		[KEY_BAD]	= MANA_ERR_RX_RKEY,
+		[KEY_NO_RIGHT]	= MANA_ERR_RX_RKEY_RIGHTS,
+		[KEY_RANGE]	= MANA_ERR_RX_RKEY_RANGE,
+		[KEY_DMA]	= MANA_ERR_RX_PCIE,
+	};
+
+	return codes[fault];
+}
+
+static struct inbound_read *unfinished_read(const struct qp *qp)
+{
+	for (GList *link = qp->resp.reads.head; link; link = link->next) {
+		struct inbound_read *read = link->data;
+
+		if (read->next < read->packets)
+			return read;
+	}
+	return NULL;
+}
+
+static void send_reply_if_due(struct model *m, struct qp *qp)
+{
+	struct responder *resp = &qp->resp;
+	const struct inbound_read *read;
+	struct roce_packet pkt = {
+		.path = qp->attr.path,
+		.opcode = ROCE_ACK,
+		.dst_qpn = qp->attr.dest_qpn,
+		.psn = resp->reply_psn,
+		.syndrome = resp->reply_syndrome,
+		.msn = resp->msn,
+	};
+
+	if (!resp->reply_due || qp->ring[MANA_RC_RESP_SQ].stalled)
+		return;
+	/* Measured back from the expected PSN, since READs can span more than 23 bits. */
+	read = unfinished_read(qp);
+	if (read && ((resp->psn - read->psn - read->next) & ROCE_PSN_MASK) >=
+		    ((resp->psn - resp->reply_psn) & ROCE_PSN_MASK))
+		return;
+
+	resp->reply_due = false;
+	rnic_transmit(m, &pkt);
+	if (resp->fault)
+		qp_fail(m, qp, MANA_RC_RQ, resp->fault);
+}
+
+/* Replies are cumulative, so this one replaces any that is waiting. */
+void reply_acknowledge(struct model *m, struct qp *qp, u8 syndrome, u32 psn)
+{
+	qp->resp.reply_due = true;
+	qp->resp.reply_syndrome = syndrome;
+	qp->resp.reply_psn = psn;
+	send_reply_if_due(m, qp);
+}
+
+static u8 syndrome_for(u32 code)
+{
+	switch (code) {
+	case MANA_ERR_RX_INVALID_REQUEST:
+	case MANA_ERR_RX_PACKET_LENGTH:
+	case MANA_ERR_RX_TOO_LONG:
+		return ROCE_SYN_INVALID;
+	case MANA_ERR_RX_RKEY:
+	case MANA_ERR_RX_RKEY_RIGHTS:
+	case MANA_ERR_RX_RKEY_RANGE:
+		return ROCE_SYN_ACCESS;
+	default:
+		return ROCE_SYN_OPERATION;
+	}
+}
+
+/* Earlier READs are still answered. Then the NAK goes and the QP stops. */
+void reply_refuse(struct model *m, struct qp *qp, u32 code, u32 psn)
+{
+	qp->resp.fault = code;
+	reply_acknowledge(m, qp, syndrome_for(code), psn);
+}
+
+/* A requester that keeps to the depth has seen the end of the oldest READ. */
+static bool make_room(struct qp *qp)
+{
+	GQueue *reads = &qp->resp.reads;
+
+	while (reads->length >= qp->attr.max_inbound_reads) {
+		const struct inbound_read *oldest = g_queue_peek_head(reads);
+
+		if (!oldest || !oldest->served)
+			return false;
+		g_free(g_queue_pop_head(reads));
+	}
+	return true;
+}
+
+u32 reply_accept_read(struct model *m, struct qp *qp, const struct roce_packet *pkt)
+{
+	struct inbound_read read = {
+		.addr = pkt->addr,
+		.rkey = pkt->rkey,
+		.length = pkt->dma_len,
+		.psn = pkt->psn,
+		.msn = psn_add(qp->resp.msn, 1),
+		.packets = roce_packet_count(pkt->dma_len, qp->attr.mtu),
+	};
+	u32 error;
+
+	if (read.length > MANA_MAX_MSG_SIZE || !make_room(qp)) {
+		m->rnic->count.nak_inv_read++;
+		return MANA_ERR_RX_INVALID_REQUEST;
+	}
+	error = remote_error(key_check(m, qp->pd, read.rkey, read.addr, read.length,
+				       ACCESS_REMOTE_READ));
+	if (error)
+		return error;
+	m->rnic->count.rx_read_requests++;
+	g_queue_push_tail(&qp->resp.reads, g_memdup2(&read, sizeof(read)));
+	return 0;
+}
+
+void reply_repeat_read(struct model *m, struct qp *qp, const struct roce_packet *pkt)
+{
+	for (GList *link = qp->resp.reads.tail; link; link = link->prev) {
+		struct inbound_read *read = link->data;
+		u32 index = (pkt->psn - read->psn) & ROCE_PSN_MASK;
+
+		if (index >= read->packets)
+			continue;
+		if (pkt->rkey != read->rkey || pkt->addr != read->addr + index * qp->attr.mtu ||
+		    pkt->dma_len != read->length - index * qp->attr.mtu)
+			break;
+		read->next = MIN(read->next, index);
+		return;
+	}
+	m->rnic->count.rx_dropped++;
+}
+
+static void abandon_read(struct model *m, struct qp *qp, struct inbound_read *read, u32 error)
+{
+	u32 psn = psn_add(read->psn, read->next);
+
+	/* A stale duplicate may well name a key that has been invalidated since. */
+	if (read->served) {
+		read->next = read->packets;
+		return;
+	}
+	g_queue_clear_full(&qp->resp.reads, g_free);
+	reply_refuse(m, qp, error, psn);
+}
+
+static void send_read_data(struct model *m, struct qp *qp, struct inbound_read *read)
+{
+	u32 offset = read->next * qp->attr.mtu, error;
+	bool last = read->next + 1 == read->packets;
+	u8 payload[ROCE_MAX_MTU];
+	struct roce_packet pkt = {
+		.path = qp->attr.path,
+		/* Soft-RoCE takes a first packet only at the READ's own first PSN. */
+		.opcode = roce_opcode(ROCE_RC, ROCE_IS_READ_DATA | (read->next ? 0 : ROCE_STARTS) |
+					       (last ? ROCE_ENDS : 0)),
+		.dst_qpn = qp->attr.dest_qpn,
+		.psn = psn_add(read->psn, read->next),
+		.syndrome = ROCE_SYN_ACK,
+		.msn = read->msn,
+		.payload = payload,
+		.len = MIN(qp->attr.mtu, read->length - offset),
+	};
+
+	error = remote_error(key_read(m, qp->pd, read->rkey, read->addr + offset, payload, pkt.len,
+				      ACCESS_REMOTE_READ));
+	if (error) {
+		abandon_read(m, qp, read, error);
+		return;
+	}
+	rnic_transmit(m, &pkt);
+	read->next++;
+	read->served |= last;
+}
+
+u64 reply_run(struct model *m, struct qp *qp)
+{
+	if (qp->ring[MANA_RC_RESP_SQ].stalled)
+		return TIME_NEVER;
+	for (int done = 0; done < ENGINE_BURST; done++) {
+		struct inbound_read *read;
+
+		if (qp->state == QP_ERR)
+			return TIME_NEVER;
+		send_reply_if_due(m, qp);
+		read = unfinished_read(qp);
+		if (!read || qp->state == QP_ERR || !net_can_send(m))
+			return TIME_NEVER;
+		send_read_data(m, qp, read);
+	}
+	return m->now;
+}
