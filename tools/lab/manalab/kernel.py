@@ -96,7 +96,7 @@ def _compile(source: Path, fragment: Path, prefix: Path) -> None:
     """Build in place, so that make takes up an interrupted build where it stopped."""
     tree = prefix / "build"
     make = ["make", "-s", "-C", str(source), f"O={tree}"]
-    host.say(f"building {fragment.stem} kernel in {prefix}: about 40 CPU minutes, once")
+    host.say(f"building {fragment.stem} kernel in {prefix}: about 25 CPU minutes, once")
     host.run(*make, f"KCONFIG_ALLCONFIG={fragment}", "allnoconfig")
     if dropped := dropped_options(fragment.read_text(), (tree / ".config").read_text()):
         raise LabError(f"Kconfig dropped {' '.join(dropped)} from {fragment}")
@@ -125,7 +125,8 @@ def _debug() -> Kernel:
             (prefix / "complete").touch()
     tree = prefix / "build"
     release = (tree / "include/config/kernel.release").read_text().strip()
-    return Kernel("debug", release, tree / "vmlinux", tree, prefix, slowdown=10)
+    # Entered through PVH, this kernel resets before it has a console.
+    return Kernel("debug", release, tree / "arch/x86/boot/bzImage", tree, prefix, slowdown=10)
 
 
 KERNELS: dict[str, Callable[[], Kernel]] = {"stock": _stock, "debug": _debug}

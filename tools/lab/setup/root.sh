@@ -64,7 +64,7 @@ build_base_root() {
 	[[ -z $proxy ]] || options+=("--aptopt=Acquire::http::Proxy \"$proxy\"")
 
 	say "building Debian $SUITE with backports in ${root%.part}"
-	say "this happens once, takes a few minutes and downloads some 700 MB from $uri"
+	say "this happens once, takes a few minutes and downloads about 550 MB from $uri"
 	say "packages: $(packages base | xargs)"
 	as_root rm -rf --one-file-system "$root"
 	mkdir -p "$debs/partial"
