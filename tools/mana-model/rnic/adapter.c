@@ -89,7 +89,7 @@ u32 adapter_destroy(struct model *m, struct command *cmd)
 	if (!adapter)
 		return STATUS_INVALID;
 	if (adapter->users)
-		return command_refuse(m, "in-use", "the adapter still has %u CQs and QPs",
+		return command_refuse(m, "adapter-in-use", "the adapter still has %u CQs and QPs",
 				      adapter->users);
 	adapter_free(m, adapter);
 	return STATUS_OK;
@@ -210,7 +210,7 @@ u32 adapter_destroy_cq(struct model *m, struct command *cmd)
 	if (cq->adapter->handle != le64_to_cpu(req->adapter))
 		return command_refuse(m, "wrong-adapter", "the CQ is another adapter's");
 	if (cq->users)
-		return command_refuse(m, "in-use", "a QP still uses CQ %u", cq->cq->ring.id);
+		return command_refuse(m, "cq-in-use", "a QP still uses CQ %u", cq->cq->ring.id);
 	adapter_free_cq(m, cq);
 	return STATUS_OK;
 }

@@ -50,6 +50,11 @@ struct rnic_counters {
 	u64 tx_send_requests;
 	u64 tx_write_requests;
 	u64 tx_read_requests;
+	u64 tx_rc_packets;
+	u64 rx_rc_packets;
+	u64 rx_send_bytes;
+	u64 rx_write_bytes;
+	u64 rx_read_bytes;
 	u64 tx_datagrams;
 	u64 rx_datagrams;
 	u64 retransmitted_packets;

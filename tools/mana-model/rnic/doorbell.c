@@ -26,7 +26,7 @@ static void receive_doorbell(struct model *m, struct qp *qp, u8 count)
 		return;
 	if (qp->state == QP_RESET)
 		qp_violation(m, qp, 0, "post-state", "a receive is posted in RESET");
-	else if (qp->type == QP_RC)
+	if (qp->type == QP_RC)
 		check_receive_count(m, qp, count);
 }
 

@@ -107,10 +107,12 @@ static void receive_read_data(struct model *m, struct qp *qp, u64 psn,
 		return;
 	}
 	error = land(m, qp, msg, psn, pkt);
-	if (error)
+	if (error) {
 		qp_fail(m, qp, MANA_RC_READ_RQ, error);
-	else
-		progress(m, qp, psn);
+		return;
+	}
+	m->rnic->count.rx_read_bytes += pkt->len;
+	progress(m, qp, psn);
 }
 
 static void receive_rnr_nak(struct model *m, struct qp *qp, u8 syndrome)

@@ -41,6 +41,7 @@ static u32 execute_send(struct model *m, struct qp *qp, const struct roce_packet
 		m->rnic->count.remote_inv++;
 	}
 	m->rnic->count.rx_send_requests++;
+	m->rnic->count.rx_send_bytes += end;
 	cqe_receive(m, qp, pkt, end);
 	qp_wq(qp, MANA_RC_RQ)->head += wqe->size;
 	return 0;
@@ -77,6 +78,7 @@ static u32 execute_write(struct model *m, struct qp *qp, const struct roce_packe
 		return error;
 
 	m->rnic->count.rx_write_requests++;
+	m->rnic->count.rx_write_bytes += resp->length;
 	if (pkt->traits & ROCE_HAS_IMM) {
 		cqe_receive(m, qp, pkt, resp->length);
 		qp_wq(qp, MANA_RC_RQ)->head += resp->receive.size;

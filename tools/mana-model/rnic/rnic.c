@@ -82,6 +82,7 @@ void rnic_transmit(struct model *m, const struct roce_packet *pkt)
 	size_t len = roce_build(frame, pkt);
 
 	m->rnic->count.tx_packets++;
+	m->rnic->count.tx_rc_packets += (pkt->opcode & ROCE_TRANSPORT_MASK) == ROCE_RC;
 	m->rnic->count.tx_bytes += len;
 	net_send_roce(m, frame, len);
 }
@@ -130,6 +131,7 @@ static bool deliver(struct model *m, struct adapter *adapter, const struct roce_
 	} else {
 		responder_receive(m, qp, pkt);
 	}
+	m->rnic->count.rx_rc_packets += qp->type == QP_RC;
 	qp_wake(m, qp);
 	return true;
 }
