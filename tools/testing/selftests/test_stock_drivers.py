@@ -76,5 +76,8 @@ def test_pingpong_checks_its_buffers(ends, wait):
 @pytest.mark.parametrize("verb", ["send", "write", "read"])
 def test_perftest_completes(ends, verb):
     command = f"ib_{verb}_bw -d $RDMA_DEV -x $(gid) -F -s 16384 -n 32 -t 8"
+    if verb == "read":
+        # perftest would ask each device for as many READs at once as its peer allows.
+        command += " --outs 8"
     output = exchange(ends, command, f"{command} $PEER", "tcp 18515")
     assert re.search(r"^ *16384 +32 +\d", output, re.MULTILINE), output
