@@ -51,8 +51,9 @@ static struct json_object *describe(const struct qp *qp)
 static void list_qps(struct model *m, char **args, struct json_object *reply)
 {
 	struct json_object *array = json_object_new_array();
+	GList *list;
 
-	for (GList *list = object_list(m, OBJECT_QP); list; list = g_list_delete_link(list, list))
+	for (list = object_list(m, OBJECT_QP); list; list = g_list_delete_link(list, list))
 		json_object_array_add(array, describe(list->data));
 	json_object_object_add(reply, "qps", array);
 }

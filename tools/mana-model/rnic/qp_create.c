@@ -266,6 +266,7 @@ u32 qp_create_uc(struct model *m, struct command *cmd)
 static u32 plan_port(struct model *m, struct command *cmd, struct qp *qp)
 {
 	const struct mana_cmd_create_ud_req *req = (const void *)cmd->req;
+	GList *link = qp->type == QP_GSI ? qp->adapter->gsi_qps : NULL;
 	u32 flags = le16_to_cpu(req->flags);
 
 	if (cmd->req_version < 2) {
@@ -284,7 +285,7 @@ static u32 plan_port(struct model *m, struct command *cmd, struct qp *qp)
 		if (flags & MANA_UD_CREATE_IN_INIT)
 			qp->state = QP_INIT;
 	}
-	for (GList *link = qp->adapter->gsi_qps; link && qp->type == QP_GSI; link = link->next)
+	for (; link; link = link->next)
 		if (!memcmp(datagram_mac(link->data), datagram_mac(qp), MAC_LEN))
 			return command_refuse(m, "gsi-port", "the port has a GSI QP already");
 	return STATUS_OK;
@@ -351,7 +352,7 @@ u32 qp_destroy(struct model *m, struct command *cmd)
 
 	if (!qp)
 		return STATUS_INVALID;
-	if (qp_is_datagram(qp) != (cmd->code == MANA_CMD_DESTROY_UD_QP))
+	if (cmd->code != (qp_is_datagram(qp) ? MANA_CMD_DESTROY_UD_QP : MANA_CMD_DESTROY_QP))
 		return command_refuse(m, "qp-type", "QP %u is of the other kind", qp->number);
 	qp_free(m, qp);
 	return STATUS_OK;

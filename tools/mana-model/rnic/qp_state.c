@@ -62,7 +62,7 @@ static const char *transition_fault(const struct qp *qp, u32 to, u64 mask)
 		return "the path, its MTU, the receive PSN and the peer's QP are all needed";
 	if (to != QP_RTR && mask & ATTRS_OF_CONNECTION)
 		return "the MTU, the receive PSN and the peer's QP are set only at RTR";
-	if (!!(mask & ATTR_SQ_PSN) != (from == QP_RTR))
+	if ((mask & ATTR_SQ_PSN) != (from == QP_RTR ? ATTR_SQ_PSN : 0))
 		return "the send PSN is set from RTR to RTS, and only then";
 	return NULL;
 }

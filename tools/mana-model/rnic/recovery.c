@@ -61,8 +61,9 @@ static void progress(struct model *m, struct qp *qp, u64 psn)
 static bool acknowledge(struct model *m, struct qp *qp, u64 psn)
 {
 	u64 reach = psn;
+	GList *link;
 
-	for (GList *link = qp->req.messages.head; link; link = link->next) {
+	for (link = qp->req.messages.head; link; link = link->next) {
 		const struct message *msg = link->data;
 
 		if (msg->first > psn)
@@ -80,11 +81,11 @@ static u32 land(struct model *m, struct qp *qp, const struct message *msg, u64 p
 		const struct roce_packet *pkt)
 {
 	u32 offset = (psn - msg->first) * qp->attr.mtu;
+	bool ends = pkt->traits & ROCE_ENDS, last = psn == msg->last;
 	struct wqe wqe;
 
 	/* A repeated READ may resume with a first packet or with a middle one. */
-	if (pkt->len != MIN(qp->attr.mtu, msg->length - offset) ||
-	    !!(pkt->traits & ROCE_ENDS) != (psn == msg->last))
+	if (pkt->len != MIN(qp->attr.mtu, msg->length - offset) || ends != last)
 		return MANA_ERR_RX_READ_LENGTH;
 	return wqe_fetch_again(m, qp, MANA_RC_READ_RQ, &msg->landing, &wqe) ?:
 	       scatter_error(sgl_write(m, qp->pd, wqe.sge, wqe.sge_count, offset, pkt->payload,

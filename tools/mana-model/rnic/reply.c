@@ -16,7 +16,9 @@ u32 remote_error(enum key_fault fault)
 
 static struct inbound_read *unfinished_read(const struct qp *qp)
 {
-	for (GList *link = qp->resp.reads.head; link; link = link->next) {
+	GList *link;
+
+	for (link = qp->resp.reads.head; link; link = link->next) {
 		struct inbound_read *read = link->data;
 
 		if (read->next < read->packets)
@@ -126,7 +128,9 @@ u32 reply_accept_read(struct model *m, struct qp *qp, const struct roce_packet *
 
 void reply_repeat_read(struct model *m, struct qp *qp, const struct roce_packet *pkt)
 {
-	for (GList *link = qp->resp.reads.tail; link; link = link->prev) {
+	GList *link;
+
+	for (link = qp->resp.reads.tail; link; link = link->prev) {
 		struct inbound_read *read = link->data;
 		u32 index = (pkt->psn - read->psn) & ROCE_PSN_MASK;
 

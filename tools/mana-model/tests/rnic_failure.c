@@ -231,7 +231,7 @@ static void late_cqes_follow_err_but_never_reset(void **state)
 	}
 }
 
-static void a_user_qp_gets_one_error_for_each_side_that_has_work(void **state)
+static void a_user_qp_gets_one_error_per_side_that_has_work(void **state)
 {
 	struct pair p = stopped_with_work("error_cqes=5", user_qp);
 	struct mana_cqe cqe;
@@ -297,8 +297,8 @@ static void random_wqe_bytes_do_no_harm(void **state)
 		static const u8 opcodes[] = { 2, 3, 4, 5, 6, 7, 10, 12 };
 
 		post(p.a, (struct wr){ opcodes[i % 8], { sge_of(&p.from, 0, 128) },
-				       .damage_at = 4 * g_rand_int_range(rand, 0, 16),
-				       .damage = BIT(g_rand_int_range(rand, 0, 32)) });
+		     .damage_at = 4 * g_rand_int_range(rand, 0, 16),
+		     .damage = BIT(g_rand_int_range(rand, 0, 32)) });
 		host_advance(p.a->h, 500 * MS);
 		drop_packets(p.a);
 		count_cqes(p.a);
@@ -326,7 +326,7 @@ static const struct CMUnitTest rnic_failure[] = {
 	cmocka_unit_test(options_choose_between_cqes_and_the_event),
 	cmocka_unit_test(a_stopped_kernel_qp_reports_its_receive_rings_and_then_is_deaf),
 	cmocka_unit_test(late_cqes_follow_err_but_never_reset),
-	cmocka_unit_test(a_user_qp_gets_one_error_for_each_side_that_has_work),
+	cmocka_unit_test(a_user_qp_gets_one_error_per_side_that_has_work),
 	cmocka_unit_test(an_error_can_be_put_on_any_ring),
 	cmocka_unit_test(an_injected_fatal_event_comes_alone),
 	cmocka_unit_test(random_wqe_bytes_do_no_harm),

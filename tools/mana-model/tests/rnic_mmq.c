@@ -56,7 +56,7 @@ static void a_local_fence_holds_sends_for_the_mmq(void **state)
 	queue_wr(p.a, reg);
 	queue_wr(p.a, send_through(reg.key));
 	queue_wr(p.a, (struct wr){ MANA_OP_LOCAL_INV, .key = reg.key, .fence = true,
-				   .signaled = true });
+		 .signaled = true });
 	ring_doorbells(p.a);
 	expect_packet(p.a, ROCE_SEND_ONLY, 100);
 	expect_silence(p.a);

@@ -10,7 +10,7 @@ static const struct qp_config user_qp = { .psn = 100, .user = true };
 static void post_send(struct pair *p, u32 length, bool signaled)
 {
 	post(p->a, (struct wr){ MANA_OP_SEND, { sge_of(&p->from, 0, length) },
-				.signaled = signaled });
+	     .signaled = signaled });
 }
 
 static void post_read(struct pair *p, u32 length)
@@ -24,7 +24,7 @@ static void peer_read_data(struct pair *p, u8 opcode, u32 psn, u32 length)
 
 	memset(data, psn, length);
 	peer_send(p->a, (struct roce_packet){ .opcode = opcode, .psn = psn, .payload = data,
-					      .len = length, .syndrome = ROCE_SYN_ACK });
+		  .len = length, .syndrome = ROCE_SYN_ACK });
 }
 
 static void a_message_is_cut_at_the_mtu(void **state)
@@ -33,8 +33,8 @@ static void a_message_is_cut_at_the_mtu(void **state)
 	struct roce_packet pkt;
 
 	post(p.a, (struct wr){ MANA_OP_WRITE_IMM,
-			       { sge_of(&p.from, 0, 1500), sge_of(&p.from, 1500, 549) },
-			       0xaabbccdd00112233, 0x77, 0x11223344, .solicited = true });
+	     { sge_of(&p.from, 0, 1500), sge_of(&p.from, 1500, 549) },
+	     0xaabbccdd00112233, 0x77, 0x11223344, .solicited = true });
 	pkt = expect_packet(p.a, ROCE_WRITE_FIRST, 100);
 	assert_int_equal(pkt.addr, 0xaabbccdd00112233);
 	assert_int_equal(pkt.rkey, 0x77);
@@ -263,7 +263,7 @@ static void a_wqe_that_changes_before_its_ack_is_caught(void **state)
 
 static void the_trailer_must_bracket_each_wqe_that_is_resent(void **state)
 {
-	/* The signature, the size, a left edge past the first WQE, a right one short of the last. */
+	/* Signature, size, a left edge past the first WQE, a right one short of the last. */
 	static const u32 wrong[] = { 0, 8, 2, 0 };
 
 	for (u32 word = 0; word < ARRAY_SIZE(wrong); word++) {

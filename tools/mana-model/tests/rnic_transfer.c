@@ -23,8 +23,8 @@ static void check_every_operation(struct qp_config config)
 		if (type)
 			post_receives(p.b, landing, 2);
 		post(p.a, (struct wr){ opcodes[i % 5], { sge_of(&p.from, 0, part),
-							 sge_of(&p.from, part, length - part) },
-				       p.to.addr, p.to.rkey, imm });
+		     sge_of(&p.from, part, length - part) },
+		     p.to.addr, p.to.rkey, imm });
 		pair_exchange(&p);
 		assert_memory_equal(p.to.bytes, p.from.bytes, length);
 		assert_int_equal(model_qp(p.a)->req.messages.length, 0);
@@ -62,7 +62,7 @@ static void user_qps_carry_every_operation(void **state)
 static void fixed_size_user_qps_carry_every_operation_over_ipv6(void **state)
 {
 	check_every_operation((struct qp_config){ .user = true, .fixed = true, .ipv6 = true,
-						  .mtu = 4096 });
+			      .mtu = 4096 });
 }
 
 static void two_qps_of_one_adapter_talk_without_the_link(void **state)
@@ -76,7 +76,7 @@ static void two_qps_of_one_adapter_talk_without_the_link(void **state)
 	test_qp_connect(b, 1, a->number);
 	fill_pattern(buffer.bytes, 1 << 20, 5);
 	post(a, (struct wr){ MANA_OP_READ, { sge_of(&buffer, 1 << 20, 1 << 20) }, buffer.addr,
-			     buffer.rkey });
+	     buffer.rkey });
 	assert_memory_equal(buffer.bytes, buffer.bytes + (1 << 20), 1 << 20);
 	expect_silence(a);
 	node_free(node);
@@ -134,7 +134,7 @@ static void stream_post(struct stream *s, GRand *rand)
 	if (s->slot[index].receives)
 		post_receive(s->peer, sge_of(&s->remote, at, length));
 	post(s->qp, (struct wr){ opcode, { sge_of(&s->own, at, length) }, s->remote.addr + at,
-				 s->remote.rkey, .fence = !g_rand_int_range(rand, 0, 8) });
+	     s->remote.rkey, .fence = !g_rand_int_range(rand, 0, 8) });
 	s->slot[index].last_psn = psn_add(s->qp->psn, -1);
 	s->slot[index].length = length;
 }

@@ -28,7 +28,7 @@ static void uc_completes_signaled_sends_without_acks(void **state)
 
 	post_receives(p.b, NULL, 0);
 	post(p.a, (struct wr){ MANA_OP_WRITE, { sge_of(&p.from, 0, 200000) }, p.to.addr,
-			       p.to.rkey });
+	     p.to.rkey });
 	expect_no_cqe(p.a);
 	post(p.a, (struct wr){ MANA_OP_SEND_IMM, .imm = 5, .signaled = true });
 	assert_int_equal(expect_send_code(p.a), 0);
@@ -211,7 +211,7 @@ static void each_port_has_its_own_gsi_qp(void **state)
 		post_receive(qp[port], (struct sge){ host_alloc(node->h, 64), node->bus_key, 64 });
 	}
 	peer_send(qp[1], (struct roce_packet){ .opcode = ROCE_UD | ROCE_SEND_ONLY,
-					       .qkey = GSI_QKEY });
+		  .qkey = GSI_QKEY });
 	expect_receive(qp[1], MANA_CQE_UD);
 	expect_no_cqe(qp[0]);
 

@@ -9,8 +9,9 @@
 
 #include "tests/rnic_driver.h"
 
+#define JUNK		0xdeadbeef
 #define WORDS_MAX	1024
-#define MESSAGE_BYTES	(1 << 20)
+#define MESSAGE_BYTES	0x100000
 
 struct replay {
 	struct pair p;
@@ -68,7 +69,7 @@ static u32 parse_words(struct json_object *value, u8 *bytes)
 
 	assert_in_range(count, 1, WORDS_MAX);
 	for (u32 i = 0; i < count; i++)
-		put_le32(bytes + 4 * i, *words[i] == '-' ? 0xdeadbeef : strtoul(words[i], NULL, 16));
+		put_le32(bytes + 4 * i, *words[i] == '-' ? JUNK : strtoul(words[i], NULL, 16));
 	g_strfreev(words);
 	return 4 * count;
 }
@@ -237,8 +238,9 @@ static void check_ends(struct replay *r, struct json_object *wr, const struct ro
 	}
 	if (pkt->traits & ROCE_HAS_DETH) {
 		assert_int_equal(pkt->dst_qpn, field(wr, "remote_qpn"));
-		assert_int_equal(pkt->qkey, r->p.a->config.type == QP_GSI ? GSI_QKEY :
-									    field(wr, "remote_qkey"));
+		assert_int_equal(pkt->qkey,
+				 r->p.a->config.type == QP_GSI ? GSI_QKEY :
+				 field(wr, "remote_qkey"));
 	}
 	if (pkt->traits & ROCE_ENDS) {
 		assert_int_equal(!!(pkt->traits & ROCE_HAS_IMM), g_str_has_suffix(opcode, "_IMM"));
