@@ -265,7 +265,7 @@ int mana_fmr_describe(struct mana_fmr *mr, int access);
 void mana_kqp_stop(struct mana_kqp *qp);
 
 /* replay.c */
-void mana_kqp_hold(struct mana_kqp *qp);
+bool mana_kqp_hold(struct mana_kqp *qp);
 u32 mana_kqp_rewind(struct mana_kqp *qp);
 void mana_kqp_resume(struct mana_kqp *qp);
 

@@ -151,7 +151,7 @@ void mana_kcq_overflow(struct mana_kcq *cq)
 
 	lockdep_assert_held(&cq->lock);
 
-	cq->overflowed = true;
+	WRITE_ONCE(cq->overflowed, true);
 	for (i = 0; i < BIT(cq->link_bits); i++)
 		hlist_for_each_entry(link, &cq->links[i], node)
 			if (link->key & MANA_CQE_IS_SQ)

@@ -98,7 +98,7 @@ int mana_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
 	bool rc = attr->type == IB_QPT_RC;
 	int err;
 
-	if (data_race(attr->send_cq->overflowed || attr->recv_cq->overflowed))
+	if (READ_ONCE(attr->send_cq->overflowed) || READ_ONCE(attr->recv_cq->overflowed))
 		return -EIO;
 
 	qp->ibqp = attr->ibqp;
@@ -165,9 +165,6 @@ static void mana_attach_to(struct mana_kcq *cq, struct mana_kcq_link *links)
 	mana_kcq_purge(cq, NULL);
 	mana_kcq_link(cq, &links[0]);
 	mana_kcq_link(cq, &links[1]);
-
-	if (cq->overflowed)
-		links->qp->fault(links->qp, MANA_FAULT_FATAL, NULL);
 }
 
 /**
@@ -215,9 +212,20 @@ void mana_kqp_detach(struct mana_kqp *qp)
 	mana_wq_detach(&qp->rq, qp->recv_links);
 }
 
+/* A fault raised in RESET is forgotten, but an overflow lasts. */
+static void mana_wq_check_cq(struct mana_wq *wq)
+{
+	guard(spinlock_irqsave)(&wq->cq->lock);
+	if (wq->cq->overflowed)
+		wq->qp->fault(wq->qp, MANA_FAULT_FATAL, NULL);
+}
+
 /* The adapter is in INIT. */
 void mana_kqp_open_recv(struct mana_kqp *qp)
 {
+	mana_wq_check_cq(&qp->sq);
+	mana_wq_check_cq(&qp->rq);
+
 	guard(spinlock_irqsave)(&qp->rq.lock);
 	qp->rq.gate = MANA_GATE_OPEN;
 }

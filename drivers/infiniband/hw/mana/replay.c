@@ -19,11 +19,15 @@ static void mana_wq_hold(struct mana_wq *wq)
 	wq->gate = MANA_GATE_HELD;
 }
 
-/* Keep taking posts, but ring no doorbell. The QP must be in RTS. */
-void mana_kqp_hold(struct mana_kqp *qp)
+/*
+ * Keep taking posts, but ring no doorbell. The QP must be in RTS. Returns false
+ * if one of its CQs has overflowed, which no restart can mend.
+ */
+bool mana_kqp_hold(struct mana_kqp *qp)
 {
 	mana_wq_hold(&qp->sq);
 	mana_wq_hold(&qp->rq);
+	return !READ_ONCE(qp->sq.cq->overflowed) && !READ_ONCE(qp->rq.cq->overflowed);
 }
 
 /* Learn from the unread CQEs which sends are done, and which one failed. */

@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * QP failures. Error CQEs, fatal events and removal arrive where one cannot
+ * sleep, so each only records a fault and queues the QP's work. That needs no
+ * memory, and neither does anything that it calls.
+ */
+
+#include "mana_ib.h"
+
+/* mana_ib_qp.cause */
+#define MANA_CAUSE_CODE		GENMASK(9, 0)
+#define MANA_CAUSE_SUBTYPE	GENMASK(11, 10)
+#define MANA_CAUSE_IS_SQ	BIT(12)
+#define MANA_CAUSE_VALID	BIT(13)
+
+static void mana_ib_qp_raise(struct mana_ib_qp *qp, enum mana_fault fault)
+{
+	set_bit(fault, &qp->faults);
+	queue_work(to_mdev(qp->ibqp.device)->wq, &qp->error_work);
+}
+
+/* From the data path, whose CQ lock keeps the QP alive. */
+void mana_ib_qp_fault(struct mana_kqp *kqp, enum mana_fault fault,
+		      const struct mana_cqe *cqe)
+{
+	struct mana_ib_qp *qp = container_of(kqp, struct mana_ib_qp, k);
+
+	if (cqe && le32_get_bits(cqe->head, MANA_CQE_TYPE) == MANA_CQE_ERROR)
+		cmpxchg(&qp->cause, 0, MANA_CAUSE_VALID |
+			FIELD_PREP(MANA_CAUSE_CODE, le32_get_bits(cqe->head, MANA_CQE_ERROR_CODE)) |
+			FIELD_PREP(MANA_CAUSE_SUBTYPE, le32_get_bits(cqe->tail, MANA_QID_SUBTYPE)) |
+			(le32_to_cpu(cqe->tail) & MANA_CQE_IS_SQ ? MANA_CAUSE_IS_SQ : 0));
+	mana_ib_qp_raise(qp, fault);
+}
+
+void mana_ib_qp_fatal_event(struct mana_adapter *ad, u32 qpn)
+{
+	struct mana_ib_dev *dev = container_of(ad, struct mana_ib_dev, ad);
+	struct mana_ib_qp *qp;
+	unsigned long flags;
+
+	xa_lock_irqsave(&dev->qps, flags);
+	qp = xa_load(&dev->qps, qpn);
+	if (qp)
+		mana_ib_qp_raise(qp, MANA_FAULT_FATAL);
+	xa_unlock_irqrestore(&dev->qps, flags);
+}
+
+/* Removal is taking too long: flush everything that anybody could wait for. */
+void mana_ib_abandon_qps(struct work_struct *work)
+{
+	struct mana_ib_dev *dev = container_of(work, struct mana_ib_dev, abandon.work);
+	struct mana_ib_qp *qp;
+	unsigned long id;
+
+	WRITE_ONCE(dev->abandoned, true);
+	/* Pairs with the xchg() in mana_ib_qp_forget_faults(). */
+	smp_mb();
+
+	xa_lock_irq(&dev->qps);
+	xa_for_each(&dev->qps, id, qp)
+		if (qp->kernel)
+			mana_ib_qp_raise(qp, MANA_FAULT_FATAL);
+	xa_unlock_irq(&dev->qps);
+}
+
+/* Check mana_ib_dev.abandoned afterwards: its fault may be among them. */
+void mana_ib_qp_forget_faults(struct mana_ib_qp *qp)
+{
+	WRITE_ONCE(qp->cause, 0);
+	xchg(&qp->faults, 0);
+}
+
+/**
+ * mana_ib_qp_to_error() - take a kernel QP to ERR, whatever the cause
+ * @qp: with its mutex held
+ *
+ * A flushed buffer is reused at once, so DMA has to stop first. If the firmware
+ * cannot be reached we flush all the same, as consumers would hang otherwise,
+ * and assume that an adapter in that condition moves no data either.
+ */
+void mana_ib_qp_to_error(struct mana_ib_qp *qp)
+{
+	struct mana_adapter *ad = &to_mdev(qp->ibqp.device)->ad;
+	int err;
+
+	lockdep_assert_held(&qp->mutex);
+
+	if (qp->attr.qp_state != IB_QPS_ERR) {
+		err = mana_ib_qp_set_state(qp, IB_QPS_ERR);
+		/* A firmware that answers is alive, and may be moving data. */
+		if (err && err != -ETIMEDOUT)
+			err = mana_ib_qp_set_state(qp, IB_QPS_ERR);
+		if (!mana_adapter_let_go(ad, err))
+			dev_warn_once(ad->dma_dev, "flushing QPs that the firmware did not stop\n");
+	}
+
+	qp->attr.qp_state = IB_QPS_ERR;
+	mana_kqp_stop(&qp->k);
+}
+
+static int mana_ib_gsi_step(struct mana_ib_qp *qp, struct ib_qp_attr *attr,
+			    enum ib_qp_state state, int mask)
+{
+	struct mana_qp_change change = { .attr = attr, .mask = IB_QP_STATE | mask };
+
+	attr->qp_state = state;
+	return mana_cmd_modify_qp(&to_mdev(qp->ibqp.device)->ad, qp->handle, &change);
+}
+
+/* Without its GSI QP a port can make no connection, so that one is restarted. */
+static bool mana_ib_restart_gsi(struct mana_ib_qp *qp)
+{
+	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
+	struct ib_qp_attr attr = { .qkey = qp->attr.qkey };
+
+	if (qp->ibqp.qp_type != IB_QPT_GSI || qp->attr.qp_state != IB_QPS_RTS ||
+	    READ_ONCE(dev->abandoned) || !mana_kqp_hold(&qp->k))
+		return false;
+
+	if (mana_ib_qp_set_state(qp, IB_QPS_RESET))
+		return false;
+
+	attr.sq_psn = mana_kqp_rewind(&qp->k);
+	if (mana_ib_gsi_step(qp, &attr, IB_QPS_INIT, IB_QP_PKEY_INDEX | IB_QP_QKEY) ||
+	    mana_ib_gsi_step(qp, &attr, IB_QPS_RTR, 0) ||
+	    mana_ib_gsi_step(qp, &attr, IB_QPS_RTS, IB_QP_SQ_PSN))
+		return false;
+
+	/* All that has come in so far is about the failure just mended. */
+	mana_ib_qp_forget_faults(qp);
+	if (READ_ONCE(dev->abandoned))
+		return false;
+
+	mana_kqp_resume(&qp->k);
+	return true;
+}
+
+static const char *mana_ib_cause_ring(const struct mana_ib_qp *qp, u32 cause)
+{
+	static const char * const send[] = { "send", "responder", "memory", "send" };
+	u32 subtype = qp->ibqp.qp_type == IB_QPT_RC ? FIELD_GET(MANA_CAUSE_SUBTYPE, cause) : 0;
+
+	if (cause & MANA_CAUSE_IS_SQ)
+		return send[subtype];
+	return subtype == MANA_QID_RQ_REQUESTER ? "send" : "receive";
+}
+
+static void mana_ib_log_failure(struct mana_ib_qp *qp)
+{
+	u32 cause = xchg(&qp->cause, 0);
+	u32 code = FIELD_GET(MANA_CAUSE_CODE, cause);
+	struct ib_qp *ibqp = &qp->ibqp;
+
+	if (cause)
+		ibdev_notice_ratelimited(ibqp->device, "QP %u failed: %s queue: %s (%#x)\n",
+					 ibqp->qp_num, mana_ib_cause_ring(qp, cause),
+					 mana_error_name(code), code);
+	else if (!READ_ONCE(to_mdev(ibqp->device)->abandoned))
+		ibdev_notice_ratelimited(ibqp->device, "QP %u failed: fatal event\n",
+					 ibqp->qp_num);
+}
+
+/* Returns the faults that the consumer should hear of. */
+static unsigned long mana_ib_qp_handle_faults(struct mana_ib_qp *qp)
+{
+	unsigned long faults;
+
+	guard(mutex)(&qp->mutex);
+
+	/* A reset since has made them stale. */
+	faults = xchg(&qp->faults, 0);
+	if (!faults || qp->attr.qp_state == IB_QPS_RESET)
+		return 0;
+
+	if (!qp->kernel) {
+		qp->attr.qp_state = IB_QPS_ERR;
+		return faults;
+	}
+
+	if (qp->attr.qp_state == IB_QPS_ERR)
+		return faults;
+
+	mana_ib_log_failure(qp);
+	if (mana_ib_restart_gsi(qp))
+		return 0;
+
+	mana_ib_qp_to_error(qp);
+	return faults;
+}
+
+void mana_ib_qp_error_work(struct work_struct *work)
+{
+	static const enum ib_event_type events[] = {
+		[MANA_FAULT_FATAL] = IB_EVENT_QP_FATAL,
+		[MANA_FAULT_ACCESS] = IB_EVENT_QP_ACCESS_ERR,
+		[MANA_FAULT_REQUEST] = IB_EVENT_QP_REQ_ERR,
+	};
+	struct mana_ib_qp *qp = container_of(work, struct mana_ib_qp, error_work);
+	unsigned long faults = mana_ib_qp_handle_faults(qp);
+	struct ib_event event = { .device = qp->ibqp.device, .element.qp = &qp->ibqp };
+	unsigned int fault = MANA_FAULT_FATAL;
+
+	for_each_set_bit_from(fault, &faults, ARRAY_SIZE(events)) {
+		event.event = events[fault];
+		qp->ibqp.event_handler(&event, qp->ibqp.qp_context);
+	}
+}
