@@ -14,7 +14,7 @@ unexport VECTORS K
 .PHONY: module demo test lab-test model-test system-test
 
 module:
-	@$(lab) exec python3 -m manalab.build
+	@$(lab) exec python3 -m manalab.make
 
 demo:
 	@$(lab) exec python3 -m manalab.demo
@@ -26,7 +26,7 @@ lab-test:
 	@$(lab) exec pytest tools/lab/tests
 
 model-test:
-	@$(lab) exec python3 -m manalab.build --check-model --vectors="$$LAB_VECTORS"
+	@$(lab) exec python3 -m manalab.make --check-model --vectors="$$LAB_VECTORS"
 
 system-test:
 	@$(lab) exec pytest -v tools/testing/selftests -m "not full" -k "$$LAB_SELECT"

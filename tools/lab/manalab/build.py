@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """Incremental builds of the checkout's driver and model."""
 
-import argparse
 import shutil
 import subprocess
 import sys
@@ -54,26 +53,3 @@ def check_model(vectors: str) -> int:
             out.mkdir(exist_ok=True)
             argv.append(f"VECTORS={shutil.copyfile(vectors, out / 'vectors.json')}")
         return subprocess.run(argv, env=host.environment()).returncode
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description="Build mana_ib.ko for a kernel of the lab.")
-    parser.add_argument("--kernel", choices=kernel.KERNELS, default="stock")
-    parser.add_argument("--check-model", action="store_true", help="test the model instead")
-    parser.add_argument("--vectors", default="", metavar="FILE")
-    args = parser.parse_args()
-    try:
-        if args.check_model:
-            return check_model(args.vectors)
-        print(driver(kernel.get(args.kernel)))
-    except LabError as error:
-        host.report(error)
-        return 1
-    except OSError as error:
-        host.say(str(error))
-        return 1
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())

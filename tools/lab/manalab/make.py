@@ -1,0 +1,32 @@
+# SPDX-License-Identifier: GPL-2.0
+"""make module and make model-test."""
+
+import argparse
+import sys
+
+from . import host, kernel
+from .build import check_model, driver
+from .errors import LabError
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Build mana_ib.ko for a kernel of the lab.")
+    parser.add_argument("--kernel", choices=kernel.KERNELS, default="stock")
+    parser.add_argument("--check-model", action="store_true", help="test the model instead")
+    parser.add_argument("--vectors", default="", metavar="FILE")
+    args = parser.parse_args()
+    try:
+        if args.check_model:
+            return check_model(args.vectors)
+        print(driver(kernel.get(args.kernel)))
+    except LabError as error:
+        host.report(error)
+        return 1
+    except OSError as error:
+        host.say(str(error))
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
