@@ -230,12 +230,13 @@ static struct json_object *entry_to_json(const struct log_entry *entry)
 static void show_commands(struct model *m, char **args, struct json_object *reply)
 {
 	struct firmware *firmware = m->core->firmware;
+	const GList *item = firmware->log.head;
 	struct json_object *list;
 
 	if (args[0] && control_word(reply, args[0], "clear") < 0)
 		return;
 	list = json_object_new_array();
-	for (GList *item = firmware->log.head; item; item = item->next)
+	for (; item; item = item->next)
 		json_object_array_add(list, entry_to_json(item->data));
 	json_object_object_add(reply, "commands", list);
 	reply_add(reply, "lost", firmware->log_lost);

@@ -61,11 +61,49 @@ static void show_objects(struct model *m, char **args, struct json_object *reply
 	rnic_ops.objects(m, reply);
 }
 
+#define COUNTER(name) { #name, offsetof(struct core_counters, name) }
+
+static const struct {
+	const char *name;
+	size_t offset;
+} counters[] = {
+	COUNTER(commands),
+	COUNTER(commands_failed),
+	COUNTER(commands_unanswered),
+	COUNTER(violations),
+	COUNTER(resets),
+	COUNTER(interrupts),
+	COUNTER(eqes),
+	COUNTER(throttle_eqes),
+	COUNTER(cqes),
+	COUNTER(sq_doorbells),
+	COUNTER(rq_doorbells),
+	COUNTER(client_doorbells),
+	COUNTER(cq_doorbells),
+	COUNTER(eq_doorbells),
+	COUNTER(doorbells_dropped),
+	COUNTER(doorbells_repeated),
+	COUNTER(doorbells_rejected),
+	COUNTER(key_registrations),
+	COUNTER(key_invalidations),
+	COUNTER(link_tx_frames),
+	COUNTER(link_rx_frames),
+	COUNTER(link_down_drops),
+	COUNTER(loopback_frames),
+	COUNTER(injected_losses),
+	COUNTER(injected_duplicates),
+	COUNTER(injected_reorders),
+	COUNTER(injected_delays),
+};
+
+static_assert(ARRAY_SIZE(counters) * sizeof(u64) == sizeof(struct core_counters));
+
 static void show_counters(struct model *m, char **args, struct json_object *reply)
 {
-#define X(name) reply_add(reply, #name, m->core->count.name);
-	CORE_COUNTERS(X)
-#undef X
+	const char *base = (const char *)&m->core->count;
+
+	for (u32 i = 0; i < ARRAY_SIZE(counters); i++)
+		reply_add(reply, counters[i].name, *(const u64 *)(base + counters[i].offset));
 	ethernet_counters(m, reply);
 	rnic_ops.counters(m, reply);
 }
@@ -151,9 +189,8 @@ static void run_words(struct model *m, char **words, int count, struct json_obje
 struct json_object *control_execute(struct model *m, const char *line)
 {
 	struct json_object *reply = json_object_new_object();
-	g_autoptr(GPtrArray) words = g_ptr_array_new();
-	g_autofree char *copy = g_strdup(line);
-	char *rest = copy, *word;
+	char *copy = g_strdup(line), *rest = copy, *word;
+	GPtrArray *words = g_ptr_array_new();
 
 	while ((word = strsep(&rest, " \t\r\n")))
 		if (*word)
@@ -167,5 +204,7 @@ struct json_object *control_execute(struct model *m, const char *line)
 		control_error(reply, "empty command (try help)");
 	if (!json_object_object_length(reply))
 		json_object_object_add(reply, "ok", json_object_new_boolean(true));
+	g_ptr_array_unref(words);
+	g_free(copy);
 	return reply;
 }

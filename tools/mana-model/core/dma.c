@@ -30,11 +30,12 @@ static struct mapping *lookup(struct dma_map *map, u64 first, u64 last)
 	return g_tree_lookup(map->tree, &range);
 }
 
-static void insert(struct dma_map *map, struct mapping mapping)
+static void insert(struct dma_map *map, u64 first, u64 last, u8 *memory, bool writable)
 {
-	struct mapping *copy = g_memdup2(&mapping, sizeof(mapping));
+	struct mapping *mapping = g_new(struct mapping, 1);
 
-	g_tree_insert(map->tree, copy, copy);
+	*mapping = (struct mapping){ first, last, memory, writable };
+	g_tree_insert(map->tree, mapping, mapping);
 }
 
 struct dma_map *dma_map_new(void)
@@ -57,7 +58,7 @@ bool dma_map_add(struct dma_map *map, u64 addr, u64 len, void *memory, bool writ
 
 	if (!len || last < addr || lookup(map, addr, last))
 		return false;
-	insert(map, (struct mapping){ addr, last, memory, writable });
+	insert(map, addr, last, memory, writable);
 	return true;
 }
 
@@ -72,12 +73,10 @@ void dma_map_remove(struct dma_map *map, u64 addr, u64 len)
 
 		g_tree_remove(map->tree, &old);
 		if (old.first < addr)
-			insert(map, (struct mapping){ old.first, addr - 1, old.memory,
-						      old.writable });
+			insert(map, old.first, addr - 1, old.memory, old.writable);
 		if (old.last > last)
-			insert(map, (struct mapping){ last + 1, old.last,
-						      old.memory + (last + 1 - old.first),
-						      old.writable });
+			insert(map, last + 1, old.last, old.memory + (last + 1 - old.first),
+			       old.writable);
 	}
 }
 

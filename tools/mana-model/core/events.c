@@ -2,11 +2,11 @@
 /* The control commands that raise the adapter's events. */
 #include "core/internal.h"
 
-#define CONFIGURE_TIMEOUT	(1U << 24)
-#define CONFIGURE_LINK_UP	(2U << 24)
-#define CONFIGURE_LINK_DOWN	(3U << 24)
-#define SERVICE_SUSPEND		(1U << 28)
-#define SERVICE_RESUME		(2U << 28)
+#define CONFIGURE_TIMEOUT	0x01000000
+#define CONFIGURE_LINK_UP	0x02000000
+#define CONFIGURE_LINK_DOWN	0x03000000
+#define SERVICE_SUSPEND		0x10000000
+#define SERVICE_RESUME		0x20000000
 
 static bool channel_listens(struct model *m)
 {

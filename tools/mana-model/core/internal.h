@@ -14,20 +14,35 @@
 
 #define SMC_BYTES 32
 
-/* X(name) for each counter of the core. */
-#define CORE_COUNTERS(X) \
-	X(commands) X(commands_failed) X(commands_unanswered) X(violations) X(resets) \
-	X(interrupts) X(eqes) X(throttle_eqes) X(cqes) \
-	X(sq_doorbells) X(rq_doorbells) X(client_doorbells) X(cq_doorbells) X(eq_doorbells) \
-	X(doorbells_dropped) X(doorbells_repeated) X(doorbells_rejected) \
-	X(key_registrations) X(key_invalidations) \
-	X(link_tx_frames) X(link_rx_frames) X(link_down_drops) X(loopback_frames) \
-	X(injected_losses) X(injected_duplicates) X(injected_reorders) X(injected_delays)
-
+/* control.c names them. */
 struct core_counters {
-#define X(name) u64 name;
-	CORE_COUNTERS(X)
-#undef X
+	u64 commands;
+	u64 commands_failed;
+	u64 commands_unanswered;
+	u64 violations;
+	u64 resets;
+	u64 interrupts;
+	u64 eqes;
+	u64 throttle_eqes;
+	u64 cqes;
+	u64 sq_doorbells;
+	u64 rq_doorbells;
+	u64 client_doorbells;
+	u64 cq_doorbells;
+	u64 eq_doorbells;
+	u64 doorbells_dropped;
+	u64 doorbells_repeated;
+	u64 doorbells_rejected;
+	u64 key_registrations;
+	u64 key_invalidations;
+	u64 link_tx_frames;
+	u64 link_rx_frames;
+	u64 link_down_drops;
+	u64 loopback_frames;
+	u64 injected_losses;
+	u64 injected_duplicates;
+	u64 injected_reorders;
+	u64 injected_delays;
 };
 
 /* What a device gets when it registers. It keeps them until the next reset. */
@@ -45,6 +60,10 @@ struct channel {
 	u32 cq_ids;	/* as announced */
 };
 
+struct object_table {
+	GHashTable *by_handle;
+};
+
 struct core {
 	const struct host_ops *ops;
 	void *host;
@@ -59,7 +78,7 @@ struct core {
 	struct function functions[DEVICE_TYPES];
 	u32 pending_vectors;
 
-	GHashTable *objects[OBJECT_KINDS];
+	struct object_table objects[OBJECT_KINDS];
 	u64 last_handle;
 	u64 region_pages;
 	u64 device_memory;

@@ -18,8 +18,8 @@ struct model *model_new(const struct host_ops *ops, void *host, const u8 *mac)
 	core->random = g_rand_new_with_seed(0);
 	core->violations = g_ptr_array_new_with_free_func(g_free);
 	for (int kind = 0; kind < OBJECT_KINDS; kind++)
-		core->objects[kind] = g_hash_table_new_full(g_int64_hash, g_int64_equal,
-							    g_free, NULL);
+		core->objects[kind].by_handle = g_hash_table_new_full(g_int64_hash, g_int64_equal,
+								      g_free, NULL);
 	model_enter(m);
 	options_add(m, core_options, &m->opt);
 	pci_reset(m);
@@ -40,7 +40,7 @@ void model_free(struct model *m)
 	net_destroy(m);
 	firmware_destroy(m);
 	for (int kind = 0; kind < OBJECT_KINDS; kind++)
-		g_hash_table_destroy(core->objects[kind]);
+		g_hash_table_destroy(core->objects[kind].by_handle);
 	g_array_unref(core->options);
 	g_ptr_array_unref(core->violations);
 	g_rand_free(core->random);

@@ -8,11 +8,11 @@
 /* A packet that waits to change places goes on alone after this long. */
 #define REORDER_WAIT	NSEC_PER_MSEC
 
-enum direction { OUT, IN, DIRECTIONS };
+enum way { OUT, IN, DIRECTIONS };
 
 struct held {
 	u64 due;
-	enum direction direction;
+	enum way direction;
 	u32 from_port;
 	size_t len;
 	u8 frame[];
@@ -54,7 +54,7 @@ bool net_can_send(struct model *m)
 	       (core->net->down || core->ops->can_send(core->host));
 }
 
-static struct held *hold(const u8 *frame, size_t len, u64 due, enum direction direction)
+static struct held *hold(const u8 *frame, size_t len, u64 due, enum way direction)
 {
 	struct held *held = g_malloc(sizeof(*held) + len);
 
@@ -109,7 +109,7 @@ static void transmit(struct model *m, const u8 *frame, size_t len, u32 from_port
 	}
 }
 
-static void pass(struct model *m, enum direction direction, const u8 *frame, size_t len)
+static void pass(struct model *m, enum way direction, const u8 *frame, size_t len)
 {
 	if (direction == OUT) {
 		transmit(m, frame, len, NO_PORT);
@@ -126,7 +126,7 @@ static void release(struct model *m, struct held *held)
 	g_free(held);
 }
 
-static void impair(struct model *m, enum direction direction, const u8 *frame, size_t len)
+static void impair(struct model *m, enum way direction, const u8 *frame, size_t len)
 {
 	struct core_counters *count = &m->core->count;
 	struct net *net = m->core->net;

@@ -10,7 +10,7 @@
 
 /*
  * Senders stop while this is false; the model runs again when it turns true.
- * A frame is accepted regardless, so an acknowledgement need never wait.
+ * A frame is accepted regardless, so an ACK need never wait.
  */
 bool net_can_send(struct model *m);
 

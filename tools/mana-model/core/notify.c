@@ -3,7 +3,7 @@
 
 #include "core/internal.h"
 
-#define RING_BYTES_MAX (1U << 30)
+#define RING_BYTES_MAX BIT(30)
 
 static void ring_init(struct model *m, struct notify_ring *ring, struct region *region,
 		      u32 entry_size, u32 page)
@@ -69,14 +69,14 @@ static bool ring_doorbell(struct model *m, struct notify_ring *ring, const char 
 		if (back && back <= ring->entries)
 			ring_misuse(m, ring, kind, "doorbell-backwards", count);
 		ring->consumed = ring->produced - unread;
-	} else if (arm && reject_ahead) {
+	} else if (!arm || !reject_ahead) {
+		unread = 0;
+	} else {
 		m->core->count.doorbells_rejected++;
 		ring_misuse(m, ring, kind, "doorbell-ahead", count);
 		if (m->opt.rejected_disarms)
 			ring->armed = false;
 		return false;
-	} else {
-		unread = 0;
 	}
 	ring->armed = arm && !unread;
 	return arm && unread;
@@ -176,7 +176,8 @@ struct cq *cq_create(struct model *m, struct region *region, u32 eq_id, u32 page
 		return NULL;
 	cq = g_new0(struct cq, 1);
 	/* The driver sized its table when the channel came up. */
-	cq->ring.id = id_alloc(m, &m->core->cqs, MIN(m->opt.max_cq_id, m->core->channel.cq_ids), cq);
+	cq->ring.id = id_alloc(m, &m->core->cqs, MIN(m->opt.max_cq_id, m->core->channel.cq_ids),
+			       cq);
 	if (!cq->ring.id) {
 		g_free(cq);
 		return NULL;

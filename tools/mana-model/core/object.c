@@ -25,18 +25,19 @@ u64 object_add(struct model *m, enum object_kind kind, void *object)
 {
 	u64 handle = HANDLE_BASE + ++m->core->last_handle;
 
-	g_hash_table_insert(m->core->objects[kind], g_memdup2(&handle, sizeof(handle)), object);
+	g_hash_table_insert(m->core->objects[kind].by_handle, g_memdup2(&handle, sizeof(handle)),
+			    object);
 	return handle;
 }
 
 void object_remove(struct model *m, enum object_kind kind, u64 handle)
 {
-	g_hash_table_remove(m->core->objects[kind], &handle);
+	g_hash_table_remove(m->core->objects[kind].by_handle, &handle);
 }
 
 void *object_find(struct model *m, enum object_kind kind, u64 handle)
 {
-	return g_hash_table_lookup(m->core->objects[kind], &handle);
+	return g_hash_table_lookup(m->core->objects[kind].by_handle, &handle);
 }
 
 void *object_get(struct model *m, enum object_kind kind, u64 handle)
@@ -50,7 +51,7 @@ void *object_get(struct model *m, enum object_kind kind, u64 handle)
 
 u32 object_count(struct model *m, enum object_kind kind)
 {
-	return g_hash_table_size(m->core->objects[kind]);
+	return g_hash_table_size(m->core->objects[kind].by_handle);
 }
 
 static int compare_handles(const void *left, const void *right)
@@ -62,7 +63,7 @@ static int compare_handles(const void *left, const void *right)
 
 GList *object_list(struct model *m, enum object_kind kind)
 {
-	GHashTable *table = m->core->objects[kind];
+	GHashTable *table = m->core->objects[kind].by_handle;
 	GList *list = g_list_sort(g_hash_table_get_keys(table), compare_handles);
 
 	for (GList *item = list; item; item = item->next)

@@ -116,13 +116,15 @@ static char *format_range(const struct option_def *def)
 /* A pick depends on the seed and the name alone, so a new option leaves old seeds as they were. */
 static u32 pick(const struct option_def *def, u32 seed)
 {
-	g_auto(GStrv) values = g_strsplit(def->seeded, "|", 0);
+	char **values = g_strsplit(def->seeded, "|", 0);
 	u32 key[] = { seed, g_str_hash(def->name) };
-	g_autoptr(GRand) random = g_rand_new_with_seed_array(key, ARRAY_SIZE(key));
+	GRand *random = g_rand_new_with_seed_array(key, ARRAY_SIZE(key));
 	u32 value;
 
 	if (!parse_value(def, values[g_rand_int_range(random, 0, g_strv_length(values))], &value))
 		g_error("option %s has a bad value for seeds", def->name);
+	g_rand_free(random);
+	g_strfreev(values);
 	return value;
 }
 

@@ -70,7 +70,7 @@ void pci_config_write(struct model *m, u32 offset, const void *buf, u32 len)
 
 		*config = (*config & ~mask) | (*byte & mask);
 		if (offset == CAP_EXPRESS + PCI_EXP_DEVCTL + 1 &&
-		    *byte & PCI_EXP_DEVCTL_BCR_FLR >> 8)
+		    *byte & (PCI_EXP_DEVCTL_BCR_FLR >> 8))
 			model_reset(m);
 	}
 }

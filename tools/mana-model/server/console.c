@@ -82,7 +82,8 @@ static void serve(struct console *console, struct stream *client)
 		return;
 	}
 	while (at < client->in->len) {
-		end = memchr(client->in->data + at, '\n', MIN(client->in->len - at, LINE_MAX_BYTES));
+		end = memchr(client->in->data + at, '\n',
+			     MIN(client->in->len - at, LINE_MAX_BYTES));
 		if (!end)
 			break;
 		*end = '\0';

@@ -47,7 +47,7 @@ static int negotiate(struct vfio_user *vfio, struct message *msg)
 		",\"max_data_xfer_size\":" G_STRINGIFY(ACCESS_MAX) "}}";
 
 	if (get_le16(msg->body))
-		return ENOTSUP;
+		return -ENOTSUP;
 	put_le32(msg->reply, 0);	/* version 0.0 */
 	memcpy(msg->reply + 4, capabilities, sizeof(capabilities));
 	msg->reply_size = 4 + sizeof(capabilities);
@@ -97,11 +97,11 @@ static int map_memory(struct vfio_user *vfio, struct message *msg)
 	}
 	file = ram_file_get(vfio, msg->fds[0]);
 	if (!file)
-		return errno;
+		return -errno;
 	if (!size || size > file->size || offset > file->size - size)
-		return EINVAL;
+		return -EINVAL;
 	dma_map_remove(vfio->map, addr, size);
-	return dma_map_add(vfio->map, addr, size, file->memory + offset, writable) ? 0 : EINVAL;
+	return dma_map_add(vfio->map, addr, size, file->memory + offset, writable) ? 0 : -EINVAL;
 }
 
 static int unmap_memory(struct vfio_user *vfio, struct message *msg)
@@ -156,7 +156,7 @@ static int region_info(struct vfio_user *vfio, struct message *msg)
 		index, 0, size,
 	};
 
-	return index < VFIO_PCI_NUM_REGIONS ? reply_words(msg, info, sizeof(info)) : EINVAL;
+	return index < VFIO_PCI_NUM_REGIONS ? reply_words(msg, info, sizeof(info)) : -EINVAL;
 }
 
 static int irq_info(struct vfio_user *vfio, struct message *msg)
@@ -167,7 +167,7 @@ static int irq_info(struct vfio_user *vfio, struct message *msg)
 		index == VFIO_PCI_MSIX_IRQ_INDEX ? VECTORS_MAX : 0,
 	};
 
-	return index < VFIO_PCI_NUM_IRQS ? reply_words(msg, info, sizeof(info)) : EINVAL;
+	return index < VFIO_PCI_NUM_IRQS ? reply_words(msg, info, sizeof(info)) : -EINVAL;
 }
 
 static void set_vector(struct vfio_user *vfio, u32 vector, int fd)
@@ -183,18 +183,18 @@ static int set_irqs(struct vfio_user *vfio, struct message *msg)
 	u32 start = get_le32(msg->body + 12), count = get_le32(msg->body + 16);
 
 	if (index != VFIO_PCI_MSIX_IRQ_INDEX)
-		return count ? EINVAL : 0;
+		return count ? -EINVAL : 0;
 	if (!(flags & VFIO_IRQ_SET_ACTION_TRIGGER))
-		return ENOTSUP;
+		return -ENOTSUP;
 	if (flags & VFIO_IRQ_SET_DATA_NONE && !count) {
 		start = 0;
 		count = VECTORS_MAX;
 	} else if (!(flags & VFIO_IRQ_SET_DATA_EVENTFD)) {
-		return ENOTSUP;
+		return -ENOTSUP;
 	}
 	if (start > VECTORS_MAX || count > VECTORS_MAX - start ||
 	    (msg->fd_count && msg->fd_count != count))
-		return EINVAL;
+		return -EINVAL;
 
 	for (u32 i = 0; i < count; i++) {
 		set_vector(vfio, start + i, msg->fd_count ? msg->fds[i] : -1);
@@ -226,7 +226,7 @@ static int read_region(struct vfio_user *vfio, struct message *msg)
 	struct access access;
 
 	if (!parse_access(msg, &access))
-		return EINVAL;
+		return -EINVAL;
 	if (access.region == VFIO_PCI_CONFIG_REGION_INDEX)
 		pci_config_read(vfio->m, access.offset, data, access.count);
 	else if (access.region == VFIO_PCI_BAR0_REGION_INDEX)
@@ -243,7 +243,7 @@ static int write_region(struct vfio_user *vfio, struct message *msg)
 	struct access access;
 
 	if (!parse_access(msg, &access) || access.count != msg->size - ACCESS_HEADER)
-		return EINVAL;
+		return -EINVAL;
 	if (access.region == VFIO_PCI_CONFIG_REGION_INDEX)
 		pci_config_write(vfio->m, access.offset, data, access.count);
 	else if (access.region == VFIO_PCI_BAR0_REGION_INDEX)
@@ -257,7 +257,7 @@ static int reset_device(struct vfio_user *vfio, struct message *msg)
 	return 0;
 }
 
-/* By command number. A handler returns 0 or an errno. */
+/* By command number. A handler returns 0 or a negative errno. */
 static const struct handler {
 	int (*run)(struct vfio_user *vfio, struct message *msg);
 	u32 min_size;
@@ -288,15 +288,15 @@ static void serve(struct vfio_user *vfio, const u8 *header, bool has_fds)
 	msg.reply_size = 0;
 
 	if (flags & FLAG_TYPE || command >= ARRAY_SIZE(handlers) || !handlers[command].run)
-		error = ENOTSUP;
+		error = -ENOTSUP;
 	else if (msg.size < handlers[command].min_size)
-		error = EINVAL;
+		error = -EINVAL;
 	else
 		error = handlers[command].run(vfio, &msg);
 	if (has_fds)
 		stream_close_fds(&vfio->stream);
 	if (error) {
-		model_log(vfio->m, "vfio-user: command %u: %s", command, g_strerror(error));
+		model_log(vfio->m, "vfio-user: command %u: %s", command, g_strerror(-error));
 		msg.reply_size = 0;
 	}
 	if (flags & FLAG_NO_REPLY)
@@ -305,7 +305,7 @@ static void serve(struct vfio_user *vfio, const u8 *header, bool has_fds)
 	memcpy(answer, header, 4);
 	put_le32(answer + 4, HEADER + msg.reply_size);
 	put_le32(answer + 8, FLAG_REPLY | (error ? FLAG_ERROR : 0));
-	put_le32(answer + 12, error);
+	put_le32(answer + 12, -error);
 	stream_put(&vfio->stream, answer, sizeof(answer));
 	stream_put(&vfio->stream, msg.reply, msg.reply_size);
 }

@@ -51,8 +51,9 @@ static struct queue queue_new(struct nic *nic, u8 type)
 
 static void steer(struct nic *nic, bool rx, bool rss)
 {
-	u8 req[136] = { [40] = nic->port, [48] = 2, [50] = 120, [52] = rx, [56] = rss, [60] = 1, 1, 1 };
+	u8 req[136] = { [40] = nic->port, [48] = 2, [50] = 120, [52] = rx, [56] = rss };
 
+	memset(req + 60, 1, 3);
 	put_le64(req + 64, nic->rq[0].handle);
 	memcpy(req + 72, rss_key, sizeof(rss_key));
 	put_le64(req + 120, nic->rq[1].handle);
@@ -188,7 +189,8 @@ static void checksums_are_filled_in_and_checked(void **state)
 			frame[len - 1] ^= bad;
 			host_receive(nic.h, frame, len);
 			assert_true(ring_poll_cq(nic.h, &nic.rq[0].cq, cqe));
-			assert_int_equal(get_le32(cqe + 4), !ipv6 << 25 | BIT((tcp ? 27 : 29) + bad));
+			assert_int_equal(get_le32(cqe + 4),
+					 !ipv6 << 25 | BIT((tcp ? 27 : 29) + bad));
 			assert_int_equal(get_le16(cqe + 8), len);
 			assert_memory_equal(buffer, frame, len);
 		}
@@ -415,10 +417,10 @@ static void damaged_frames_are_parsed_within_their_bounds(void **state)
 
 	steer(&nic, true, true);
 	for (u32 i = 0; i < 20000; i++) {
-		u32 len = packet(frame, 1, i & 1, i & 2 ? 6 : 17, 20);
+		u32 len = packet(frame, 1, i & 1, i & 2 ? 6 : 17, 20), shift = 24 + i % 8;
 
 		for (u32 hits = 0; hits < 3; hits++)
-			frame[g_rand_int_range(random, 12, len)] = g_rand_int(random) >> (i % 8 + 24);
+			frame[g_rand_int_range(random, 12, len)] = g_rand_int(random) >> shift;
 		host_receive(nic.h, frame, i & 8 ? len : (u32)g_rand_int_range(random, 14, len));
 	}
 	assert_int_equal(host_query(nic.h, "counters", "ethernet_rx_drops"), 20000);

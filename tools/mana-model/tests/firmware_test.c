@@ -216,8 +216,8 @@ static void bad_control_lines_get_an_error_and_change_nothing(void **state)
 	static const char *const lines[] = {
 		"", "nonsense", "\xff\xfe", "objects now", "link sideways", "refuse nothing",
 		"refuse any 0", "throttle -1", "set", "set ports=2,loss=101", "set ports=2,ports",
-		"set ports=2,colour=red", "set ports=0", "set ports=2x", "set loss=nan", "set loss=",
-		"set ports=2,id_reuse=never",
+		"set ports=2,colour=red", "set ports=0", "set ports=2x", "set loss=nan",
+		"set loss=", "set ports=2,id_reuse=never",
 	};
 	struct host *h = host_new(1, NULL);
 	struct settings before = h->m->opt;
@@ -281,7 +281,8 @@ static void random_commands_harm_nothing(void **state)
 		}
 		assert_int_not_equal(host_command(h, g_rand_int_range(random, 0, 5),
 						  codes[step % ARRAY_SIZE(codes)], 1, req,
-						  sizeof(req), resp, sizeof(resp)), HOST_NO_RESPONSE);
+						  sizeof(req), resp, sizeof(resp)),
+				     HOST_NO_RESPONSE);
 	}
 	g_queue_clear_full(&h->violations, g_free);
 	host_free(h);

@@ -315,7 +315,7 @@ static void establish(struct host *h)
 	u32 type, payload;
 
 	for (u32 i = 0; i < ARRAY_SIZE(rings); i++)
-		*rings[i] = (struct ring){ .addr = host_alloc(h, DEVICE_PAGE), .size = DEVICE_PAGE };
+		*rings[i] = (struct ring){ host_alloc(h, DEVICE_PAGE), .size = DEVICE_PAGE };
 	h->request = host_alloc(h, MESSAGE_MAX);
 	h->response = host_alloc(h, MESSAGE_MAX);
 	assert_int_equal(host_smc(h, 1), 0x81);
@@ -440,7 +440,8 @@ u64 host_region(struct host *h, u64 addr, u64 len)
 			put_le32(req + 60, count);
 		}
 		for (u32 i = 0; i < count; i++)
-			put_le64(req + start + 8 * i, addr - offset + (u64)(done + i) * DEVICE_PAGE);
+			put_le64(req + start + 8 * i,
+				 addr - offset + (u64)(done + i) * DEVICE_PAGE);
 		status = host_command(h, DEVICE_NONE, done ? 26 : 25, 1, req, start + 8 * count,
 				      resp, sizeof(resp));
 		if (!done)

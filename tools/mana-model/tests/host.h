@@ -16,7 +16,8 @@
 #define TEST_SUITE(tests) \
 	static void __attribute__((__constructor__)) add_##tests(void) \
 	{ \
-		suite_add(#tests, tests, ARRAY_SIZE(tests)); \
+		typeof(tests) *suite = &(tests); \
+		suite_add(#tests, *suite, ARRAY_SIZE(*suite)); \
 	}
 
 void suite_add(const char *name, const struct CMUnitTest *tests, size_t count);

@@ -3,7 +3,8 @@
 #include "tests/host.h"
 
 #define KERNEL_PD	(PD_ALLOWS_BUS_MR | PD_ALLOWS_FAST_MR)
-#define FAST_ACCESS	(ACCESS_LOCAL_READ | ACCESS_REMOTE_WRITE | ACCESS_INVALIDATE | ACCESS_FAST_MR)
+#define FAST_ACCESS	(ACCESS_LOCAL_READ | ACCESS_REMOTE_WRITE | \
+			 ACCESS_INVALIDATE | ACCESS_FAST_MR)
 #define IOVA		0xabc000000ULL
 
 static struct pd *new_pd(struct host *h, u32 flags)
