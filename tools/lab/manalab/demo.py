@@ -56,10 +56,11 @@ def _show_evidence(pair: Pair, before: dict[str, int]) -> None:
     transport = nfs.transport(pair.client)
     _row("transport", "rdma")
     _row("connections made", transport.connects)
-    _row("bytes offered in RDMA chunks", transport.bytes_requested)
-    _row("bytes the server wrote into them", transport.bytes_replied)
+    _row("chunks fetched by RDMA READ", transport.read_chunks)
+    _row("chunks filled by RDMA WRITE", transport.write_chunks)
+    _row("bytes received in them", transport.bytes_replied)
     _require(transport.connects == 1, "the connection was rebuilt")
-    _require(transport.bytes_requested >= 2 * SIZE and transport.bytes_replied >= SIZE,
+    _require(transport.read_chunks >= SIZE // MIB and transport.bytes_replied >= SIZE,
              "RDMA chunks did not carry the data")
 
     _step(f"The counters of the client's {pair.client.rdma_device} that moved")

@@ -27,6 +27,8 @@ def serve(guest: Guest) -> None:
             rpc.mountd
         fi
         exportfs -o rw,no_root_squash,insecure,no_subtree_check,fsid=0 '*:{EXPORT}'
+        # A guest with little memory would default to RPCs of 128 KiB.
+        echo 1048576 >/proc/fs/nfsd/max_block_size
         rpc.nfsd --rdma={PORT} --grace-time 10 8
         touch /run/nfs-serving
     """)
@@ -66,10 +68,10 @@ class Transport:
     """The client's account of the mount's RDMA transport."""
 
     connects: int
-    read_chunks: int
+    read_chunks: int  # which the server fetches with RDMA READ
     write_chunks: int
     reply_chunks: int
-    bytes_requested: int  # offered for the server to fetch or fill
+    bytes_requested: int  # offered in write and reply chunks
     bytes_replied: int  # filled by the server
     failed_marshals: int
     bad_replies: int

@@ -74,7 +74,7 @@ def test_files_from_one_byte_to_16_mib_arrive_intact(mount):
 
     transport = mount.assert_healthy()
     assert transport.bytes_replied >= 18 * MIB
-    assert transport.bytes_requested >= 36 * MIB
+    assert transport.read_chunks >= 18
 
 
 def test_unaligned_direct_io_touches_only_its_own_bytes(mount):
