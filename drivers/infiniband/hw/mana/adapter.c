@@ -24,7 +24,7 @@ static int mana_query_raw_caps(struct mana_adapter *ad)
 	struct mana_cmd_req req = {};
 	int err;
 
-	err = mana_cmd(ad, MANA_CMD_QUERY_LIMITS, &req, &resp);
+	err = mana_cmd(ad, MANA_CMD_QUERY_LIMITS, req, resp);
 	if (err)
 		return err;
 
@@ -48,7 +48,7 @@ static int mana_query_rnic_caps(struct mana_adapter *ad)
 	u32 rq_size;
 	int err;
 
-	err = mana_cmd(ad, MANA_CMD_GET_CAPS, &req, &resp);
+	err = mana_cmd(ad, MANA_CMD_GET_CAPS, req, resp);
 	if (err)
 		return err;
 
@@ -87,7 +87,7 @@ static int mana_create_adapter(struct mana_adapter *ad)
 	if (ad->caps.features & MANA_FEATURE_ERROR_CQE)
 		req.features = cpu_to_le64(MANA_ADAPTER_ERROR_CQE);
 
-	err = mana_cmd(ad, MANA_CMD_CREATE_ADAPTER, &req, &resp);
+	err = mana_cmd(ad, MANA_CMD_CREATE_ADAPTER, req, resp);
 	if (!err)
 		ad->handle = le64_to_cpu(resp.handle);
 	return err;
@@ -195,7 +195,7 @@ int mana_doorbell_alloc(struct mana_adapter *ad, u32 *page, phys_addr_t *addr)
 	struct mana_cmd_alloc_range_resp resp;
 	int err;
 
-	err = mana_cmd(ad, MANA_CMD_ALLOC_RANGE, &req, &resp);
+	err = mana_cmd(ad, MANA_CMD_ALLOC_RANGE, req, resp);
 	if (err)
 		return err;
 
@@ -217,5 +217,5 @@ void mana_doorbell_free(struct mana_adapter *ad, u32 page)
 	};
 	struct mana_cmd_resp resp;
 
-	mana_cmd(ad, MANA_CMD_FREE_RANGE, &req, &resp);
+	mana_cmd(ad, MANA_CMD_FREE_RANGE, req, resp);
 }

@@ -51,7 +51,7 @@ int mana_cmd_on_handle(struct mana_adapter *ad, u32 code, u64 handle)
 	struct mana_cmd_handle_req req = { .handle = cpu_to_le64(handle) };
 	struct mana_cmd_resp resp;
 
-	return mana_cmd(ad, code, &req, &resp);
+	return mana_cmd(ad, code, req, resp);
 }
 
 int mana_cmd_config_ip(struct mana_adapter *ad, const union ib_gid *gid, bool add)
@@ -65,7 +65,7 @@ int mana_cmd_config_ip(struct mana_adapter *ad, const union ib_gid *gid, bool ad
 	struct mana_cmd_resp resp;
 
 	mana_put_reversed(req.gid, gid->raw, sizeof(req.gid));
-	return mana_cmd(ad, MANA_CMD_CONFIG_IP, &req, &resp);
+	return mana_cmd(ad, MANA_CMD_CONFIG_IP, req, resp);
 }
 
 int mana_cmd_config_mac(struct mana_adapter *ad, const u8 *mac, bool add)
@@ -77,7 +77,7 @@ int mana_cmd_config_mac(struct mana_adapter *ad, const u8 *mac, bool add)
 	struct mana_cmd_resp resp;
 
 	mana_put_reversed(req.mac, mac, ETH_ALEN);
-	return mana_cmd(ad, MANA_CMD_CONFIG_MAC, &req, &resp);
+	return mana_cmd(ad, MANA_CMD_CONFIG_MAC, req, resp);
 }
 
 int mana_cmd_create_pd(struct mana_adapter *ad, u32 flags, u64 *handle, u32 *pdn)
@@ -86,7 +86,7 @@ int mana_cmd_create_pd(struct mana_adapter *ad, u32 flags, u64 *handle, u32 *pdn
 	struct mana_cmd_object_resp resp;
 	int err;
 
-	err = mana_cmd(ad, MANA_CMD_CREATE_PD, &req, &resp);
+	err = mana_cmd(ad, MANA_CMD_CREATE_PD, req, resp);
 	if (err)
 		return err;
 
@@ -136,7 +136,7 @@ int mana_cmd_create_mr(struct mana_adapter *ad, const struct mana_mr_spec *spec,
 		break;
 	}
 
-	err = mana_cmd(ad, MANA_CMD_CREATE_MR, &req, &resp);
+	err = mana_cmd(ad, MANA_CMD_CREATE_MR, req, resp);
 	if (err)
 		return err;
 
@@ -162,7 +162,7 @@ int mana_cmd_alloc_dm(struct mana_adapter *ad, const struct ib_dm_alloc_attr *at
 	struct mana_cmd_handle_resp resp;
 	int err;
 
-	err = mana_cmd(ad, MANA_CMD_ALLOC_DM, &req, &resp);
+	err = mana_cmd(ad, MANA_CMD_ALLOC_DM, req, resp);
 	if (!err)
 		*handle = le64_to_cpu(resp.handle);
 	return err;
@@ -183,7 +183,7 @@ int mana_cmd_port_counters(struct mana_adapter *ad, u64 *values)
 	struct mana_cmd_vf_counters_resp resp;
 	int i, err;
 
-	err = mana_cmd(ad, MANA_CMD_VF_COUNTERS, &req, &resp);
+	err = mana_cmd(ad, MANA_CMD_VF_COUNTERS, req, resp);
 	if (err)
 		return err;
 
@@ -199,7 +199,7 @@ int mana_cmd_dev_counters(struct mana_adapter *ad, u64 *values)
 	struct mana_cmd_dev_counters_resp resp;
 	int err;
 
-	err = mana_cmd(ad, MANA_CMD_DEVICE_COUNTERS, &req, &resp);
+	err = mana_cmd(ad, MANA_CMD_DEVICE_COUNTERS, req, resp);
 	if (err)
 		return err;
 

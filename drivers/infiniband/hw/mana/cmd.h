@@ -13,10 +13,10 @@ int mana_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req,
 		  u32 req_size, struct mana_cmd_resp *resp, u32 resp_size);
 int mana_cmd_on_handle(struct mana_adapter *ad, u32 code, u64 handle);
 
-/* @req and @resp point at whole messages. Versions left at 0 are sent as 1. */
+/* @req and @resp are whole messages. Versions left at 0 are sent as 1. */
 #define mana_cmd(ad, code, req, resp)						\
-	mana_cmd_send(ad, code, (struct mana_cmd_req *)(req), sizeof(*(req)),	\
-		      (struct mana_cmd_resp *)(resp), sizeof(*(resp)))
+	mana_cmd_send(ad, code, (struct mana_cmd_req *)&(req), sizeof(req),	\
+		      (struct mana_cmd_resp *)&(resp), sizeof(resp))
 
 /* The adapter stores addresses last byte first. */
 static inline void mana_put_reversed(u8 *to, const u8 *from, size_t size)

@@ -14,7 +14,7 @@ static int mana_cmd_on_object(struct mana_adapter *ad, u32 code, u64 handle)
 	};
 	struct mana_cmd_resp resp;
 
-	return mana_cmd(ad, code, &req, &resp);
+	return mana_cmd(ad, code, req, resp);
 }
 
 int mana_cmd_create_cq(struct mana_adapter *ad, struct mana_queue *queue,
@@ -29,7 +29,7 @@ int mana_cmd_create_cq(struct mana_adapter *ad, struct mana_queue *queue,
 	struct mana_cmd_object_resp resp;
 	int err;
 
-	err = mana_cmd(ad, MANA_CMD_CREATE_CQ, &req, &resp);
+	err = mana_cmd(ad, MANA_CMD_CREATE_CQ, req, resp);
 	if (err)
 		return err;
 
@@ -43,48 +43,40 @@ int mana_cmd_destroy_cq(struct mana_adapter *ad, u64 handle)
 	return mana_cmd_on_object(ad, MANA_CMD_DESTROY_CQ, handle);
 }
 
-/* Where one kind of create request keeps the fields that all kinds have */
-struct mana_qp_request {
-	u32 code;
-	struct mana_cmd_req *hdr;
-	u32 size;
-	struct mana_cmd_qp_owners *owners;
-	struct mana_cmd_qp_limits *limits;
-	__le64 *regions;
-	u32 nr_rings;
-};
+/* What all kinds of create request have, though not in the same place */
+static void mana_qp_describe(const struct mana_adapter *ad, const struct mana_qp_spec *spec,
+			     struct mana_cmd_qp_owners *owners,
+			     struct mana_cmd_qp_limits *limits, __le64 *regions, u32 nr_rings)
+{
+	u32 i;
 
-#define MANA_QP_REQUEST(cmd, req) ((struct mana_qp_request) {		\
-	.code = cmd, .hdr = &(req).hdr, .size = sizeof(req),		\
-	.owners = &(req).owners, .limits = &(req).limits,		\
-	.regions = (req).regions, .nr_rings = ARRAY_SIZE((req).regions) })
+	owners->adapter = cpu_to_le64(ad->handle);
+	owners->pd = cpu_to_le64(spec->pd);
+	owners->send_cq = cpu_to_le64(spec->send_cq);
+	owners->recv_cq = cpu_to_le64(spec->recv_cq);
+	limits->doorbell = cpu_to_le32(spec->db_page);
+	limits->max_send_wr = cpu_to_le32(spec->cap.max_send_wr);
+	limits->max_recv_wr = cpu_to_le32(spec->cap.max_recv_wr);
+	limits->max_send_sge = cpu_to_le32(spec->cap.max_send_sge);
+	limits->max_recv_sge = cpu_to_le32(spec->cap.max_recv_sge);
+	for (i = 0; i < nr_rings; i++)
+		regions[i] = cpu_to_le64(spec->queues[i].region);
+}
 
-static int mana_cmd_submit_qp(struct mana_adapter *ad, const struct mana_qp_spec *spec,
-			      struct mana_qp_request req, u64 *handle)
+static int mana_qp_submit(struct mana_adapter *ad, const struct mana_qp_spec *spec, u32 code,
+			  void *req, u32 size, u32 nr_rings, u64 *handle)
 {
 	struct mana_cmd_create_qp_resp resp;
 	u32 i, resp_size;
 	int err;
 
-	req.owners->adapter = cpu_to_le64(ad->handle);
-	req.owners->pd = cpu_to_le64(spec->pd);
-	req.owners->send_cq = cpu_to_le64(spec->send_cq);
-	req.owners->recv_cq = cpu_to_le64(spec->recv_cq);
-	req.limits->doorbell = cpu_to_le32(spec->db_page);
-	req.limits->max_send_wr = cpu_to_le32(spec->cap.max_send_wr);
-	req.limits->max_recv_wr = cpu_to_le32(spec->cap.max_recv_wr);
-	req.limits->max_send_sge = cpu_to_le32(spec->cap.max_send_sge);
-	req.limits->max_recv_sge = cpu_to_le32(spec->cap.max_recv_sge);
-	for (i = 0; i < req.nr_rings; i++)
-		req.regions[i] = cpu_to_le64(spec->queues[i].region);
-
-	resp_size = ALIGN(offsetof(typeof(resp), ids) + req.nr_rings * sizeof(*resp.ids), 8);
-	err = mana_cmd_send(ad, req.code, req.hdr, req.size, (void *)&resp, resp_size);
+	resp_size = ALIGN(offsetof(typeof(resp), ids) + nr_rings * sizeof(*resp.ids), 8);
+	err = mana_cmd_send(ad, code, req, size, (void *)&resp, resp_size);
 	if (err)
 		return err;
 
 	*handle = le64_to_cpu(resp.handle);
-	for (i = 0; i < req.nr_rings; i++)
+	for (i = 0; i < nr_rings; i++)
 		if (spec->queues[i].region)
 			mana_queue_adopted(&spec->queues[i], le32_to_cpu(resp.ids[i]));
 	return 0;
@@ -93,20 +85,19 @@ static int mana_cmd_submit_qp(struct mana_adapter *ad, const struct mana_qp_spec
 static int mana_cmd_create_rc(struct mana_adapter *ad, const struct mana_qp_spec *spec,
 			      u64 *handle)
 {
-	struct mana_cmd_create_rc_req req = {};
-	u64 flags = 0;
+	struct mana_cmd_create_rc_req req = { .slot_units = spec->slot_size / MANA_WQE_UNIT };
 
 	if (!spec->queues[MANA_RC_MMQ].region)
-		flags |= MANA_RC_NO_MMQ;
+		req.flags |= cpu_to_le64(MANA_RC_NO_MMQ);
 	if (spec->slot_size) {
-		flags |= MANA_RC_FIXED_WQE;
+		req.flags |= cpu_to_le64(MANA_RC_FIXED_WQE);
 		if (ad->caps.features & MANA_FEATURE_MSN_IN_WQE)
-			flags |= MANA_RC_MSN_IN_WQE;
+			req.flags |= cpu_to_le64(MANA_RC_MSN_IN_WQE);
 	}
-	req.flags = cpu_to_le64(flags);
-	req.slot_units = spec->slot_size / MANA_WQE_UNIT;
-	return mana_cmd_submit_qp(ad, spec, MANA_QP_REQUEST(MANA_CMD_CREATE_RC_QP, req),
-				  handle);
+
+	mana_qp_describe(ad, spec, &req.owners, &req.limits, req.regions, MANA_RC_RINGS);
+	return mana_qp_submit(ad, spec, MANA_CMD_CREATE_RC_QP, &req, sizeof(req),
+			      MANA_RC_RINGS, handle);
 }
 
 static int mana_cmd_create_uc(struct mana_adapter *ad, const struct mana_qp_spec *spec,
@@ -114,8 +105,9 @@ static int mana_cmd_create_uc(struct mana_adapter *ad, const struct mana_qp_spec
 {
 	struct mana_cmd_create_uc_req req = {};
 
-	return mana_cmd_submit_qp(ad, spec, MANA_QP_REQUEST(MANA_CMD_CREATE_UC_QP, req),
-				  handle);
+	mana_qp_describe(ad, spec, &req.owners, &req.limits, req.regions, MANA_UC_RINGS);
+	return mana_qp_submit(ad, spec, MANA_CMD_CREATE_UC_QP, &req, sizeof(req),
+			      MANA_UC_RINGS, handle);
 }
 
 static int mana_cmd_create_ud(struct mana_adapter *ad, const struct mana_qp_spec *spec,
@@ -125,16 +117,17 @@ static int mana_cmd_create_ud(struct mana_adapter *ad, const struct mana_qp_spec
 	struct mana_cmd_create_ud_req req = {
 		.type = cpu_to_le32(gsi ? MANA_UD_TYPE_GSI : MANA_UD_TYPE_UD),
 	};
-	struct mana_qp_request where = MANA_QP_REQUEST(MANA_CMD_CREATE_UD_QP, req);
+	u32 size = MANA_CMD_CREATE_UD_V1_SIZE;
 
 	if (gsi && ad->caps.features & MANA_FEATURE_MULTI_GSI) {
+		size = sizeof(req);
 		req.hdr.req.version = cpu_to_le16(2);
 		req.flags = cpu_to_le16(MANA_UD_CREATE_IN_INIT);
 		mana_put_reversed(req.mac, spec->mac, ETH_ALEN);
-	} else {
-		where.size = MANA_CMD_CREATE_UD_V1_SIZE;
 	}
-	return mana_cmd_submit_qp(ad, spec, where, handle);
+
+	mana_qp_describe(ad, spec, &req.owners, &req.limits, req.regions, MANA_UD_RINGS);
+	return mana_qp_submit(ad, spec, MANA_CMD_CREATE_UD_QP, &req, size, MANA_UD_RINGS, handle);
 }
 
 /* On success each of the queues has its id, and the QP owns their regions. */
@@ -242,5 +235,5 @@ int mana_cmd_modify_qp(struct mana_adapter *ad, u64 handle,
 
 	if (mask & IB_QP_AV)
 		mana_path_fill(&req.path, change);
-	return mana_cmd(ad, MANA_CMD_SET_QP_STATE, &req, &resp);
+	return mana_cmd(ad, MANA_CMD_SET_QP_STATE, req, resp);
 }

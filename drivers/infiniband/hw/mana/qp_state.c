@@ -223,8 +223,9 @@ int mana_ib_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 {
 	struct mana_ib_qp *qp = to_mqp(ibqp);
 
-	scoped_guard(mutex, &qp->mutex)
-		*attr = qp->attr;
+	mutex_lock(&qp->mutex);
+	*attr = qp->attr;
+	mutex_unlock(&qp->mutex);
 
 	attr->cur_qp_state = attr->qp_state;
 	if (ibqp->qp_type == IB_QPT_GSI)
