@@ -1,0 +1,328 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The move to ERR, draining, RESET and destruction. */
+
+#include "rig.h"
+
+static void flush_keeps_posting_order_across_rings_and_the_psn_wrap(struct kunit *test)
+{
+	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
+	struct rig_qp *qp;
+
+	shape.psn = 0xfffffe;
+	qp = rig_connected(test, &shape);
+	rig_send(qp, IB_WR_REG_MR, 0);
+	rig_send(qp, IB_WR_SEND, 0);
+	rig_send(qp, IB_WR_LOCAL_INV, SIGNALED);
+	rig_send_bytes(qp, IB_WR_RDMA_READ, 0, 3 * RIG_MTU);
+	rig_send(qp, IB_WR_LOCAL_INV, 0);
+	rig_send(qp, IB_WR_SEND_WITH_INV, SIGNALED);
+	rig_stop(qp);
+	rig_send(qp, IB_WR_RDMA_WRITE, 0);
+
+	KUNIT_EXPECT_EQ(test, qp->rig->nr_doorbells, 0);
+	EXPECT_WCS(test, qp->send_cq, "1:flush 2:flush 3:flush 4:flush 5:flush 6:flush 7:flush");
+	EXPECT_WCS(test, qp->send_cq, "");
+}
+
+static void cqes_written_before_the_stop_still_count(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+
+	rig_send(qp, IB_WR_REG_MR, 0);
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	rig_send(qp, IB_WR_LOCAL_INV, SIGNALED);
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	rig_recv(qp);
+	rig_recv(qp);
+	fake_ack(qp, RIG_PSN);
+	fake_lwr(qp, 2);
+	fake_receive(qp, CQE_SEND, 0, 0);
+	rig_stop(qp);
+
+	EXPECT_WCS(test, qp->send_cq, "2 3 4:flush");
+	EXPECT_WCS(test, qp->recv_cq, "5 6:flush");
+}
+
+/* The NFS client shares one cookie between a REG_MR and the LOCAL_INV that follows it. */
+static void registration_whose_send_was_acknowledged_is_not_flushed(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+	u32 psn;
+
+	rig_send(qp, IB_WR_SEND, 0);
+	rig_send(qp, IB_WR_REG_MR, 0);
+	rig_send(qp, IB_WR_SEND, 0);
+	rig_send(qp, IB_WR_SEND, 0);
+	for (psn = RIG_PSN; psn <= RIG_PSN + 1; psn++) {
+		fake_ack(qp, psn);
+		EXPECT_WCS(test, qp->send_cq, "");
+	}
+	rig_stop(qp);
+	EXPECT_WCS(test, qp->send_cq, "4:flush");
+}
+
+static void request_posted_in_error_is_never_taken_for_a_success(struct kunit *test)
+{
+	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
+	struct rig_qp *qp;
+
+	shape.psn = 0;
+	qp = rig_connected(test, &shape);
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	fake_ack(qp, 0);
+	rig_stop(qp);
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	rig_send(qp, IB_WR_LOCAL_INV, 0);
+	fake_lwr(qp, 1);
+	EXPECT_WCS(test, qp->send_cq, "1 2:flush 3:flush");
+}
+
+static void drain_markers_fit_in_full_queues(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+	struct ib_wc *wc = qp->rig->wcs;
+	u32 i;
+
+	for (i = 0; i < RIG_DEPTH; i++) {
+		rig_send(qp, IB_WR_SEND, 0);
+		rig_recv(qp);
+	}
+	rig_stop(qp);
+	rig_send(qp, IB_WR_RDMA_WRITE, 0);
+	rig_recv(qp);
+
+	/* Each side drains although the other's CQ has not been polled. */
+	KUNIT_ASSERT_EQ(test, rig_poll_into(qp->recv_cq, 64, wc), RIG_DEPTH + 1);
+	KUNIT_EXPECT_EQ(test, wc[RIG_DEPTH].wr_id, 2 * RIG_DEPTH + 2);
+	KUNIT_ASSERT_EQ(test, rig_poll_into(qp->send_cq, 64, wc), RIG_DEPTH + 1);
+	KUNIT_EXPECT_EQ(test, wc[RIG_DEPTH].wr_id, 2 * RIG_DEPTH + 1);
+}
+
+static void queue_in_error_fills_up_without_losing_a_request(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+	struct rig_wr *wrs = rig_make_chain(qp, 64, IB_WR_SEND, 0);
+	const struct ib_send_wr *bad = NULL;
+	int i, count;
+
+	rig_stop(qp);
+	KUNIT_ASSERT_EQ(test, rig_post(qp, &wrs->wr, &bad), -ENOMEM);
+	count = rig_poll_into(qp->send_cq, 64, qp->rig->wcs);
+	KUNIT_EXPECT_EQ(test, bad->wr_id, count + 1);
+	for (i = 0; i < count; i++)
+		KUNIT_EXPECT_EQ(test, qp->rig->wcs[i].wr_id, i + 1);
+}
+
+static void datagram_qp_takes_the_drain_marker_of_the_core(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_GSI);
+	struct ib_rdma_wr marker = { .wr = { .wr_id = 77, .opcode = IB_WR_RDMA_WRITE } };
+
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	rig_stop(qp);
+	KUNIT_EXPECT_EQ(test, rig_post(qp, &marker.wr, NULL), 0);
+	EXPECT_WCS(test, qp->send_cq, "1:flush 77:flush");
+}
+
+static void stop_works_before_rts_and_may_be_repeated(struct kunit *test)
+{
+	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
+	struct rig_qp *qp = rig_create_qp(test, &shape);
+
+	mana_kqp_open_recv(&qp->k);
+	rig_recv(qp);
+	rig_recv(qp);
+	rig_stop(qp);
+	KUNIT_EXPECT_STREQ(test, rig_poll(qp->recv_cq, 1), "1:flush");
+	rig_send(qp, IB_WR_RDMA_WRITE, 0);
+	rig_stop(qp);
+	EXPECT_WCS(test, qp->recv_cq, "2:flush");
+	EXPECT_WCS(test, qp->send_cq, "3:flush");
+	rig_stop(qp);
+	EXPECT_WCS(test, qp->send_cq, "");
+}
+
+static void flush_advances_on_a_cq_that_fills_every_poll(struct kunit *test)
+{
+	struct rig_cq *cq = rig_cq(test, 64);
+	struct rig_qp *failed = rig_qp_on(test, cq);
+	struct rig_qp *busy = rig_qp_on(test, cq);
+	bool flushed = false;
+	u32 i;
+
+	rig_recv(failed);
+	for (i = 0; i < 12 && !flushed; i++) {
+		rig_recv(busy);
+		fake_receive(busy, CQE_SEND, 0, 0);
+		if (i == 3)
+			rig_stop(failed);
+		if (i >= 3)
+			flushed = !strcmp(rig_poll(cq, 1), "1:flush");
+	}
+	KUNIT_EXPECT_TRUE(test, flushed);
+}
+
+static void qp_is_like_new_after_a_reset(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+
+	rig_send(qp, IB_WR_RDMA_READ, SIGNALED);
+	rig_send(qp, IB_WR_REG_MR, SIGNALED);
+	rig_send(qp, IB_WR_REG_MR, SIGNALED);
+	rig_recv(qp);
+	fake_lwr(qp, 1);
+	fake_error(qp, RREQ, 0x1c6, RIG_PSN);
+	EXPECT_WCS(test, qp->send_cq, "");
+	rig_stop(qp);
+	rig_reset(qp);
+	KUNIT_EXPECT_EQ(test, rig_try_recv(qp), -EINVAL);
+
+	qp->shape.psn = 7;
+	rig_connect(qp);
+	rig_send(qp, IB_WR_RDMA_READ, SIGNALED);
+	rig_send(qp, IB_WR_REG_MR, SIGNALED);
+	rig_recv(qp);
+	KUNIT_EXPECT_EQ(test, qp->announced[SREQ], 128);
+	KUNIT_EXPECT_EQ(test, qp->announced[MMQ], 64);
+	KUNIT_EXPECT_EQ(test, qp->announced[RREQ], 32);
+	KUNIT_EXPECT_EQ(test, qp->announced[RRESP], 32);
+	KUNIT_EXPECT_EQ(test, fake_word(qp, SREQ, 8), 0x747);
+	KUNIT_EXPECT_EQ(test, fake_word(qp, SREQ, 12), 1);
+	KUNIT_EXPECT_EQ(test, fake_word(qp, SREQ, 32), 1);
+	KUNIT_EXPECT_EQ(test, fake_word(qp, MMQ, 8), 0x14a);
+
+	fake_ack(qp, 7);
+	EXPECT_WCS(test, qp->send_cq, "6");
+	fake_lwr(qp, 1);
+	fake_receive(qp, CQE_SEND, 0, 0);
+	EXPECT_WCS(test, qp->send_cq, "7");
+	EXPECT_WCS(test, qp->recv_cq, "8");
+}
+
+static void post_one_of_each(struct rig_qp *qp)
+{
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	rig_send(qp, IB_WR_LOCAL_INV, SIGNALED);
+	rig_recv(qp);
+}
+
+/* Leave a completion in software and CQEs of every kind in the ring, among another QP's. */
+static void leave_leftovers(struct rig_qp *qp, struct rig_qp *other)
+{
+	rig_recv(other);
+	rig_recv(other);
+	post_one_of_each(qp);
+	fake_ack(qp, RIG_PSN + 1);
+	KUNIT_EXPECT_STREQ(qp->rig->test, rig_poll(qp->send_cq, 1), "3");
+	fake_receive(other, CQE_SEND, 0, 0);
+	fake_lwr(qp, 1);
+	fake_receive(qp, CQE_SEND, 0, 0);
+	fake_receive(other, CQE_SEND, 0, 0);
+	fake_answer_arm(qp, RIG_PSN + 1, 0);
+	fake_error(qp, RRESP, 0x102, 0);
+}
+
+static void cqes_from_before_a_reset_complete_nothing(struct kunit *test)
+{
+	struct rig_cq *cq = rig_create_cq(test, 1, 4096);
+	struct rig_qp *qp = rig_qp_on(test, cq);
+	struct rig_qp *other = rig_qp_on(test, cq);
+	u32 round;
+
+	/* Seven CQEs a round, so that they meet the end of the ring in every way */
+	for (round = 0; round < cq->entries; round++) {
+		qp->rig->last_wr_id = 0;
+		leave_leftovers(qp, other);
+		rig_reset(qp);
+		rig_connect(qp);
+		post_one_of_each(qp);
+		KUNIT_ASSERT_STREQ(test, rig_poll(cq, 64), "1 2");
+		KUNIT_ASSERT_EQ(test, qp->faults, 0);
+		rig_reset(qp);
+		rig_connect(qp);
+	}
+}
+
+static void next_owner_of_the_ids_gets_nothing_of_a_destroyed_qp(struct kunit *test)
+{
+	struct rig_cq *cq = rig_cq(test, 64);
+	struct rig_qp *qp = rig_qp_on(test, cq);
+	struct rig_shape shape = qp->shape;
+
+	leave_leftovers(qp, rig_qp_on(test, cq));
+	rig_destroy_qp(qp);
+	qp = rig_connected(test, &shape);
+	post_one_of_each(qp);
+	EXPECT_WCS(test, cq, "1 2");
+	KUNIT_EXPECT_EQ(test, qp->faults, 0);
+}
+
+static void destroying_a_qp_drops_its_pending_flush(struct kunit *test)
+{
+	struct rig_cq *cq = rig_cq(test, 64);
+	struct rig_qp *qp = rig_qp_on(test, cq);
+
+	post_one_of_each(qp);
+	rig_arm(cq);
+	rig_stop(qp);
+	rig_destroy_qp(qp);
+	EXPECT_WCS(test, cq, "");
+	KUNIT_EXPECT_EQ(test, rig_arm(cq), 0);
+}
+
+static void destroying_one_qp_does_not_hurry_the_flush_of_another(struct kunit *test)
+{
+	struct rig_cq *cq = rig_cq(test, 64);
+	struct rig_qp *failed = rig_qp_on(test, cq);
+	struct rig_qp *doomed = rig_qp_on(test, cq);
+
+	rig_recv(failed);
+	rig_recv(failed);
+	rig_recv(doomed);
+	fake_receive(failed, CQE_SEND, 0, 0);
+	rig_stop(failed);
+	fake_receive(doomed, CQE_SEND, 0, 0);
+	rig_destroy_qp(doomed);
+	EXPECT_WCS(test, cq, "1 2:flush");
+}
+
+static void undrained_qps_do_not_fill_a_shared_cq(struct kunit *test)
+{
+	struct rig_cq *cq = rig_create_cq(test, 1, 4096);
+	struct rig_qp *qp;
+	u32 i;
+
+	for (i = 0; i < 9 * cq->entries; i++) {
+		qp = rig_qp_on(test, cq);
+		fake_error(qp, RRESP, 0x1c7, 0);
+		rig_destroy_qp(qp);
+	}
+	qp = rig_qp_on(test, cq);
+	KUNIT_EXPECT_EQ(test, rig_arm(cq), 0);
+	rig_recv(qp);
+	fake_receive(qp, CQE_SEND, 0, 0);
+	KUNIT_EXPECT_EQ(test, rig_events(cq), 1);
+	EXPECT_WCS(test, cq, "1");
+}
+
+static struct kunit_case flush_cases[] = {
+	KUNIT_CASE(flush_keeps_posting_order_across_rings_and_the_psn_wrap),
+	KUNIT_CASE(cqes_written_before_the_stop_still_count),
+	KUNIT_CASE(registration_whose_send_was_acknowledged_is_not_flushed),
+	KUNIT_CASE(request_posted_in_error_is_never_taken_for_a_success),
+	KUNIT_CASE(drain_markers_fit_in_full_queues),
+	KUNIT_CASE(queue_in_error_fills_up_without_losing_a_request),
+	KUNIT_CASE(datagram_qp_takes_the_drain_marker_of_the_core),
+	KUNIT_CASE(stop_works_before_rts_and_may_be_repeated),
+	KUNIT_CASE(flush_advances_on_a_cq_that_fills_every_poll),
+	KUNIT_CASE(qp_is_like_new_after_a_reset),
+	KUNIT_CASE(cqes_from_before_a_reset_complete_nothing),
+	KUNIT_CASE(next_owner_of_the_ids_gets_nothing_of_a_destroyed_qp),
+	KUNIT_CASE(destroying_a_qp_drops_its_pending_flush),
+	KUNIT_CASE(destroying_one_qp_does_not_hurry_the_flush_of_another),
+	KUNIT_CASE(undrained_qps_do_not_fill_a_shared_cq),
+	{}
+};
+
+RIG_SUITE("mana_ib_flush", flush_cases);

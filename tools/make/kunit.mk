@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: GPL-2.0
+# KUnit under User-Mode Linux; see Documentation/testing.rst.
+
+# A user's text travels in the environment, so that neither make nor the shell interprets it.
+kunit vectors mutants: export KUNIT_FILE := $(value FILE)
+kunit vectors mutants: export KUNIT_FILTER := $(value FILTER)
+kunit vectors mutants: export KUNIT_SEED := $(value SEED)
+unexport FILE FILTER SEED
+
+manakunit = source=$$(tools/lab/lab kernel-source) && \
+	tools/lab/lab exec env PYTHONPATH=tools/testing/kunit python3 -m manakunit --source "$$source"
+
+.PHONY: kunit vectors mutants
+
+kunit:
+	@$(manakunit) suites --filter="$$KUNIT_FILTER" --seed="$$KUNIT_SEED"
+
+vectors:
+	@$(manakunit) vectors --file="$$KUNIT_FILE"
+
+mutants:
+	@$(manakunit) mutants --filter="$$KUNIT_FILTER"

@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Small deliberate faults in a copy of the driver, each of which a test must catch."""
+import re
+import tomllib
+from dataclasses import dataclass
+
+from . import overlay
+
+LIST = overlay.CHECKOUT / overlay.CONFIG / "mutants.toml"
+
+
+class Stale(Exception):
+    """The driver no longer has exactly one place that a mutant describes."""
+
+
+@dataclass(frozen=True)
+class Mutant:
+    name: str
+    file: str
+    old: str
+    new: str
+
+    def apply(self, sources: overlay.Sources) -> overlay.Sources:
+        """Return sources with old replaced. Indentation and line breaks need not match."""
+        path = overlay.DRIVER / self.file
+        pattern = r"\s+".join(re.escape(word) for word in self.old.split())
+        text, count = re.subn(pattern, lambda _: self.new, sources.get(path, b"").decode())
+        if count != 1:
+            raise Stale(f"its text occurs {count} times in {self.file}, not once")
+        return {**sources, path: text.encode()}
+
+
+def load() -> list[Mutant]:
+    return [Mutant(name, **entry) for name, entry in tomllib.loads(LIST.read_text()).items()]
