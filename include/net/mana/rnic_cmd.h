@@ -26,6 +26,7 @@ enum mana_cmd_code {
 	MANA_CMD_DESTROY_MR		= 32,
 	MANA_CMD_ALLOC_DM		= 96,
 	MANA_CMD_FREE_DM		= 97,
+	MANA_CMD_DESTROY_WQ		= 0x20005,
 	MANA_CMD_STEER_RX		= 0x20007,
 	MANA_CMD_GET_CAPS		= 0x30001,
 	MANA_CMD_CREATE_ADAPTER		= 0x30002,
@@ -219,6 +220,13 @@ struct mana_cmd_alloc_dm_req {
 	__le64 length;
 	__le32 log_align;
 	__le32 flags;
+};
+
+struct mana_cmd_destroy_wq_req {
+	struct mana_cmd_req hdr;
+	__le32 type;		/* 1 send, 2 receive */
+	__le32 reserved;
+	__le64 handle;
 };
 
 #define MANA_STEER_KEY_SIZE	40

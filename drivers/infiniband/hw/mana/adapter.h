@@ -93,6 +93,7 @@ void mana_doorbell_free(struct mana_adapter *ad, u32 page);
  * @region: its DMA region, until an object of the adapter takes that over
  * @size: in bytes
  * @id: the adapter's number for the ring, once there is such an object
+ * @lost: the adapter has failed to destroy that object
  * @umem: a program's ring
  * @pages: the kernel's: each page is a coherent allocation of its own
  * @dma: their bus addresses
@@ -102,6 +103,7 @@ struct mana_queue {
 	u64 region;
 	u32 size;
 	u32 id;
+	bool lost;
 	struct ib_umem *umem;
 	void **pages;
 	dma_addr_t *dma;
@@ -237,7 +239,8 @@ void mana_vport_release(struct mana_adapter *ad, u32 port);
 int mana_vport_add_queue(struct mana_adapter *ad, u32 port, bool send,
 			 struct mana_queue *wq, struct mana_queue *cq, u32 vector,
 			 u64 *handle);
-void mana_vport_del_queue(struct mana_adapter *ad, u32 port, bool send, u64 handle);
+void mana_vport_del_queue(struct mana_adapter *ad, bool send, struct mana_queue *wq,
+			  struct mana_queue *cq, u64 handle);
 int mana_vport_start_rx(struct mana_adapter *ad, u32 port, const u64 *rqs,
 			u32 count, const u8 *key);
 int mana_vport_stop_rx(struct mana_adapter *ad, u32 port);

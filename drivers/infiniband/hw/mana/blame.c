@@ -77,10 +77,10 @@ static void mana_mmq_blame(struct mana_kqp *qp, const struct mana_cqe *cqe,
 	u32 limit = mana_wq_limit(&qp->sq);
 	u32 index, seen = 0;
 
-	if (count)
-		qp->mm_ahead = max(qp->mm_ahead, count - 1);
 	if (qp->sq.vendor_err)
 		return;
+	if (count)
+		qp->mm_ahead = max(qp->mm_ahead, count - 1);
 
 	for (index = mana_shadow_head(shadow); index != limit; index++) {
 		const struct mana_shadow_entry *entry = mana_shadow_at(shadow, index);

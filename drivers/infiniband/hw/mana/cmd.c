@@ -32,18 +32,17 @@ int mana_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req,
 	/* Older firmware answers with less, and the rest has to read as 0. */
 	memset(resp, 0, resp_size);
 	err = mana_gd_send_request(ad->gc, req_size, req, resp_size, resp);
-	if (err)
-		return err;
 
 	/*
 	 * mana.ko takes the late answer to a command that timed out for the
-	 * answer to the next. Ours is then as good as unanswered. Not every
-	 * command is known to echo these fields, so zero passes.
+	 * answer to the next, be it a success or a refusal. Ours is then as good
+	 * as unanswered. Not every command is known to echo these fields, so
+	 * zero passes.
 	 */
 	if ((resp->activity && resp->activity != req->activity) ||
 	    (resp->resp.code && resp->resp.code != req->req.code))
 		return -ETIMEDOUT;
-	return 0;
+	return err;
 }
 
 int mana_cmd_on_handle(struct mana_adapter *ad, u32 code, u64 handle)

@@ -77,7 +77,8 @@ enum mana_gate {
 	MANA_GATE_CLOSED,	/* fails */
 	MANA_GATE_OPEN,		/* goes to the adapter */
 	MANA_GATE_HELD,		/* goes to the ring, with no doorbell yet */
-	MANA_GATE_FLUSH,	/* goes to the shadow queue alone */
+	MANA_GATE_MUTE,		/* goes to the shadow queue alone */
+	MANA_GATE_FLUSH,	/* the same, and is flushed */
 };
 
 /**
@@ -167,6 +168,7 @@ struct mana_kqp {
 
 	/* Under sq.cq->lock */
 	u32 acked ____cacheline_aligned_in_smp;	/* a PSN, in 32 bits */
+	u32 acked_offset;	/* UD: where the WQE after it starts */
 	u32 mm_retired;		/* FSN of the last MMQ entry to leave */
 	u32 mm_ahead;		/* MMQ entries after it known to have run */
 
@@ -262,6 +264,7 @@ int mana_fmr_add_page(struct ib_mr *ibmr, u64 addr);
 int mana_fmr_describe(struct mana_fmr *mr, int access);
 
 /* flush.c */
+void mana_kqp_mute(struct mana_kqp *qp);
 void mana_kqp_stop(struct mana_kqp *qp);
 
 /* replay.c */

@@ -8,31 +8,62 @@
 #include "post.h"
 
 /*
- * Note where the adapter stopped, and ask for a poll. Whoever first gets here
- * after the gate has changed does so, before any entry is added that the
- * adapter never saw: the poller cannot mistake such a one for a success.
+ * Note the end of what the adapter has seen. Whoever first gets here after the
+ * gate has changed does so, before any other entry is added: the poller cannot
+ * mistake such a one for a success.
  */
-static void mana_wq_stop(struct mana_wq *wq)
+static void mana_wq_cut_off(struct mana_wq *wq)
 {
 	lockdep_assert_held(&wq->cq->lock);
 
-	if (wq->stopped)
-		return;
-
 	if (!wq->halted)
 		mana_wq_halt(wq, mana_shadow_published(&wq->shadow), 0);
-	wq->stopped = true;
-	wq->revived = false;
+}
+
+/*
+ * List the queue, behind the CQEs written so far. At first they may still prove
+ * a success; later this keeps an endless flush from starving other QPs.
+ */
+static void mana_wq_defer_flush(struct mana_wq *wq)
+{
 	wq->flush_at = mana_cq_ring_produced(&wq->cq->ring);
+	mana_wq_list(wq);
 }
 
 static void mana_wq_request_flush(struct mana_wq *wq)
 {
+	bool waiting = wq->stopped && !list_empty(&wq->ready);
+
+	wq->stopped = true;
+	wq->revived = false;
 	if (mana_shadow_published(&wq->shadow) == mana_shadow_head(&wq->shadow))
 		return;
 
-	mana_wq_list(wq);
+	if (!waiting)
+		mana_wq_defer_flush(wq);
 	mana_kcq_kick(wq->cq);
+}
+
+static void mana_wq_mute(struct mana_wq *wq)
+{
+	guard(spinlock_irqsave)(&wq->lock);
+
+	if (wq->gate == MANA_GATE_CLOSED || wq->gate == MANA_GATE_FLUSH)
+		return;
+	wq->gate = MANA_GATE_MUTE;
+
+	guard(spinlock)(&wq->cq->lock);
+	mana_wq_cut_off(wq);
+}
+
+/*
+ * Ring no more doorbells, as the adapter is about to reset the QP. Work requests
+ * wait for mana_kqp_stop() to flush them or mana_kqp_attach() to forget them.
+ */
+void mana_kqp_mute(struct mana_kqp *qp)
+{
+	mana_wq_mute(&qp->sq);
+	mana_wq_mute(&qp->rq);
 }
 
 static void mana_wq_fail(struct mana_wq *wq)
@@ -46,7 +77,7 @@ static void mana_wq_fail(struct mana_wq *wq)
 		wq->gate = MANA_GATE_FLUSH;
 
 	guard(spinlock_irqsave)(&wq->cq->lock);
-	mana_wq_stop(wq);
+	mana_wq_cut_off(wq);
 	mana_wq_request_flush(wq);
 }
 
@@ -64,12 +95,14 @@ void mana_kqp_stop(struct mana_kqp *qp)
 
 static int mana_wq_add_flushed(struct mana_wq *wq, u64 wr_id, int op)
 {
-	u32 tail = mana_shadow_tail(&wq->shadow);
+	u32 tail;
 
 	lockdep_assert_held(&wq->lock);
 
-	if (wq->gate != MANA_GATE_FLUSH || op < 0)
+	if (wq->gate == MANA_GATE_CLOSED || op < 0)
 		return -EINVAL;
+
+	tail = mana_shadow_tail(&wq->shadow);
 	if (mana_shadow_exhausted(&wq->shadow, tail))
 		return -ENOMEM;
 
@@ -79,9 +112,10 @@ static int mana_wq_add_flushed(struct mana_wq *wq, u64 wr_id, int op)
 	};
 
 	guard(spinlock)(&wq->cq->lock);
-	mana_wq_stop(wq);
+	mana_wq_cut_off(wq);
 	mana_shadow_publish(&wq->shadow, tail + 1);
-	mana_wq_request_flush(wq);
+	if (wq->gate == MANA_GATE_FLUSH)
+		mana_wq_request_flush(wq);
 	return 0;
 }
 
@@ -135,6 +169,11 @@ int mana_post_recv_stopped(struct mana_wq *rq, const struct ib_recv_wr *wr,
 	return 0;
 }
 
+static bool mana_wq_blames(const struct mana_wq *wq, u32 index)
+{
+	return wq->vendor_err && index == wq->halt_at;
+}
+
 /* Complete the oldest entry in error. */
 static void mana_wq_fail_head(struct mana_wq *wq, struct ib_wc *wc)
 {
@@ -142,7 +181,7 @@ static void mana_wq_fail_head(struct mana_wq *wq, struct ib_wc *wc)
 	const struct mana_shadow_entry *entry = mana_shadow_at(&wq->shadow, head);
 	u32 vendor_err = MANA_ERR_SW_FLUSH;
 
-	if (wq->vendor_err && head == wq->halt_at) {
+	if (mana_wq_blames(wq, head)) {
 		vendor_err = wq->vendor_err;
 		wq->vendor_err = 0;
 	}
@@ -173,12 +212,12 @@ static struct ib_wc *mana_wq_flush(struct mana_wq *wq, struct ib_wc *wc,
 		 * No success may follow an error, but silence may. The NFS
 		 * client has reused the cookie of a REG_MR that it saw work.
 		 */
-		if (ran && !(meta & MANA_SHADOW_SIGNALED)) {
+		if (ran && !(meta & MANA_SHADOW_SIGNALED) && !mana_wq_blames(wq, head)) {
 			mana_shadow_free(&wq->shadow, head + 1);
 		} else if (wc != end) {
 			mana_wq_fail_head(wq, wc++);
 		} else {
-			mana_wq_list(wq);
+			mana_wq_defer_flush(wq);
 			break;
 		}
 		if (ran)
@@ -202,15 +241,11 @@ struct ib_wc *mana_wq_report(struct mana_wq *wq, struct ib_wc *wc,
 
 	lockdep_assert_held(&cq->lock);
 
-	if (wq->flushing)
-		return mana_wq_flush(wq, wc, end);
-
-	if (wq == &wq->qp->sq)
+	if (wq == &wq->qp->sq && !wq->flushing)
 		wc = mana_sq_retire(wq->qp, wc, end);
 	if (!wq->stopped && !wq->revived)
 		return wc;
 
-	/* CQEs written before the stop may still prove a success. */
 	if (wc == end || (wq->stopped && !cq->overflowed &&
 			  (s32)(cq->ring.head - wq->flush_at) < 0)) {
 		mana_wq_list(wq);

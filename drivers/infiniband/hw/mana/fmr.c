@@ -43,24 +43,35 @@ int mana_fmr_add_page(struct ib_mr *ibmr, u64 addr)
  */
 int mana_fmr_describe(struct mana_fmr *mr, int access)
 {
-	u32 offset = ALIGN(mr->nr_pages * sizeof(*mr->pages), MANA_FMR_ALIGN);
-	struct mana_fmr_desc *desc = (void *)mr->pages + offset;
-	u32 rights, order;
+	u32 page_size = mr->ibmr.page_size;
+	u64 length = mr->ibmr.length;
+	struct mana_fmr_desc *desc;
+	u32 rights, shift, offset;
+	u64 last;
 
-	if (unlikely(!mr->nr_pages || !mr->ibmr.length ||
-		     access & ~(MANA_IB_ACCESS | IB_ACCESS_OPTIONAL)))
+	if (unlikely(!mr->nr_pages || !length || access & ~(MANA_IB_ACCESS | IB_ACCESS_OPTIONAL)))
 		return -EINVAL;
 
+	/*
+	 * The adapter counts the pages from the length, and a mapping that
+	 * ran out of room has one more in the list than its length covers.
+	 */
+	shift = __ffs(page_size);
+	last = ((mr->ibmr.iova & (page_size - 1)) + length - 1) >> shift;
+	if (unlikely(last >= mr->nr_pages))
+		return -EINVAL;
+
+	offset = ALIGN((last + 1) * sizeof(*mr->pages), MANA_FMR_ALIGN);
+	desc = (void *)mr->pages + offset;
 	rights = mana_access_bits(access) | MANA_ACCESS_INVALIDATE | MANA_ACCESS_FAST;
-	order = __ffs(mr->ibmr.page_size / SZ_4K);
 
 	desc->reserved0 = 0;
-	desc->attr = cpu_to_le32(FIELD_PREP(MANA_FMR_PAGE_ORDER, order) |
+	desc->attr = cpu_to_le32(FIELD_PREP(MANA_FMR_PAGE_ORDER, shift - ilog2(SZ_4K)) |
 				 FIELD_PREP(MANA_FMR_ACCESS, rights) |
 				 FIELD_PREP(MANA_FMR_ADDR_TYPE, MANA_FMR_ADDR_VIRTUAL));
 	desc->reserved1 = 0;
 	desc->iova = cpu_to_le64(mr->ibmr.iova);
-	desc->length = cpu_to_le64(mr->ibmr.length);
+	desc->length = cpu_to_le64(length);
 	memset(desc->reserved2, 0, sizeof(desc->reserved2));
 	return offset + sizeof(*desc);
 }

@@ -181,6 +181,7 @@ void mana_kqp_attach(struct mana_kqp *qp)
 	qp->ssn = 1;
 	qp->rsn = 1;
 	qp->fsn = 1;
+	qp->acked_offset = 0;
 	qp->mm_retired = 0;
 	qp->mm_ahead = 0;
 	qp->keyed_until = 0;
@@ -203,8 +204,8 @@ static void mana_wq_detach(struct mana_wq *wq, struct mana_kcq_link *links)
 }
 
 /*
- * Before the adapter resets or destroys the QP. Afterwards posts fail, and no
- * poll finds the QP: no completion, no doorbell, no call of its fault handler.
+ * Afterwards posts fail, and no poll finds the QP: no completion, no doorbell,
+ * no call of its fault handler.
  */
 void mana_kqp_detach(struct mana_kqp *qp)
 {

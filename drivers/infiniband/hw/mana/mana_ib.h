@@ -269,7 +269,7 @@ extern const struct ib_device_ops mana_ib_raw_ops;
 int mana_ib_raw_number(struct mana_ib_dev *dev);
 int mana_ib_raw_attach(struct mana_ib_dev *dev, u32 port, bool send,
 		       struct mana_queue *wq, struct mana_ib_cq *cq, u64 *handle);
-void mana_ib_raw_detach(struct mana_ib_dev *dev, u32 port, bool send,
+void mana_ib_raw_detach(struct mana_ib_dev *dev, bool send, struct mana_queue *wq,
 			struct mana_ib_cq *cq, u64 handle);
 void mana_ib_raw_put_port(struct mana_ib_pd *pd);
 

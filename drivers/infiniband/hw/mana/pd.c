@@ -50,17 +50,17 @@ static int mana_ib_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 	return err;
 }
 
+/*
+ * A refusal is not passed on. The firmware refuses for good if it has kept a QP
+ * of this PD, and then the program's context could never be closed.
+ */
 static int mana_ib_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
-	struct mana_ib_dev *dev = to_mdev(ibpd->device);
-	int err;
+	int err = ib_no_udata_io(udata);
 
-	err = ib_no_udata_io(udata);
-	if (err)
-		return err;
-
-	err = mana_cmd_destroy_pd(&dev->ad, to_mpd(ibpd)->handle);
-	return mana_ib_keep_object(dev, udata, err) ? err : 0;
+	if (!err)
+		mana_cmd_destroy_pd(&to_mdev(ibpd->device)->ad, to_mpd(ibpd)->handle);
+	return err;
 }
 
 const struct ib_device_ops mana_ib_pd_ops = {

@@ -81,7 +81,7 @@ static inline u32 mana_shadow_flags(u32 send_flags)
 	       ((MANA_SHADOW_SIGNALED | MANA_SHADOW_WAKE) / IB_SEND_SIGNALED);
 }
 
-/* flush.c: posting through a gate that is closed, or that flushes */
+/* flush.c: posting through a gate that leads to no ring */
 int mana_post_send_stopped(struct mana_wq *sq, const struct ib_send_wr *wr,
 			   const struct ib_send_wr **bad_wr);
 int mana_post_recv_stopped(struct mana_wq *rq, const struct ib_recv_wr *wr,

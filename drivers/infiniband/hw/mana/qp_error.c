@@ -7,6 +7,8 @@
 
 #include "mana_ib.h"
 
+#define MANA_GSI_TRIES		3
+
 /* mana_ib_qp.cause */
 #define MANA_CAUSE_CODE		GENMASK(9, 0)
 #define MANA_CAUSE_SUBTYPE	GENMASK(11, 10)
@@ -89,8 +91,10 @@ void mana_ib_qp_to_error(struct mana_ib_qp *qp)
 	if (qp->attr.qp_state != IB_QPS_ERR) {
 		err = mana_ib_qp_set_state(qp, IB_QPS_ERR);
 		/* A firmware that answers is alive, and may be moving data. */
-		if (err && err != -ETIMEDOUT)
-			err = mana_ib_qp_set_state(qp, IB_QPS_ERR);
+		if (err && err != -ETIMEDOUT) {
+			mana_kqp_mute(&qp->k);
+			err = mana_ib_qp_set_state(qp, IB_QPS_RESET);
+		}
 		if (!mana_adapter_let_go(ad, err))
 			dev_warn_once(ad->dma_dev, "flushing QPs that the firmware did not stop\n");
 	}
@@ -99,26 +103,33 @@ void mana_ib_qp_to_error(struct mana_ib_qp *qp)
 	mana_kqp_stop(&qp->k);
 }
 
+/* One refusal must not cost the port its connection management. */
 static int mana_ib_gsi_step(struct mana_ib_qp *qp, struct ib_qp_attr *attr,
 			    enum ib_qp_state state, int mask)
 {
 	struct mana_qp_change change = { .attr = attr, .mask = IB_QP_STATE | mask };
+	int tries = MANA_GSI_TRIES;
+	int err;
 
 	attr->qp_state = state;
-	return mana_cmd_modify_qp(&to_mdev(qp->ibqp.device)->ad, qp->handle, &change);
+	do {
+		err = mana_cmd_modify_qp(&to_mdev(qp->ibqp.device)->ad, qp->handle, &change);
+	} while (err == -EPROTO && --tries);
+	return err;
+}
+
+static bool mana_ib_gsi_hold(struct mana_ib_qp *qp)
+{
+	return !READ_ONCE(to_mdev(qp->ibqp.device)->abandoned) && mana_kqp_hold(&qp->k);
 }
 
 /* Without its GSI QP a port can make no connection, so that one is restarted. */
 static bool mana_ib_restart_gsi(struct mana_ib_qp *qp)
 {
-	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
 	struct ib_qp_attr attr = { .qkey = qp->attr.qkey };
 
 	if (qp->ibqp.qp_type != IB_QPT_GSI || qp->attr.qp_state != IB_QPS_RTS ||
-	    READ_ONCE(dev->abandoned) || !mana_kqp_hold(&qp->k))
-		return false;
-
-	if (mana_ib_qp_set_state(qp, IB_QPS_RESET))
+	    !mana_ib_gsi_hold(qp) || mana_ib_gsi_step(qp, &attr, IB_QPS_RESET, 0))
 		return false;
 
 	attr.sq_psn = mana_kqp_rewind(&qp->k);
@@ -127,9 +138,9 @@ static bool mana_ib_restart_gsi(struct mana_ib_qp *qp)
 	    mana_ib_gsi_step(qp, &attr, IB_QPS_RTS, IB_QP_SQ_PSN))
 		return false;
 
-	/* All that has come in so far is about the failure just mended. */
+	/* The faults so far are mended, unless they are of the two lasting kinds. */
 	mana_ib_qp_forget_faults(qp);
-	if (READ_ONCE(dev->abandoned))
+	if (!mana_ib_gsi_hold(qp))
 		return false;
 
 	mana_kqp_resume(&qp->k);

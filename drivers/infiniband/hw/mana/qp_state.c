@@ -113,21 +113,23 @@ static int mana_ib_qp_reset(struct mana_ib_qp *qp)
 {
 	int err;
 
-	/* First, so that no doorbell reaches a QP that has been reset. */
 	if (qp->kernel)
-		mana_kqp_detach(&qp->k);
+		mana_kqp_mute(&qp->k);
 
 	err = mana_ib_qp_set_state(qp, IB_QPS_RESET);
-	if (!err)
-		mana_ib_qp_forget(qp);
-
-	if (qp->kernel) {
-		mana_kqp_attach(&qp->k);
-		/* Its work requests are forgotten, so it must not run on. */
-		if (err)
+	if (err) {
+		/* It cannot run on, but its work requests are still owed. */
+		if (qp->kernel && qp->attr.qp_state != IB_QPS_RESET)
 			mana_ib_qp_to_error(qp);
+		return err;
 	}
-	return err;
+
+	mana_ib_qp_forget(qp);
+	if (qp->kernel) {
+		mana_kqp_detach(&qp->k);
+		mana_kqp_attach(&qp->k);
+	}
+	return 0;
 }
 
 /* The steps toward RTS, and changes that keep the state. */

@@ -43,15 +43,15 @@ int mana_ib_raw_attach(struct mana_ib_dev *dev, u32 port, bool send,
 
 	err = mana_route_add(&dev->ad, cq->queue.id, &cq->sink);
 	if (err)
-		mana_vport_del_queue(&dev->ad, port, send, *handle);
+		mana_vport_del_queue(&dev->ad, send, wq, &cq->queue, *handle);
 	return err;
 }
 
-void mana_ib_raw_detach(struct mana_ib_dev *dev, u32 port, bool send,
+void mana_ib_raw_detach(struct mana_ib_dev *dev, bool send, struct mana_queue *wq,
 			struct mana_ib_cq *cq, u64 handle)
 {
 	mana_route_del(&dev->ad, cq->queue.id);
-	mana_vport_del_queue(&dev->ad, port, send, handle);
+	mana_vport_del_queue(&dev->ad, send, wq, &cq->queue, handle);
 }
 
 static int mana_ib_raw_get_port(struct mana_ib_pd *pd, u32 port, u32 db_page)
@@ -123,7 +123,7 @@ static int mana_ib_create_send_qp(struct mana_ib_qp *qp, struct ib_udata *udata)
 	if (!err)
 		return 0;
 
-	mana_ib_raw_detach(dev, cmd.port, true, cq, qp->handle);
+	mana_ib_raw_detach(dev, true, sq, cq, qp->handle);
 release_ring:
 	mana_queue_release(&dev->ad, sq, true);
 put_port:
@@ -133,7 +133,7 @@ put_port:
 
 static void mana_ib_destroy_send_qp(struct mana_ib_qp *qp)
 {
-	mana_ib_raw_detach(to_mdev(qp->ibqp.device), qp->raw_port, true,
+	mana_ib_raw_detach(to_mdev(qp->ibqp.device), true, qp->queues,
 			   to_mcq(qp->ibqp.send_cq), qp->handle);
 	mana_ib_qp_release_queues(qp, true);
 	mana_ib_raw_put_port(to_mpd(qp->ibqp.pd));

@@ -248,7 +248,8 @@ void mana_queue_release(struct mana_adapter *ad, struct mana_queue *queue, bool 
 {
 	u32 i;
 
-	if (queue->region && !mana_adapter_let_go(ad, mana_region_destroy(ad, queue->region)))
+	if (queue->lost ||
+	    (queue->region && !mana_adapter_let_go(ad, mana_region_destroy(ad, queue->region))))
 		safe = false;
 
 	if (!safe && queue->size)

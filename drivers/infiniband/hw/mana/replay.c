@@ -56,7 +56,7 @@ static u32 mana_sq_rewind(struct mana_kqp *qp, bool cause_known)
 {
 	struct mana_wq *sq = &qp->sq;
 	u32 tail = mana_shadow_tail(&sq->shadow);
-	u32 offset = sq->ring.tail;
+	u32 offset = qp->acked_offset;
 	u32 index;
 
 	/* Each datagram has one PSN, so this is the oldest one not sent. */
@@ -72,14 +72,12 @@ static u32 mana_sq_rewind(struct mana_kqp *qp, bool cause_known)
 	sq->halted = sq->vendor_err;
 	sq->revived = sq->halted;
 	if (sq->revived && index == sq->halt_at) {
-		index++;
+		offset += FIELD_GET(MANA_SHADOW_LENGTH, mana_shadow_at(&sq->shadow, index)->meta);
 		qp->acked++;
 	}
 
-	for (; index != tail; index++)
-		offset -= FIELD_GET(MANA_SHADOW_LENGTH,
-				    mana_shadow_at(&sq->shadow, index)->meta);
 	mana_ring_rewind(&sq->ring, offset);
+	qp->acked_offset = 0;
 
 	mana_wq_list(sq);
 	mana_kcq_kick(sq->cq);

@@ -150,22 +150,33 @@ void mana_sq_mm_done(struct mana_kqp *qp, const struct mana_cqe *cqe)
 			   mana_sq_fsns_to(qp, le32_to_cpu(cqe->ack.seq)));
 }
 
-/* The CQE is for the oldest signaled datagram, and covers those before it. */
+/*
+ * The CQE is for the oldest signaled datagram, and covers those before it. No
+ * other software relies on its WQE offset, so that is believed only where it
+ * prevents an early completion: when it names an unsignaled one on the way.
+ */
 void mana_sq_ud_done(struct mana_kqp *qp, const struct mana_cqe *cqe)
 {
+	u32 named = le32_get_bits(cqe->ud_send.offset, MANA_CQE_UD_WQE_OFFSET) * MANA_WQE_UNIT;
 	u32 code = le32_get_bits(cqe->head, MANA_CQE_UD_SEND_CODE);
 	const struct mana_shadow *shadow = &qp->sq.shadow;
 	u32 limit = mana_wq_limit(&qp->sq);
+	u32 offset = qp->acked_offset;
 	u32 index;
 
 	for (index = mana_shadow_head(shadow); index != limit; index++) {
 		const struct mana_shadow_entry *entry = mana_shadow_at(shadow, index);
+		u32 size = FIELD_GET(MANA_SHADOW_LENGTH, entry->meta);
 
-		if (entry->meta & MANA_SHADOW_SIGNALED &&
-		    (s32)(entry->psn - qp->acked) > 0) {
+		if ((s32)(entry->psn - qp->acked) <= 0)
+			continue;
+
+		if (entry->meta & MANA_SHADOW_SIGNALED || offset == named) {
 			qp->acked = code ? entry->psn - 1 : entry->psn;
+			qp->acked_offset = code ? offset : offset + size;
 			break;
 		}
+		offset += size;
 	}
 
 	/* Firmware without error CQEs reports a failure here. */

@@ -18,7 +18,7 @@ static void mana_ib_detach_wqs(struct mana_ib_qp *qp, u32 count)
 	while (count--) {
 		struct ib_wq *ibwq = qp->ibqp.rwq_ind_tbl->ind_tbl[count];
 
-		mana_ib_raw_detach(to_mdev(ibwq->device), qp->raw_port, false,
+		mana_ib_raw_detach(to_mdev(ibwq->device), false, &to_mwq(ibwq)->queue,
 				   to_mcq(ibwq->cq), to_mwq(ibwq)->handle);
 	}
 }

@@ -62,9 +62,18 @@ int mana_vport_add_queue(struct mana_adapter *ad, u32 port, bool send,
 	return 0;
 }
 
-void mana_vport_del_queue(struct mana_adapter *ad, u32 port, bool send, u64 handle)
+/* Not through mana_destroy_wq_obj(), which does not tell if it failed. */
+void mana_vport_del_queue(struct mana_adapter *ad, bool send, struct mana_queue *wq,
+			  struct mana_queue *cq, u64 handle)
 {
-	mana_destroy_wq_obj(mana_vport(ad, port), send ? GDMA_SQ : GDMA_RQ, handle);
+	struct mana_cmd_destroy_wq_req req = {
+		.type = cpu_to_le32(send ? GDMA_SQ : GDMA_RQ),
+		.handle = cpu_to_le64(handle),
+	};
+	struct mana_cmd_resp resp;
+
+	wq->lost = !mana_adapter_let_go(ad, mana_cmd(ad, MANA_CMD_DESTROY_WQ, req, resp));
+	cq->lost = wq->lost;
 }
 
 /**
