@@ -1,0 +1,277 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The kernel's storage protocols between two guests, for the demo and the tests.
+
+Each serves one file of the target, and shows it to the initiator as a disk or a file.
+"""
+
+from abc import ABC, abstractmethod
+
+from . import nfs
+from .errors import LabError
+from .guest import Guest
+
+MIB = 1 << 20
+_LIO = "/sys/kernel/config/target"
+_NVMET = "/sys/kernel/config/nvmet"
+
+
+class Consumer(ABC):
+    name: str
+    store: str  # the target's directory: a new tmpfs, unless something is mounted there
+
+    def __init__(self, initiator: Guest, target: Guest, size: int = 8 * MIB) -> None:
+        self.initiator = initiator
+        self.target = target
+        self.size = size
+        self.backing = f"{self.store}/data"
+        self.path = ""  # what the initiator reads and writes, once connected
+
+    @abstractmethod
+    def serve(self) -> None:
+        """Start the target."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Stop the target, and unmount its store."""
+
+    @abstractmethod
+    def connect(self) -> None:
+        """Log in over RDMA, and set `path`."""
+
+    @abstractmethod
+    def disconnect(self) -> None:
+        """Log out."""
+
+    def write(self, data: bytes, block: str = "1M") -> None:
+        (self.initiator.share / f"files/{self.name}.in").write_bytes(data)
+        self.initiator.run(f"dd if=/lab/files/{self.name}.in of={self.path} bs={block} "
+                           "oflag=direct conv=notrunc,nocreat,fsync", timeout=600)
+
+    def read(self, length: int) -> bytes:
+        """The first bytes, as the initiator gets them past its cache."""
+        return self._fetch(self.initiator, f"if={self.path} iflag=direct", length)
+
+    def stored(self, length: int) -> bytes:
+        """The first bytes, as the target holds them."""
+        return self._fetch(self.target, f"if={self.backing}", length)
+
+    def _fetch(self, guest: Guest, source: str, length: int) -> bytes:
+        guest.run(f"dd {source} of=/lab/files/{self.name}.out bs=1M count={length}B", timeout=600)
+        return (guest.share / f"files/{self.name}.out").read_bytes()
+
+    def _make_store(self) -> str:
+        return f"""
+            mkdir -p {self.store}
+            mountpoint -q {self.store} || mount -t tmpfs store {self.store}
+            truncate -s {self.size} {self.backing}
+        """
+
+    def _log_in(self, script: str, disks: str) -> None:
+        """Run `script`, and wait for the disk whose sysfs directory matches `disks`."""
+        output = self.initiator.output(f"""
+            {script}
+            for _ in {{1..300}}; do
+                for disk in {disks}; do
+                    if [[ -b /dev/${{disk##*/}} ]] && : <"/dev/${{disk##*/}}"; then
+                        echo "/dev/${{disk##*/}}"
+                        exit 0
+                    fi
+                done
+                sleep 0.1
+            done
+        """)
+        self.path = output.rpartition("\n")[2]
+        if not self.path.startswith("/dev/") or " " in self.path:
+            raise LabError(f"no {self.name} disk appeared on the {self.initiator.name}", output)
+
+
+class Nfs(Consumer):
+    name = "nfs"
+    store = nfs.EXPORT
+
+    def serve(self) -> None:
+        nfs.serve(self.target)
+        self.target.run(self._make_store())
+
+    def stop(self) -> None:
+        nfs.stop(self.target)
+
+    def connect(self, version: str = "4.2", ipv6: bool = False) -> None:
+        nfs.mount(self.initiator, self.target, version, ipv6)
+        self.path = f"{nfs.MOUNT}/data"
+
+    def disconnect(self) -> None:
+        nfs.unmount(self.initiator)
+
+
+class _Scsi(Consumer):
+    """The part that iSER and SRP share: a logical unit of the kernel's SCSI target."""
+
+    def _make_unit(self) -> str:
+        """Leaves the unit's directory in $unit."""
+        return f"""
+            {self._make_store()}
+            modprobe target_core_file
+            unit={_LIO}/core/fileio_0/{self.name}
+            mkdir -p $unit
+            echo fd_dev_name={self.backing},fd_dev_size={self.size} >$unit/control
+            echo {self.name} >$unit/wwn/vpd_unit_serial
+            echo 1 >$unit/enable
+        """
+
+    def _remove_unit(self) -> str:
+        return f"rmdir {_LIO}/core/fileio_0/{self.name}; umount {self.store}"
+
+
+class Iser(_Scsi):
+    name = "iser"
+    store = "/srv/iser"
+    _IQN = "iqn.2003-01.com.example:target"
+    _GROUP = f"{_LIO}/iscsi/{_IQN}/tpgt_1"
+
+    @property
+    def _portal(self) -> str:
+        return f"{self.target.address}:3260"
+
+    @property
+    def _node(self) -> str:
+        return f"iscsiadm -m node -T {self._IQN} -p {self._portal}"
+
+    def serve(self) -> None:
+        self.target.run(f"""
+            {self._make_unit()}
+            modprobe ib_isert
+            mkdir -p {self._GROUP}/{{lun/lun_0,np/{self._portal}}}
+            cd {self._GROUP}
+            ln -s $unit lun/lun_0/unit
+            echo 1 >np/{self._portal}/iser
+            echo 0 >attrib/authentication
+            echo 1 >attrib/generate_node_acls
+            echo 0 >attrib/demo_mode_write_protect
+            echo 1 >enable
+        """)
+
+    def stop(self) -> None:
+        self.target.run(f"""
+            echo 0 >{self._GROUP}/enable
+            rm {self._GROUP}/lun/lun_0/unit
+            rmdir {self._GROUP}/{{np/{self._portal},lun/lun_0,}} {_LIO}/iscsi/{self._IQN}
+            {self._remove_unit()}
+        """)
+
+    def connect(self) -> None:
+        self._log_in(f"""
+            if [[ ! -e /run/iscsid.pid ]]; then
+                modprobe -a ib_iser sd_mod
+                mkdir -p /run/lock/iscsi
+                echo InitiatorName=iqn.2003-01.com.example:$ROLE >/etc/iscsi/initiatorname.iscsi
+                iscsid
+                {self._node} -o new -I iser
+            fi
+            {self._node} --login
+            [[ $(iscsiadm -m session) == iser:* ]]
+        """, "/sys/class/iscsi_session/*/device/target*/*/block/*")
+
+    def disconnect(self) -> None:
+        self.initiator.run(f"{self._node} --logout")
+
+
+class Srp(_Scsi):
+    name = "srp"
+    store = "/srv/srp"
+    _PORT = 5555
+    # The target names its port, and each initiator, by GIDs that their devices report.
+    _GID = "tr -d : </sys/class/infiniband/$RDMA_DEV/ports/1/gids/0"
+
+    def _paths(self) -> str:
+        initiator = self.initiator.output(self._GID)[16:]
+        return (f"group={_LIO}/srpt/0x$({self._GID})/tpgt_1; "
+                f"acl=$group/acls/0x{initiator:0>32}")
+
+    def serve(self) -> None:
+        self.target.run(f"""
+            {self._make_unit()}
+            modprobe ib_srpt
+            {self._paths()}
+            mkdir -p {_LIO}/srpt
+            echo {self._PORT} >{_LIO}/srpt/discovery_auth/rdma_cm_port
+            mkdir -p $group/lun/lun_0 $acl/lun_0
+            ln -s $unit $group/lun/lun_0/unit
+            ln -s $group/lun/lun_0 $acl/lun_0/unit
+            echo 1 >$group/enable
+        """)
+
+    def stop(self) -> None:
+        self.target.run(f"""
+            {self._paths()}
+            echo 0 >$group/enable
+            rm $acl/lun_0/unit $group/lun/lun_0/unit
+            rmdir $acl/lun_0 $acl $group/lun/lun_0 $group ${{group%/*}}
+            echo 0 >{_LIO}/srpt/discovery_auth/rdma_cm_port
+            {self._remove_unit()}
+        """)
+
+    def connect(self) -> None:
+        service = self.target.output("cat /sys/module/ib_srpt/parameters/srpt_service_guid")[2:]
+        self._log_in(f"""
+            modprobe -a ib_srp sd_mod
+            echo id_ext={service},ioc_guid={service},dest={self.target.address}:{self._PORT} \\
+                >/sys/class/infiniband_srp/srp-$RDMA_DEV-1/add_target
+        """, "/sys/class/srp_remote_ports/*/device/../target*/*/block/*")
+
+    def disconnect(self) -> None:
+        self.initiator.run("""
+            port=$(echo /sys/class/srp_remote_ports/*)
+            echo 1 >$port/delete
+            while [[ -e $port ]]; do sleep 0.1; done
+        """)
+
+
+class Nvme(Consumer):
+    name = "nvme"
+    store = "/srv/nvme"
+    NQN = "nqn.2014-08.com.example:target"
+    _SUBSYSTEM = f"{_NVMET}/subsystems/{NQN}"
+
+    @property
+    def connect_command(self) -> str:
+        return (f"nvme connect -t rdma -a {self.target.address} -s 4420 -n {self.NQN} "
+                "--reconnect-delay=1")
+
+    def serve(self) -> None:
+        # An initiator takes a restarted target for the same one only if the names agree.
+        self.target.run(f"""
+            {self._make_store()}
+            modprobe nvmet_rdma
+            mkdir -p {self._SUBSYSTEM}/namespaces/1 {_NVMET}/ports/1
+            cd {self._SUBSYSTEM}
+            echo 1 >attr_allow_any_host
+            echo 1 >attr_serial
+            echo 00000000-0000-4000-8000-000000000001 >namespaces/1/device_uuid
+            echo -n {self.backing} >namespaces/1/device_path
+            echo 1 >namespaces/1/buffered_io
+            echo 1 >namespaces/1/enable
+            cd {_NVMET}/ports/1
+            echo rdma >addr_trtype
+            echo ipv4 >addr_adrfam
+            echo $ADDR >addr_traddr
+            echo 4420 >addr_trsvcid
+            ln -s {self._SUBSYSTEM} subsystems/
+        """)
+
+    def stop(self) -> None:
+        self.target.run(f"""
+            rm {_NVMET}/ports/1/subsystems/{self.NQN}
+            rmdir {_NVMET}/ports/1 {self._SUBSYSTEM}/namespaces/1 {self._SUBSYSTEM}
+            umount {self.store}
+        """)
+
+    def connect(self, options: str = "") -> None:
+        self._log_in(f"modprobe nvme_rdma; {self.connect_command} {options}",
+                     "/sys/block/nvme[0-9]n1")
+
+    def disconnect(self) -> None:
+        self.initiator.run(f"nvme disconnect -n {self.NQN}")
+
+
+CONSUMERS: dict[str, type[Consumer]] = {"nfs": Nfs, "iser": Iser, "nvme": Nvme, "srp": Srp}

@@ -1,0 +1,16 @@
+# SPDX-License-Identifier: GPL-2.0
+# The long tests; see Documentation/support.rst.
+
+# Other files here add their long targets. Each ends with "N passed, N failed".
+FULL_TARGETS +=
+
+# A user's text travels in the environment, so that neither make nor the shell interprets it.
+test-full: export LAB_PART := $(value PART)
+test-full: export LAB_SELECT := $(value K)
+unexport PART
+
+.PHONY: test-full
+
+test-full:
+	@tools/lab/lab --full exec python3 -m manalab.full --part="$$LAB_PART" \
+		--select="$$LAB_SELECT" $(FULL_TARGETS)
