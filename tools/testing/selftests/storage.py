@@ -1,0 +1,147 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What the tests of storage consumers share."""
+
+import contextlib
+import hashlib
+import json
+import os
+import time
+
+from manalab.channel import wait_for
+
+KIB = 1 << 10
+MIB = 1 << 20
+SCRIPTS = "python3 -IS $CHECKOUT/tools/testing/selftests/guest"
+FUNCTION = "/sys/bus/pci/devices/0000:01:00.0"
+DRIVER = "/sys/bus/auxiliary/drivers/mana_ib.mana_ib"
+UNBIND = f"echo mana.rdma.0 >{DRIVER}/unbind"
+BIND = f"echo mana.rdma.0 >{DRIVER}/bind"
+
+
+def digest(data):
+    """Compared in place of the data, which pytest would print."""
+    return len(data), hashlib.sha256(data).hexdigest()
+
+
+def adapters(*guests):
+    return [guest for guest in guests if guest.config.device == "mana"]
+
+
+def rc_qps(guest):
+    return [qp for qp in guest.model.command("qps")["qps"] if qp["type"] == "rc"]
+
+
+def await_true(guest, ready, what, timeout=60):
+    wait_for(ready, what, timeout * guest.kernel.slowdown, guest.check)
+
+
+@contextlib.contextmanager
+def serving(consumer):
+    """After a failure the guests are discarded, so nothing is undone then."""
+    consumer.serve()
+    yield consumer
+    consumer.stop()
+    for guest in adapters(consumer.initiator, consumer.target):
+        guest.check()
+
+
+@contextlib.contextmanager
+def connected(consumer, **options):
+    with serving(consumer):
+        consumer.connect(**options)
+        yield consumer
+        consumer.disconnect()
+
+
+def round_trip(consumer, size=MIB, block="1M"):
+    """Random data reaches the target and comes back, and RDMA is what carries it."""
+    adapter = adapters(consumer.initiator, consumer.target)[0].model
+    data = os.urandom(size)
+    before = adapter.counters()
+    consumer.write(data, block)
+    assert digest(consumer.stored(size)) == digest(data)
+    assert digest(consumer.read(size)) == digest(data)
+    after = adapter.counters()
+    assert min(after[name] - before[name] for name in ("tx_bytes", "rx_bytes")) >= size
+
+
+def fio(guest, path, options="--ioengine=libaio", size="2m"):
+    guest.run(f"""
+        fio --name=verify --filename={path} --size={size} --direct=1 --iodepth=8 --rw=randwrite \\
+            --bsrange=4k-256k --verify=crc32c --verify_fatal=1 --verify_state_save=0 {options}
+    """)
+
+
+def assert_unbinds_without_a_trace(guest, limit):
+    """Unbinding takes at most `limit` seconds and leaves the adapter as Ethernet alone had it."""
+    start = time.monotonic()
+    guest.run(UNBIND)
+    assert time.monotonic() - start < limit * guest.kernel.slowdown
+    assert guest.model.objects() == guest.ethernet_objects
+    guest.run(f"{BIND}; wait-rdma")
+
+
+def rescan(guest):
+    """Find a removed PCI function again. Its netdev is a new one, without addresses."""
+    guest.run("echo 1 >/sys/bus/pci/rescan")
+    guest.run("""
+        until [[ -d /sys/class/net/eth0 ]]; do sleep 0.1; done
+        echo 0 >/proc/sys/net/ipv6/conf/eth0/accept_dad
+        echo 1 >/proc/sys/net/ipv6/conf/eth0/keep_addr_on_down
+        ip link set eth0 up
+        ip address add $ADDR/24 dev eth0
+        ip address add $ADDR6/64 dev eth0 nodad
+        wait-rdma
+    """)
+
+
+class VerifiedIo:
+    """guest/verified_io.py, running on a consumer's initiator."""
+
+    def __init__(self, consumer):
+        self._consumer = consumer
+        self._files = consumer.initiator.share / "files"
+        name = consumer.name
+        self._job = consumer.initiator.start(
+            f"exec {SCRIPTS}/verified_io.py {consumer.path} /lab/files/{name}.expected",
+            name=f"I/O on {name}")
+        self.advance()
+
+    @property
+    def rounds(self):
+        return self._job.output.count("verified\n")
+
+    @property
+    def failed(self):
+        return "failed: " in self._job.output
+
+    def advance(self, rounds=8, timeout=120):
+        """Wait for more rounds than can have been in flight."""
+        wanted = self.rounds + rounds
+        await_true(self._consumer.initiator,
+                   lambda: self.rounds >= wanted or self.failed or self._job.done(),
+                   f"I/O on {self._consumer.name}", timeout)
+        assert self.rounds >= wanted and not self.failed, self._complaints()
+
+    def finish(self, errors=False):
+        """Stop, and check that the target holds every write that was acknowledged."""
+        assert self._job.stop().status == 0, self._complaints()
+        assert errors or not self.failed, self._complaints()
+        expected = (self._files / f"{self._consumer.name}.expected").read_bytes()
+        stored = bytearray(self._consumer.stored(len(expected)))
+        for start, end in json.loads(self._job.output.rpartition("unacknowledged: ")[2]):
+            stored[start:end] = expected[start:end]
+        assert digest(stored) == digest(expected)
+
+    def _complaints(self):
+        return self._job.output.replace("verified\n", "")
+
+
+def assert_nothing_leaked(*guests):
+    """Kmemleak names an object only once it is 5 s old and two scans have found it unchanged."""
+    scans = [guest.start("""
+        cd /sys/kernel/debug
+        echo scan >kmemleak; sleep 5; echo scan >kmemleak; cat kmemleak
+    """) for guest in guests if guest.kernel.name == "debug"]
+    for scan in scans:
+        assert scan.wait().output == ""
