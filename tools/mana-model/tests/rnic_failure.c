@@ -28,7 +28,7 @@ static void each_broken_rule_of_a_wqe_is_named(void **state)
 		{ MANA_OP_SEND, 36, 1, 0x211, "sequence-number" },		/* FSN */
 		{ MANA_OP_READ, 32, 2, 0x211, "sequence-number" },		/* RSN */
 		{ MANA_OP_SEND, 4, 0xc00 << 16, 0x217, "wqe-mtu" },
-		{ MANA_OP_SEND, 8, 2 ^ 11, 0x215, "wqe-opcode" },
+		{ MANA_OP_SEND, 8, MANA_OP_SEND ^ 11, 0x215, "wqe-opcode" },
 		{ MANA_OP_WRITE, 4, MANA_WQE_CHECK_SN, 0x211, "wqe-header" },
 		{ MANA_OP_READ, 4, MANA_WQE_CHECK_RSN, 0x211, "wqe-header" },
 		{ MANA_OP_SEND, 0, MANA_WQE_GEN1, 0x211, "wqe-header" },
