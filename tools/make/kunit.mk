@@ -10,7 +10,9 @@ unexport FILE FILTER SEED
 manakunit = source=$$(tools/lab/lab kernel-source) && \
 	tools/lab/lab exec env PYTHONPATH=tools/testing/kunit python3 -m manakunit --source "$$source"
 
-.PHONY: kunit vectors mutants
+TEST_TARGETS += kunit-runner-test
+
+.PHONY: kunit vectors mutants kunit-runner-test
 
 kunit:
 	@$(manakunit) suites --filter="$$KUNIT_FILTER" --seed="$$KUNIT_SEED"
@@ -20,3 +22,6 @@ vectors:
 
 mutants:
 	@$(manakunit) mutants --filter="$$KUNIT_FILTER"
+
+kunit-runner-test:
+	@tools/lab/lab exec pytest -q -p no:cacheprovider -p manalab.totals tools/testing/kunit

@@ -102,12 +102,15 @@ def run_mutants(args: argparse.Namespace) -> Results:
         if failed := kernel.run(SUITES, quiet=True).failed:
             print("The suites fail without any mutation, so they can show nothing.")
             return Results(failed=failed)
-        for mutant in chosen:
-            if problem := try_mutant(kernel, mutant, sources):
-                print(f"{mutant.name}: NOT CAUGHT", flush=True)
-                results.failed[mutant.name] = problem
-            else:
-                results.passed.append(mutant.name)
+    for mutant in chosen:
+        # Let go in between, so that other runs need not wait for the whole list.
+        with kernel_for(args) as kernel:
+            problem = try_mutant(kernel, mutant, sources)
+        if problem:
+            print(f"{mutant.name}: FAILED: {problem.splitlines()[0]}", flush=True)
+            results.failed[mutant.name] = problem
+        else:
+            results.passed.append(mutant.name)
     return results
 
 

@@ -52,7 +52,7 @@ class Kernel:
         """Like build(), for a kernel whose configuration is known to be current."""
         overlay.update(self.tree, sources)
         self._compile(["make", "-s", "-C", str(self.tree), "ARCH=um", f"O={self.build_dir}",
-                       f"-j{len(os.sched_getaffinity(0))}", "vmlinux"])
+                       f"-j{len(os.sched_getaffinity(0))}", "linux"])
 
     def run(self, glob: str, kernel_args: Sequence[str] = (), quiet: bool = False,
             timeout: int = BOOT_TIMEOUT) -> Results:

@@ -162,6 +162,56 @@ static void flush_advances_on_a_cq_that_fills_every_poll(struct kunit *test)
 	KUNIT_EXPECT_TRUE(test, flushed);
 }
 
+static void drain_works_however_long_after_the_stop(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+
+	rig_stop(qp);
+	rig_age_cq(qp->send_cq, BIT(31) + BIT(20));
+	rig_send(qp, IB_WR_RDMA_WRITE, 0);
+	EXPECT_WCS(test, qp->send_cq, "1:flush");
+}
+
+/* One send is acknowledged and one of each kind outstanding when the doorbells must end. */
+static struct rig_qp *muted_qp(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp_on(test, rig_cq(test, 64));
+
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	rig_recv(qp);
+	fake_ack(qp, RIG_PSN);
+	mana_kqp_mute(&qp->k);
+
+	rig_send(qp, IB_WR_REG_MR, 0);
+	KUNIT_EXPECT_EQ(test, qp->rig->nr_doorbells, 0);
+	rig_recv(qp);
+	KUNIT_EXPECT_EQ(test, qp->rig->nr_doorbells, 0);
+
+	/* The adapter may still be running, so nothing is flushed; nor is the PSN armed. */
+	EXPECT_WCS(test, qp->send_cq, "1");
+	KUNIT_EXPECT_EQ(test, qp->rig->nr_doorbells, 0);
+	return qp;
+}
+
+static void requests_held_for_a_reset_are_forgotten_by_it(struct kunit *test)
+{
+	struct rig_qp *qp = muted_qp(test);
+
+	rig_reset(qp);
+	rig_connect(qp);
+	rig_stop(qp);
+	EXPECT_WCS(test, qp->send_cq, "");
+}
+
+static void requests_held_for_a_reset_that_fails_are_flushed(struct kunit *test)
+{
+	struct rig_qp *qp = muted_qp(test);
+
+	rig_stop(qp);
+	EXPECT_WCS(test, qp->send_cq, "2:flush 4:flush 3:flush 5:flush");
+}
+
 static void qp_is_like_new_after_a_reset(struct kunit *test)
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
@@ -316,6 +366,9 @@ static struct kunit_case flush_cases[] = {
 	KUNIT_CASE(datagram_qp_takes_the_drain_marker_of_the_core),
 	KUNIT_CASE(stop_works_before_rts_and_may_be_repeated),
 	KUNIT_CASE(flush_advances_on_a_cq_that_fills_every_poll),
+	KUNIT_CASE(drain_works_however_long_after_the_stop),
+	KUNIT_CASE(requests_held_for_a_reset_are_forgotten_by_it),
+	KUNIT_CASE(requests_held_for_a_reset_that_fails_are_flushed),
 	KUNIT_CASE(qp_is_like_new_after_a_reset),
 	KUNIT_CASE(cqes_from_before_a_reset_complete_nothing),
 	KUNIT_CASE(next_owner_of_the_ids_gets_nothing_of_a_destroyed_qp),

@@ -466,6 +466,22 @@ static void datagram_cqe_retires_the_unsignaled_sends_before_it(struct kunit *te
 	EXPECT_WCS(test, qp->send_cq, "16");
 }
 
+static void cqe_for_an_unsignaled_datagram_completes_no_later_one(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_UD);
+	u32 offset;
+
+	/* Some firmware may write a CQE for every datagram. Go twice round the ring. */
+	for (offset = 0; offset < 8192; offset += 128) {
+		rig_send(qp, IB_WR_SEND, 0);
+		rig_send(qp, IB_WR_SEND, SIGNALED);
+		fake_cqe(qp, SREQ, CQE_UD, offset | 1, 0);
+		KUNIT_ASSERT_EQ(test, rig_poll_into(qp->send_cq, 2, qp->rig->wcs), 0);
+		fake_cqe(qp, SREQ, CQE_UD, (offset + 64) | 1, 0);
+		KUNIT_ASSERT_EQ(test, rig_poll_into(qp->send_cq, 2, qp->rig->wcs), 1);
+	}
+}
+
 static void received_datagram_names_its_sender(struct kunit *test)
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_GSI);
@@ -511,6 +527,7 @@ static struct kunit_case poll_cases[] = {
 	KUNIT_CASE(queues_with_a_backlog_take_turns),
 	KUNIT_CASE(endless_flush_does_not_starve_a_healthy_qp),
 	KUNIT_CASE(datagram_cqe_retires_the_unsignaled_sends_before_it),
+	KUNIT_CASE(cqe_for_an_unsignaled_datagram_completes_no_later_one),
 	KUNIT_CASE(received_datagram_names_its_sender),
 	{}
 };

@@ -174,6 +174,22 @@ static void second_failure_right_after_a_restart_is_reported_too(struct kunit *t
 	EXPECT_WCS(test, qp->send_cq, "2:207 3");
 }
 
+static void send_held_for_a_reset_just_after_a_restart_is_not_lost(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_GSI);
+
+	send_some(qp, 1);
+	fake_error(qp, SREQ, 0x208, 0);
+	restart(qp, RIG_PSN + 1);
+	mana_kqp_mute(&qp->k);
+	send_some(qp, 1);
+	rig_poll(qp->send_cq, 4);
+
+	/* The reset fails, and the QP goes to ERR instead. */
+	rig_stop(qp);
+	KUNIT_EXPECT_NOT_NULL(test, strstr(rig_poll(qp->send_cq, 4), "2:flush"));
+}
+
 static void stop_ends_a_restart_at_any_stage(struct kunit *test)
 {
 	u32 stage;
@@ -207,6 +223,7 @@ static struct kunit_case replay_cases[] = {
 	KUNIT_CASE(receive_error_costs_no_buffer_and_no_send),
 	KUNIT_CASE(event_without_a_cqe_fails_the_oldest_send),
 	KUNIT_CASE(second_failure_right_after_a_restart_is_reported_too),
+	KUNIT_CASE(send_held_for_a_reset_just_after_a_restart_is_not_lost),
 	KUNIT_CASE(stop_ends_a_restart_at_any_stage),
 	{}
 };

@@ -271,7 +271,7 @@ static void age_shadow(struct mana_shadow *shadow, u32 posts)
 /*
  * Make a new RC QP in RTS look as if each of its rings had carried @posts WQEs
  * of the least size; its PSN stays. That brings the wrap of every counter into
- * reach, and is the only place where a test writes the driver's fields.
+ * reach. Only this and rig_age_cq() write the driver's fields.
  */
 void rig_age(struct rig_qp *qp, u32 posts)
 {
@@ -294,6 +294,14 @@ void rig_age(struct rig_qp *qp, u32 posts)
 	k->mm_ring.tail = qp->announced[MMQ];
 	k->read_ring.tail = qp->announced[RREQ];
 	k->rq.ring.tail = qp->announced[RRESP];
+}
+
+/* The same for a CQ. @cqes is a multiple of eight passes, so the owner bits still fit. */
+void rig_age_cq(struct rig_cq *cq, u32 cqes)
+{
+	cq->produced += cqes;
+	cq->k.ring.head += cqes;
+	cq->k.ring.rung += cqes;
 }
 
 /* The payload has room for the largest mapping and no more. */

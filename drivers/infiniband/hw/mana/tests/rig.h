@@ -162,6 +162,7 @@ void rig_stop(struct rig_qp *qp);
 void rig_reset(struct rig_qp *qp);
 void rig_destroy_qp(struct rig_qp *qp);
 void rig_age(struct rig_qp *qp, u32 posts);
+void rig_age_cq(struct rig_cq *cq, u32 cqes);
 struct mana_fmr *rig_alloc_mr(struct kunit *test, u32 max_pages, u64 dma);
 int rig_map_mr(struct mana_fmr *mr, const struct ib_sge *pieces, u32 count, u32 page_size);
 u32 rig_first_seed(void);
