@@ -42,9 +42,9 @@ class Consumer(ABC):
     def disconnect(self) -> None:
         """Log out."""
 
-    def write(self, data: bytes, block: str = "1M") -> None:
+    def write(self, data: bytes) -> None:
         (self.initiator.share / f"files/{self.name}.in").write_bytes(data)
-        self.initiator.run(f"dd if=/lab/files/{self.name}.in of={self.path} bs={block} "
+        self.initiator.run(f"dd if=/lab/files/{self.name}.in of={self.path} bs=1M "
                            "oflag=direct conv=notrunc,nocreat,fsync", timeout=600)
 
     def read(self, length: int) -> bytes:

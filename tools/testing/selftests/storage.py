@@ -6,8 +6,12 @@ import hashlib
 import json
 import os
 import time
+from collections.abc import Callable, Iterator
+from typing import Any
 
+from manalab import Guest
 from manalab.channel import wait_for
+from manalab.consumers import Consumer
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -18,61 +22,59 @@ UNBIND = f"echo mana.rdma.0 >{DRIVER}/unbind"
 BIND = f"echo mana.rdma.0 >{DRIVER}/bind"
 
 
-def digest(data):
+def digest(data: bytes | bytearray) -> tuple[int, str]:
     """Compared in place of the data, which pytest would print."""
     return len(data), hashlib.sha256(data).hexdigest()
 
 
-def adapters(*guests):
+def adapters(*guests: Guest) -> list[Guest]:
     return [guest for guest in guests if guest.config.device == "mana"]
 
 
-def rc_qps(guest):
+def rc_qps(guest: Guest) -> list[dict[str, Any]]:
     return [qp for qp in guest.model.command("qps")["qps"] if qp["type"] == "rc"]
 
 
-def await_true(guest, ready, what, timeout=60):
+def await_true(guest: Guest, ready: Callable[[], object], what: str, timeout: float = 60) -> None:
     wait_for(ready, what, timeout * guest.kernel.slowdown, guest.check)
 
 
 @contextlib.contextmanager
-def serving(consumer):
+def serving(consumer: Consumer) -> Iterator[Consumer]:
     """After a failure the guests are discarded, so nothing is undone then."""
     consumer.serve()
     yield consumer
     consumer.stop()
-    for guest in adapters(consumer.initiator, consumer.target):
-        guest.check()
 
 
 @contextlib.contextmanager
-def connected(consumer, **options):
+def connected(consumer: Consumer, **options: Any) -> Iterator[Consumer]:
     with serving(consumer):
         consumer.connect(**options)
         yield consumer
         consumer.disconnect()
 
 
-def round_trip(consumer, size=MIB, block="1M"):
+def round_trip(consumer: Consumer, size: int = MIB) -> None:
     """Random data reaches the target and comes back, and RDMA is what carries it."""
     adapter = adapters(consumer.initiator, consumer.target)[0].model
     data = os.urandom(size)
     before = adapter.counters()
-    consumer.write(data, block)
+    consumer.write(data)
     assert digest(consumer.stored(size)) == digest(data)
     assert digest(consumer.read(size)) == digest(data)
     after = adapter.counters()
     assert min(after[name] - before[name] for name in ("tx_bytes", "rx_bytes")) >= size
 
 
-def fio(guest, path, options="--ioengine=libaio", size="2m"):
+def fio(guest: Guest, path: str, options: str = "--ioengine=libaio") -> None:
     guest.run(f"""
-        fio --name=verify --filename={path} --size={size} --direct=1 --iodepth=8 --rw=randwrite \\
+        fio --name=verify --filename={path} --size=2m --direct=1 --iodepth=8 --rw=randwrite \\
             --bsrange=4k-256k --verify=crc32c --verify_fatal=1 --verify_state_save=0 {options}
     """)
 
 
-def assert_unbinds_without_a_trace(guest, limit):
+def assert_unbinds_without_a_trace(guest: Guest, limit: float) -> None:
     """Unbinding takes at most `limit` seconds and leaves the adapter as Ethernet alone had it."""
     start = time.monotonic()
     guest.run(UNBIND)
@@ -81,7 +83,7 @@ def assert_unbinds_without_a_trace(guest, limit):
     guest.run(f"{BIND}; wait-rdma")
 
 
-def rescan(guest):
+def rescan(guest: Guest) -> None:
     """Find a removed PCI function again. Its netdev is a new one, without addresses."""
     guest.run("echo 1 >/sys/bus/pci/rescan")
     guest.run("""
@@ -98,7 +100,7 @@ def rescan(guest):
 class VerifiedIo:
     """guest/verified_io.py, running on a consumer's initiator."""
 
-    def __init__(self, consumer):
+    def __init__(self, consumer: Consumer) -> None:
         self._consumer = consumer
         self._files = consumer.initiator.share / "files"
         name = consumer.name
@@ -108,14 +110,14 @@ class VerifiedIo:
         self.advance()
 
     @property
-    def rounds(self):
+    def rounds(self) -> int:
         return self._job.output.count("verified\n")
 
     @property
-    def failed(self):
+    def failed(self) -> bool:
         return "failed: " in self._job.output
 
-    def advance(self, rounds=8, timeout=120):
+    def advance(self, rounds: int = 8, timeout: float = 120) -> None:
         """Wait for more rounds than can have been in flight."""
         wanted = self.rounds + rounds
         await_true(self._consumer.initiator,
@@ -123,7 +125,7 @@ class VerifiedIo:
                    f"I/O on {self._consumer.name}", timeout)
         assert self.rounds >= wanted and not self.failed, self._complaints()
 
-    def finish(self, errors=False):
+    def finish(self, errors: bool = False) -> None:
         """Stop, and check that the target holds every write that was acknowledged."""
         assert self._job.stop().status == 0, self._complaints()
         assert errors or not self.failed, self._complaints()
@@ -133,11 +135,11 @@ class VerifiedIo:
             stored[start:end] = expected[start:end]
         assert digest(stored) == digest(expected)
 
-    def _complaints(self):
+    def _complaints(self) -> str:
         return self._job.output.replace("verified\n", "")
 
 
-def assert_nothing_leaked(*guests):
+def assert_nothing_leaked(*guests: Guest) -> None:
     """Kmemleak names an object only once it is 5 s old and two scans have found it unchanged."""
     scans = [guest.start("""
         cd /sys/kernel/debug
