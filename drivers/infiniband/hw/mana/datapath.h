@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The kernel data path: posting, polling, notification and flushing. It knows
- * memory and one doorbell page, and sends no firmware command. Only functions
- * that say so sleep.
+ * memory and one doorbell page, and sends no firmware command. Posting, polling
+ * and arming never sleep; state changes may.
  *
  * Lock order: mana_wq.lock, then mana_kcq.lock. Never two of either.
  */
@@ -94,8 +94,10 @@ enum mana_gate {
  * @halt_at: see @halted
  * @flush_at: see @stopped
  * @ready: in &mana_kcq.ready
- * @lock: protects @gate, @ring and the poster's side of @shadow
+ * @lock: protects @gate, @ring and the poster's side of @shadow; see gate.h
  * @gate: what a post does
+ * @serialized: the consumer serialises its posts, and they do not take @lock
+ * @posters: with lock debugging, how many are posting without it
  * @max_sge: the most SGEs that a WQE has room for
  * @ring: the requests, or the receives
  *
@@ -117,6 +119,8 @@ struct mana_wq {
 
 	spinlock_t lock ____cacheline_aligned_in_smp;	/* see above */
 	enum mana_gate gate;
+	bool serialized;
+	atomic_t posters;
 	u32 max_sge;
 	struct mana_ring ring;
 };
@@ -187,6 +191,7 @@ struct mana_kqp {
  * @max_send_sge: the adapter's limit for a SEND or WRITE
  * @max_read_sge: and for a READ
  * @signal_all: IB_SIGNAL_ALL_WR
+ * @serialized: see mana_ib_serialize_posts(); not for GSI
  * @features: MANA_FEATURE_* bits
  * @dma_lkey: the PD's key for bus addresses
  * @port_mtu: UD: the largest IB MTU within the netdev's, in bytes
@@ -203,6 +208,7 @@ struct mana_kqp_attr {
 	u32 max_send_sge;
 	u32 max_read_sge;
 	bool signal_all;
+	bool serialized;
 	u64 features;
 	u32 dma_lkey;
 	const u32 *port_mtu;

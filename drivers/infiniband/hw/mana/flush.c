@@ -18,6 +18,7 @@ static void mana_wq_cut_off(struct mana_wq *wq)
 
 	if (!wq->halted)
 		mana_wq_halt(wq, mana_shadow_published(&wq->shadow), 0);
+	wq->revived = false;
 }
 
 /*
@@ -35,7 +36,6 @@ static void mana_wq_request_flush(struct mana_wq *wq)
 	bool waiting = wq->stopped && !list_empty(&wq->ready);
 
 	wq->stopped = true;
-	wq->revived = false;
 	if (mana_shadow_published(&wq->shadow) == mana_shadow_head(&wq->shadow))
 		return;
 
@@ -46,13 +46,12 @@ static void mana_wq_request_flush(struct mana_wq *wq)
 
 static void mana_wq_mute(struct mana_wq *wq)
 {
-	guard(spinlock_irqsave)(&wq->lock);
-
 	if (wq->gate == MANA_GATE_CLOSED || wq->gate == MANA_GATE_FLUSH)
 		return;
-	wq->gate = MANA_GATE_MUTE;
 
-	guard(spinlock)(&wq->cq->lock);
+	mana_wq_set_gate(wq, MANA_GATE_MUTE);
+
+	guard(spinlock_irqsave)(&wq->cq->lock);
 	mana_wq_cut_off(wq);
 }
 
@@ -69,12 +68,10 @@ void mana_kqp_mute(struct mana_kqp *qp)
 static void mana_wq_fail(struct mana_wq *wq)
 {
 	/*
-	 * Passing through the posting lock leaves two kinds of post: those
-	 * that are published by now, and those that see the new gate and list
-	 * the queue themselves.
+	 * This leaves two kinds of post: those that are published by now, and
+	 * those that see the new gate and list the queue themselves.
 	 */
-	scoped_guard(spinlock_irqsave, &wq->lock)
-		wq->gate = MANA_GATE_FLUSH;
+	mana_wq_set_gate(wq, MANA_GATE_FLUSH);
 
 	guard(spinlock_irqsave)(&wq->cq->lock);
 	mana_wq_cut_off(wq);
@@ -93,13 +90,11 @@ void mana_kqp_stop(struct mana_kqp *qp)
 	mana_wq_fail(&qp->rq);
 }
 
-static int mana_wq_add_flushed(struct mana_wq *wq, u64 wr_id, int op)
+static int mana_wq_add_flushed(struct mana_wq *wq, enum mana_gate gate, u64 wr_id, int op)
 {
 	u32 tail;
 
-	lockdep_assert_held(&wq->lock);
-
-	if (wq->gate == MANA_GATE_CLOSED || op < 0)
+	if (gate == MANA_GATE_CLOSED || op < 0)
 		return -EINVAL;
 
 	tail = mana_shadow_tail(&wq->shadow);
@@ -111,10 +106,10 @@ static int mana_wq_add_flushed(struct mana_wq *wq, u64 wr_id, int op)
 		.meta = FIELD_PREP(MANA_SHADOW_OP, op),
 	};
 
-	guard(spinlock)(&wq->cq->lock);
+	guard(spinlock_irqsave)(&wq->cq->lock);
 	mana_wq_cut_off(wq);
 	mana_shadow_publish(&wq->shadow, tail + 1);
-	if (wq->gate == MANA_GATE_FLUSH)
+	if (gate == MANA_GATE_FLUSH)
 		mana_wq_request_flush(wq);
 	return 0;
 }
@@ -141,11 +136,11 @@ static int mana_flushed_op(enum ib_wr_opcode opcode)
 	}
 }
 
-int mana_post_send_stopped(struct mana_wq *sq, const struct ib_send_wr *wr,
-			   const struct ib_send_wr **bad_wr)
+int mana_post_send_stopped(struct mana_wq *sq, enum mana_gate gate,
+			   const struct ib_send_wr *wr, const struct ib_send_wr **bad_wr)
 {
 	for (; wr; wr = wr->next) {
-		int err = mana_wq_add_flushed(sq, wr->wr_id, mana_flushed_op(wr->opcode));
+		int err = mana_wq_add_flushed(sq, gate, wr->wr_id, mana_flushed_op(wr->opcode));
 
 		if (err) {
 			*bad_wr = wr;
@@ -155,11 +150,11 @@ int mana_post_send_stopped(struct mana_wq *sq, const struct ib_send_wr *wr,
 	return 0;
 }
 
-int mana_post_recv_stopped(struct mana_wq *rq, const struct ib_recv_wr *wr,
-			   const struct ib_recv_wr **bad_wr)
+int mana_post_recv_stopped(struct mana_wq *rq, enum mana_gate gate,
+			   const struct ib_recv_wr *wr, const struct ib_recv_wr **bad_wr)
 {
 	for (; wr; wr = wr->next) {
-		int err = mana_wq_add_flushed(rq, wr->wr_id, MANA_SHADOW_RECV);
+		int err = mana_wq_add_flushed(rq, gate, wr->wr_id, MANA_SHADOW_RECV);
 
 		if (err) {
 			*bad_wr = wr;

@@ -107,6 +107,8 @@ int mana_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
 	qp->fault = attr->fault;
 	qp->port_mtu = attr->port_mtu;
 	qp->dma_lkey = attr->dma_lkey;
+	qp->sq.serialized = attr->serialized;
+	qp->rq.serialized = attr->serialized;
 	qp->send_flags = attr->signal_all ? IB_SEND_SIGNALED : 0;
 
 	err = mana_wq_init(&qp->sq, qp, attr->send_cq,
@@ -194,8 +196,7 @@ void mana_kqp_attach(struct mana_kqp *qp)
 
 static void mana_wq_detach(struct mana_wq *wq, struct mana_kcq_link *links)
 {
-	scoped_guard(spinlock_irqsave, &wq->lock)
-		wq->gate = MANA_GATE_CLOSED;
+	mana_wq_set_gate(wq, MANA_GATE_CLOSED);
 
 	guard(spinlock_irqsave)(&wq->cq->lock);
 	mana_kcq_unlink(wq->cq, &links[0]);
@@ -226,9 +227,7 @@ void mana_kqp_open_recv(struct mana_kqp *qp)
 {
 	mana_wq_check_cq(&qp->sq);
 	mana_wq_check_cq(&qp->rq);
-
-	guard(spinlock_irqsave)(&qp->rq.lock);
-	qp->rq.gate = MANA_GATE_OPEN;
+	mana_wq_set_gate(&qp->rq, MANA_GATE_OPEN);
 }
 
 /**
@@ -239,25 +238,24 @@ void mana_kqp_open_recv(struct mana_kqp *qp)
  */
 void mana_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu)
 {
-	guard(spinlock_irqsave)(&qp->sq.lock);
-	guard(spinlock)(&qp->sq.cq->lock);
-
+	/* No post looks at these while the gate is closed. */
 	qp->psn = psn;
-	qp->acked = psn - 1;
-	qp->sq.gate = MANA_GATE_OPEN;
-	if (qp->type != IB_QPT_RC)
-		return;
+	scoped_guard(spinlock_irqsave, &qp->sq.cq->lock)
+		qp->acked = psn - 1;
 
-	qp->mtu_shift = ilog2(mtu);
-	qp->ctrl = qp->slot_sges | FIELD_PREP(MANA_WQE_OOB_SIZE, MANA_OOB_LONG) |
-		   FIELD_PREP(MANA_WQE_MTU, mtu);
+	if (qp->type == IB_QPT_RC) {
+		qp->mtu_shift = ilog2(mtu);
+		qp->ctrl = qp->slot_sges | FIELD_PREP(MANA_WQE_OOB_SIZE, MANA_OOB_LONG) |
+			   FIELD_PREP(MANA_WQE_MTU, mtu);
 
-	/* From here on the QP is armed, or has the answer waiting in its CQ. */
-	mana_ring_arm_psn(&qp->read_ring, qp->db, psn);
+		/* From here on the QP is armed, or its CQ holds the answer. */
+		mana_ring_arm_psn(&qp->read_ring, qp->db, psn);
+	}
+
+	mana_wq_set_gate(&qp->sq, MANA_GATE_OPEN);
 }
 
 void mana_kqp_set_qkey(struct mana_kqp *qp, u32 qkey)
 {
-	guard(spinlock_irqsave)(&qp->sq.lock);
-	qp->qkey = qkey;
+	WRITE_ONCE(qp->qkey, qkey);
 }

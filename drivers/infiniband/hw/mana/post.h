@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Shared by the files that write WQEs. The caller holds the queue's lock. */
+/* Shared by the files that write WQEs. They run inside mana_post_begin(). */
 #ifndef _MANA_IB_POST_H
 #define _MANA_IB_POST_H
 
-#include "datapath.h"
+#include "gate.h"
 
 static inline void mana_put_sge(struct mana_sge *sge, u64 addr, u32 key,
 				u32 length)
@@ -82,9 +82,9 @@ static inline u32 mana_shadow_flags(u32 send_flags)
 }
 
 /* flush.c: posting through a gate that leads to no ring */
-int mana_post_send_stopped(struct mana_wq *sq, const struct ib_send_wr *wr,
-			   const struct ib_send_wr **bad_wr);
-int mana_post_recv_stopped(struct mana_wq *rq, const struct ib_recv_wr *wr,
-			   const struct ib_recv_wr **bad_wr);
+int mana_post_send_stopped(struct mana_wq *sq, enum mana_gate gate,
+			   const struct ib_send_wr *wr, const struct ib_send_wr **bad_wr);
+int mana_post_recv_stopped(struct mana_wq *rq, enum mana_gate gate,
+			   const struct ib_recv_wr *wr, const struct ib_recv_wr **bad_wr);
 
 #endif /* _MANA_IB_POST_H */

@@ -341,17 +341,12 @@ static __always_inline int mana_put_wr(struct mana_kqp *qp,
 	}
 }
 
-int mana_post_rc(struct mana_kqp *qp, const struct ib_send_wr *wr,
-		 const struct ib_send_wr **bad_wr)
+static __always_inline int mana_put_chain(struct mana_kqp *qp, const struct ib_send_wr *wr,
+					  const struct ib_send_wr **bad_wr)
 {
 	struct mana_wq *sq = &qp->sq;
 	u32 tail, owed = 0;
 	int err = 0;
-
-	guard(spinlock_irqsave)(&sq->lock);
-
-	if (unlikely(sq->gate != MANA_GATE_OPEN))
-		return mana_post_send_stopped(sq, wr, bad_wr);
 
 	for (tail = mana_shadow_tail(&sq->shadow); wr; wr = wr->next, tail++) {
 		int ret = mana_put_wr(qp, wr, tail);
@@ -373,5 +368,21 @@ int mana_post_rc(struct mana_kqp *qp, const struct ib_send_wr *wr,
 		mana_ring_send_db(&qp->mm_ring, qp->db);
 	if (owed & MANA_OWE_REQUEST)
 		mana_ring_send_db(&sq->ring, qp->db);
+	return err;
+}
+
+int mana_post_rc(struct mana_kqp *qp, const struct ib_send_wr *wr,
+		 const struct ib_send_wr **bad_wr)
+{
+	unsigned long flags;
+	enum mana_gate gate = mana_post_begin(&qp->sq, &flags);
+	int err;
+
+	if (likely(gate == MANA_GATE_OPEN))
+		err = mana_put_chain(qp, wr, bad_wr);
+	else
+		err = mana_post_send_stopped(&qp->sq, gate, wr, bad_wr);
+
+	mana_post_end(&qp->sq, flags);
 	return err;
 }

@@ -3,7 +3,7 @@
 
 #include "post.h"
 
-static void mana_announce_recvs(struct mana_kqp *qp, u32 tail, u32 count)
+static __always_inline void mana_announce_recvs(struct mana_kqp *qp, u32 tail, u32 count)
 {
 	struct mana_wq *rq = &qp->rq;
 
@@ -12,21 +12,16 @@ static void mana_announce_recvs(struct mana_kqp *qp, u32 tail, u32 count)
 	/* RC turns the count into credits for the peer, so it must be exact. */
 	if (qp->type == IB_QPT_RC)
 		mana_ring_recv_db(&rq->ring, qp->db, count);
-	else if (likely(rq->gate == MANA_GATE_OPEN))
+	else if (likely(READ_ONCE(rq->gate) != MANA_GATE_HELD))
 		mana_ring_recv_db(&rq->ring, qp->db, 0);
 }
 
-int mana_post_recv(struct mana_kqp *qp, const struct ib_recv_wr *wr,
-		   const struct ib_recv_wr **bad_wr)
+static __always_inline int mana_put_recvs(struct mana_kqp *qp, const struct ib_recv_wr *wr,
+					  const struct ib_recv_wr **bad_wr)
 {
 	struct mana_wq *rq = &qp->rq;
 	u32 tail, count = 0;
 	int err = 0;
-
-	guard(spinlock_irqsave)(&rq->lock);
-
-	if (unlikely(rq->gate != MANA_GATE_OPEN && rq->gate != MANA_GATE_HELD))
-		return mana_post_recv_stopped(rq, wr, bad_wr);
 
 	tail = mana_shadow_tail(&rq->shadow);
 	for (; wr; wr = wr->next) {
@@ -58,5 +53,21 @@ int mana_post_recv(struct mana_kqp *qp, const struct ib_recv_wr *wr,
 		mana_announce_recvs(qp, tail, count);
 	if (unlikely(err))
 		*bad_wr = wr;
+	return err;
+}
+
+int mana_post_recv(struct mana_kqp *qp, const struct ib_recv_wr *wr,
+		   const struct ib_recv_wr **bad_wr)
+{
+	unsigned long flags;
+	enum mana_gate gate = mana_post_begin(&qp->rq, &flags);
+	int err;
+
+	if (likely(gate == MANA_GATE_OPEN || gate == MANA_GATE_HELD))
+		err = mana_put_recvs(qp, wr, bad_wr);
+	else
+		err = mana_post_recv_stopped(&qp->rq, gate, wr, bad_wr);
+
+	mana_post_end(&qp->rq, flags);
 	return err;
 }

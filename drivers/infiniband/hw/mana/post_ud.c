@@ -12,7 +12,7 @@ static u32 mana_ud_qkey(const struct mana_kqp *qp, const struct ib_ud_wr *wr)
 {
 	if (qp->type == IB_QPT_GSI)
 		return IB_QP1_QKEY;
-	return wr->remote_qkey & MANA_QKEY_CONTROLLED ? qp->qkey : wr->remote_qkey;
+	return wr->remote_qkey & MANA_QKEY_CONTROLLED ? READ_ONCE(qp->qkey) : wr->remote_qkey;
 }
 
 static int mana_put_datagram(struct mana_kqp *qp, const struct ib_send_wr *wr,
@@ -66,25 +66,20 @@ static int mana_put_datagram(struct mana_kqp *qp, const struct ib_send_wr *wr,
 	return 0;
 }
 
-int mana_post_ud(struct mana_kqp *qp, const struct ib_send_wr *wr,
-		 const struct ib_send_wr **bad_wr)
+static __always_inline int mana_put_datagrams(struct mana_kqp *qp, enum mana_gate gate,
+					      const struct ib_send_wr *wr,
+					      const struct ib_send_wr **bad_wr)
 {
 	struct mana_wq *sq = &qp->sq;
-	u32 first, tail;
+	u32 first = mana_shadow_tail(&sq->shadow);
 	int err = 0;
+	u32 tail;
 
-	guard(spinlock_irqsave)(&sq->lock);
-
-	if (unlikely(sq->gate != MANA_GATE_OPEN && sq->gate != MANA_GATE_HELD))
-		return mana_post_send_stopped(sq, wr, bad_wr);
-
-	first = mana_shadow_tail(&sq->shadow);
 	for (tail = first; wr; wr = wr->next, tail++) {
 		if (unlikely(mana_shadow_full(&sq->shadow, tail)))
 			err = -ENOMEM;
 		else
-			err = mana_put_datagram(qp, wr,
-						mana_shadow_at(&sq->shadow, tail));
+			err = mana_put_datagram(qp, wr, mana_shadow_at(&sq->shadow, tail));
 		if (unlikely(err)) {
 			*bad_wr = wr;
 			break;
@@ -92,7 +87,23 @@ int mana_post_ud(struct mana_kqp *qp, const struct ib_send_wr *wr,
 	}
 
 	mana_shadow_publish(&sq->shadow, tail);
-	if (likely(tail != first && sq->gate == MANA_GATE_OPEN))
+	if (likely(tail != first && gate == MANA_GATE_OPEN))
 		mana_ring_send_db(&sq->ring, qp->db);
+	return err;
+}
+
+int mana_post_ud(struct mana_kqp *qp, const struct ib_send_wr *wr,
+		 const struct ib_send_wr **bad_wr)
+{
+	unsigned long flags;
+	enum mana_gate gate = mana_post_begin(&qp->sq, &flags);
+	int err;
+
+	if (likely(gate == MANA_GATE_OPEN || gate == MANA_GATE_HELD))
+		err = mana_put_datagrams(qp, gate, wr, bad_wr);
+	else
+		err = mana_post_send_stopped(&qp->sq, gate, wr, bad_wr);
+
+	mana_post_end(&qp->sq, flags);
 	return err;
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Creating and destroying the RNIC's queue pairs. */
 
+#include <rdma/mana_thread_domain.h>
+
 #include "mana_ib.h"
 
 /* What every kind of QP needs before it can be queried or fail. */
@@ -116,7 +118,7 @@ static int mana_ib_check_kernel_qp(struct mana_ib_qp *qp)
 	return READ_ONCE(dev->abandoned) ? -ENODEV : 0;
 }
 
-static int mana_ib_create_kernel_qp(struct mana_ib_qp *qp)
+static int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 {
 	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
 	struct mana_qp_spec spec = { .db_page = dev->ad.db_page };
@@ -128,6 +130,7 @@ static int mana_ib_create_kernel_qp(struct mana_ib_qp *qp)
 		.max_send_sge = dev->ibdev.attrs.max_send_sge,
 		.max_read_sge = dev->ibdev.attrs.max_sge_rd,
 		.signal_all = qp->signal_all,
+		.serialized = serialized,
 		.features = dev->ad.caps.features,
 		.dma_lkey = ibqp->pd->local_dma_lkey,
 		.db = dev->ad.db,
@@ -174,9 +177,10 @@ static int mana_ib_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 {
 	const struct ib_device_attr *limits = &ibqp->device->attrs;
 	struct mana_ib_qp *qp = to_mqp(ibqp);
+	u32 known = udata || init->qp_type == IB_QPT_GSI ? 0 : MANA_IB_QP_CREATE_SERIALIZED;
 	int err;
 
-	if (init->create_flags || init->srq)
+	if (init->create_flags & ~known || init->srq)
 		return -EOPNOTSUPP;
 	if (init->rwq_ind_tbl || !init->send_cq || !init->recv_cq ||
 	    init->cap.max_send_wr > limits->max_qp_wr ||
@@ -189,7 +193,7 @@ static int mana_ib_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 		return mana_ib_create_user_qp(qp, udata);
 
 	/* Asking for inline data is no error, but there is none. */
-	err = mana_ib_create_kernel_qp(qp);
+	err = mana_ib_create_kernel_qp(qp, init->create_flags & MANA_IB_QP_CREATE_SERIALIZED);
 	if (!err)
 		init->cap = qp->attr.cap;
 	return err;

@@ -182,7 +182,18 @@ static int mana_ib_destroy_raw_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	return 0;
 }
 
+/*
+ * The kernel has no use for a raw CQ. But without this operation the core also
+ * withdraws the write() commands by which older libraries create theirs.
+ */
+static int mana_ib_refuse_kernel_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
+				    struct uverbs_attr_bundle *attrs)
+{
+	return -EOPNOTSUPP;
+}
+
 const struct ib_device_ops mana_ib_raw_ops = {
+	.create_cq = mana_ib_refuse_kernel_cq,
 	.create_qp = mana_ib_create_raw_qp,
 	.destroy_qp = mana_ib_destroy_raw_qp,
 	.query_qp = mana_ib_query_qp,

@@ -8,16 +8,11 @@
  *	mana_kqp_hold(); RESET; mana_kqp_rewind(); INIT to RTS; mana_kqp_resume()
  *
  * As anywhere on UD, a datagram may be lost or sent twice. mana_kqp_stop() can
- * end the sequence at any point.
+ * end the sequence at any point. Posts must be of the kind that takes the lock.
  */
 
 #include "completion.h"
-
-static void mana_wq_hold(struct mana_wq *wq)
-{
-	guard(spinlock_irqsave)(&wq->lock);
-	wq->gate = MANA_GATE_HELD;
-}
+#include "gate.h"
 
 /*
  * Keep taking posts, but ring no doorbell. The QP must be in RTS. Returns false
@@ -25,8 +20,8 @@ static void mana_wq_hold(struct mana_wq *wq)
  */
 bool mana_kqp_hold(struct mana_kqp *qp)
 {
-	mana_wq_hold(&qp->sq);
-	mana_wq_hold(&qp->rq);
+	mana_wq_set_gate(&qp->sq, MANA_GATE_HELD);
+	mana_wq_set_gate(&qp->rq, MANA_GATE_HELD);
 	return !READ_ONCE(qp->sq.cq->overflowed) && !READ_ONCE(qp->rq.cq->overflowed);
 }
 

@@ -23,11 +23,36 @@ static void mana_ib_detach_wqs(struct mana_ib_qp *qp, u32 count)
 	}
 }
 
+/*
+ * Attaching uses a WQ and its CQ up, so a table that would fail half way is
+ * refused whole. Against a racing thread, mana_ib_raw_attach() has the last word.
+ */
+static bool mana_ib_table_usable(const struct mana_ib_qp *qp)
+{
+	const struct ib_rwq_ind_table *table = qp->ibqp.rwq_ind_tbl;
+	u32 i, j;
+
+	for (i = 0; i < mana_ib_table_size(table); i++) {
+		const struct ib_wq *ibwq = table->ind_tbl[i];
+
+		/* The firmware checks every queue's keys against the port's PD. */
+		if (ibwq->pd != qp->ibqp.pd || READ_ONCE(to_mcq(ibwq->cq)->spent))
+			return false;
+		for (j = 0; j < i; j++)
+			if (table->ind_tbl[j]->cq == ibwq->cq)
+				return false;
+	}
+	return true;
+}
+
 static int mana_ib_attach_wqs(struct mana_ib_qp *qp, struct mana_rss_scratch *scratch)
 {
 	const struct ib_rwq_ind_table *table = qp->ibqp.rwq_ind_tbl;
 	u32 i;
 	int err;
+
+	if (!mana_ib_table_usable(qp))
+		return -EINVAL;
 
 	for (i = 0; i < mana_ib_table_size(table); i++) {
 		struct mana_ib_wq *wq = to_mwq(table->ind_tbl[i]);
