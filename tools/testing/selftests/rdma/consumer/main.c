@@ -1,0 +1,295 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The module's face, in debugfs under rdma_consumer/.
+ *
+ * "cases" lists each case and what it needs. "run" is a dialogue of lines:
+ *
+ *	> DEVICE CASE exact|vague
+ *	< ask STEP			any number of times; see ct_ask()
+ *	> done|failed
+ *	< ok CASE  or  not ok CASE: WHY
+ */
+
+#include <linux/debugfs.h>
+#include <linux/module.h>
+#include <linux/seq_file.h>
+
+#include "consumer.h"
+
+static const struct ct_case *const ct_subjects[] = {
+	ct_transfer_cases, ct_order_cases, ct_post_cases, ct_mr_cases, ct_notify_cases,
+	ct_error_cases, ct_drain_cases, ct_state_cases, ct_datagram_cases,
+	ct_concurrency_cases, ct_lifetime_cases, NULL
+};
+
+struct ct_device {
+	struct list_head node;
+	struct ib_device *dev;
+};
+
+/**
+ * struct ct_dialogue - the state behind "run", which one script has open
+ * @open: bit 0 says so
+ * @t: the case that is running, if its dev is set
+ * @test: which one
+ * @work: runs it
+ * @asking: it waits for @answered
+ * @granted: the answer
+ * @answered: completed by the script's answer, or by its leaving
+ * @output: lines not yet read
+ * @wait: woken for @output
+ */
+struct ct_dialogue {
+	unsigned long open;
+	struct ct t;
+	const struct ct_case *test;
+	struct work_struct work;
+	bool asking;
+	bool granted;
+	struct completion answered;
+	DECLARE_KFIFO(output, char, 1024);
+	wait_queue_head_t wait;
+};
+
+/* Protects the list, and the dialogue's t.dev, asking, granted and output. */
+static DEFINE_MUTEX(ct_lock);
+static LIST_HEAD(ct_devices);
+static struct ct_dialogue ct_dialogue;
+static struct dentry *ct_directory;
+static struct ib_client ct_client;
+
+static __printf(2, 3) void ct_say(struct ct_dialogue *d, const char *fmt, ...)
+{
+	char line[320];
+	va_list args;
+	int length;
+
+	lockdep_assert_held(&ct_lock);
+
+	va_start(args, fmt);
+	length = vscnprintf(line, sizeof(line), fmt, args);
+	va_end(args);
+	kfifo_in(&d->output, line, length);
+	wake_up(&d->wait);
+}
+
+/**
+ * ct_ask() - have the driving script do what no verb can
+ * @t: the case
+ * @fmt: the step; run-cases lists them, and undoes them after the case
+ */
+void ct_ask(struct ct *t, const char *fmt, ...)
+{
+	struct ct_dialogue *d = container_of(t, struct ct_dialogue, t);
+	char step[64];
+	va_list args;
+	bool granted;
+
+	va_start(args, fmt);
+	vsnprintf(step, sizeof(step), fmt, args);
+	va_end(args);
+
+	scoped_guard(mutex, &ct_lock) {
+		reinit_completion(&d->answered);
+		d->asking = true;
+		d->granted = false;
+		ct_say(d, "ask %s\n", step);
+	}
+	wait_for_completion_timeout(&d->answered, CT_TIMEOUT);
+	scoped_guard(mutex, &ct_lock) {
+		d->asking = false;
+		granted = d->granted;
+	}
+	ct_check(t, granted, "the script did not %s", step);
+}
+
+static void ct_work(struct work_struct *work)
+{
+	struct ct_dialogue *d = container_of(work, struct ct_dialogue, work);
+
+	ct_run(&d->t, d->test);
+
+	guard(mutex)(&ct_lock);
+	d->t.dev = NULL;
+	if (atomic_read(&d->t.failed))
+		ct_say(d, "not ok %s: %s\n", d->test->name, d->t.why);
+	else
+		ct_say(d, "ok %s\n", d->test->name);
+}
+
+static const struct ct_case *ct_find_case(const char *name)
+{
+	for (const struct ct_case *const *subject = ct_subjects; *subject; subject++)
+		for (const struct ct_case *test = *subject; test->name; test++)
+			if (!strcmp(test->name, name))
+				return test;
+	return NULL;
+}
+
+static struct ib_device *ct_find_device(const char *name)
+{
+	struct ct_device *device;
+
+	list_for_each_entry(device, &ct_devices, node)
+		if (!strcmp(dev_name(&device->dev->dev), name))
+			return device->dev;
+	return NULL;
+}
+
+static int ct_begin(struct ct_dialogue *d, char *line)
+{
+	const char *device = strsep(&line, " ");
+	const char *name = strsep(&line, " ");
+
+	if (d->t.dev)
+		return -EBUSY;
+	if (!line || (strcmp(line, "exact") && strcmp(line, "vague")))
+		return -EINVAL;
+
+	d->test = ct_find_case(name);
+	if (!d->test)
+		return -ENOENT;
+
+	d->t = (struct ct) { .dev = ct_find_device(device), .vague = !strcmp(line, "vague") };
+	if (!d->t.dev)
+		return -ENODEV;
+
+	init_completion(&d->t.removing);
+	kfifo_reset(&d->output);
+	queue_work(system_long_wq, &d->work);
+	return 0;
+}
+
+static ssize_t ct_run_write(struct file *file, const char __user *from, size_t size, loff_t *pos)
+{
+	struct ct_dialogue *d = &ct_dialogue;
+	char line[160] = {};
+
+	if (size >= sizeof(line))
+		return -EINVAL;
+	if (copy_from_user(line, from, size))
+		return -EFAULT;
+
+	guard(mutex)(&ct_lock);
+	if (!d->asking)
+		return ct_begin(d, strim(line)) ?: size;
+
+	d->granted = sysfs_streq(line, "done");
+	complete(&d->answered);
+	return size;
+}
+
+static ssize_t ct_run_read(struct file *file, char __user *to, size_t size, loff_t *pos)
+{
+	struct ct_dialogue *d = &ct_dialogue;
+	unsigned int copied;
+
+	if (wait_event_interruptible(d->wait, !kfifo_is_empty(&d->output)))
+		return -ERESTARTSYS;
+
+	guard(mutex)(&ct_lock);
+	if (kfifo_to_user(&d->output, to, size, &copied))
+		return -EFAULT;
+	return copied;
+}
+
+static int ct_run_open(struct inode *inode, struct file *file)
+{
+	if (test_and_set_bit_lock(0, &ct_dialogue.open))
+		return -EBUSY;
+	return stream_open(inode, file);
+}
+
+static int ct_run_release(struct inode *inode, struct file *file)
+{
+	complete(&ct_dialogue.answered);
+	flush_work(&ct_dialogue.work);
+	clear_bit_unlock(0, &ct_dialogue.open);
+	return 0;
+}
+
+static const struct file_operations ct_run_fops = {
+	.owner = THIS_MODULE,
+	.open = ct_run_open,
+	.release = ct_run_release,
+	.read = ct_run_read,
+	.write = ct_run_write,
+};
+
+static int ct_cases_show(struct seq_file *file, void *unused)
+{
+	for (const struct ct_case *const *subject = ct_subjects; *subject; subject++)
+		for (const struct ct_case *test = *subject; test->name; test++)
+			seq_printf(file, "%s %s\n", test->name, test->needs);
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(ct_cases);
+
+static int ct_add_device(struct ib_device *dev)
+{
+	struct ct_device *device = kzalloc_obj(*device);
+
+	if (!device)
+		return -ENOMEM;
+
+	device->dev = dev;
+	ib_set_client_data(dev, &ct_client, device);
+
+	guard(mutex)(&ct_lock);
+	list_add(&device->node, &ct_devices);
+	return 0;
+}
+
+/* Like any consumer, keep the device until all work on it has ended. */
+static void ct_remove_device(struct ib_device *dev, void *data)
+{
+	struct ct_device *device = data;
+	bool in_use;
+
+	scoped_guard(mutex, &ct_lock) {
+		list_del(&device->node);
+		in_use = ct_dialogue.t.dev == dev;
+		if (in_use)
+			complete_all(&ct_dialogue.t.removing);
+	}
+	if (in_use)
+		flush_work(&ct_dialogue.work);
+	kfree(device);
+}
+
+static struct ib_client ct_client = {
+	.name = KBUILD_MODNAME,
+	.add = ct_add_device,
+	.remove = ct_remove_device,
+};
+
+static int __init ct_init(void)
+{
+	int err;
+
+	INIT_WORK(&ct_dialogue.work, ct_work);
+	INIT_KFIFO(ct_dialogue.output);
+	init_completion(&ct_dialogue.answered);
+	init_waitqueue_head(&ct_dialogue.wait);
+
+	err = ib_register_client(&ct_client);
+	if (err)
+		return err;
+
+	ct_directory = debugfs_create_dir(KBUILD_MODNAME, NULL);
+	debugfs_create_file("cases", 0400, ct_directory, NULL, &ct_cases_fops);
+	debugfs_create_file("run", 0600, ct_directory, NULL, &ct_run_fops);
+	return 0;
+}
+
+static void __exit ct_exit(void)
+{
+	debugfs_remove(ct_directory);
+	ib_unregister_client(&ct_client);
+}
+
+module_init(ct_init);
+module_exit(ct_exit);
+
+MODULE_DESCRIPTION("Tests of what kernel consumers assume of an RDMA device");
+MODULE_LICENSE("GPL");
