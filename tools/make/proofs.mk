@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # Model checking and fuzzing; see Documentation/proofs.rst.
 
-FULL_TARGETS += fuzz
+FULL_TARGETS += barriers fuzz
 
 # A user's text travels in the environment, so that neither make nor the shell interprets it.
 fuzz: export FUZZ_SECONDS := $(or $(value SECONDS_EACH),600)
@@ -11,7 +11,10 @@ unexport SECONDS_EACH FUZZER
 make_fuzzers = tools/lab/lab --full exec make --no-print-directory -C tools/mana-model/fuzz \
 	-j"$$(nproc)"
 
-.PHONY: fuzz fuzz-coverage
+.PHONY: barriers fuzz fuzz-coverage
+
+barriers:
+	@tools/lab/lab --full exec python3 tools/testing/memory-model/check.py
 
 fuzz:
 	@$(make_fuzzers)
