@@ -74,18 +74,19 @@ def run_vectors(args: argparse.Namespace) -> Results:
     return results
 
 
-def try_mutant(kernel: Kernel, mutant: mutants.Mutant, sources: overlay.Sources) -> str | None:
-    """Return None if a test catches the mutant, or else what went wrong."""
+def try_mutant(kernel: Kernel, mutant: mutants.Mutant, sources: overlay.Sources,
+               witnesses: list[str]) -> str | None:
+    """Return None if one of the witnesses fails on the mutant, or else what went wrong."""
     try:
         kernel.rebuild(mutant.apply(sources))
     except mutants.Stale as error:
         return str(error)
     except BuildError as error:
         return f"does not compile:\n{error}"
-    failed = kernel.run(SUITES, quiet=True, timeout=MUTANT_TIMEOUT).failed
-    catchers = [name for name in failed if fnmatch.fnmatch(name, SUITES)]
+    results = kernel.run(SUITES, quiet=True, timeout=MUTANT_TIMEOUT)
+    catchers = [name for name in witnesses if name in results.failed]
     if not catchers:
-        return f"no verdict: {failed}" if failed else "survived"
+        return "survived" if set(witnesses) <= set(results.passed) else f"lost: {results.failed}"
     more = f" and {len(catchers) - 1} more" if len(catchers) > 1 else ""
     print(f"{mutant.name}: caught by {catchers[0]}{more}", flush=True)
     return None
@@ -96,16 +97,15 @@ def run_mutants(args: argparse.Namespace) -> Results:
     if not chosen:
         return Results(failed={args.filter: "no mutant has such a name"})
     sources = overlay.read_sources()
-    results = Results()
     with kernel_for(args) as kernel:
         kernel.build(sources)
-        if failed := kernel.run(SUITES, quiet=True).failed:
-            print("The suites fail without any mutation, so they can show nothing.")
-            return Results(failed=failed)
+        baseline = kernel.run(SUITES, quiet=True)
+    # A test that fails anyway catches nothing, and fails this run too.
+    results = Results(failed=dict.fromkeys(baseline.failed, "fails without any mutation"))
     for mutant in chosen:
         # Let go in between, so that other runs need not wait for the whole list.
         with kernel_for(args) as kernel:
-            problem = try_mutant(kernel, mutant, sources)
+            problem = try_mutant(kernel, mutant, sources, baseline.passed)
         if problem:
             print(f"{mutant.name}: FAILED: {problem.splitlines()[0]}", flush=True)
             results.failed[mutant.name] = problem

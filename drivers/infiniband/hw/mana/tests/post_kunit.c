@@ -297,6 +297,56 @@ static void wr_id_keeps_all_its_bits_and_may_be_zero(struct kunit *test)
 	EXPECT_WCS(test, qp->send_cq, "0 18446744073709551615");
 }
 
+static void count_locks(struct rig *rig, const struct fake_doorbell *db)
+{
+	struct rig_qp *qp = list_first_entry(&rig->qps, struct rig_qp, node);
+	int *locked = rig->context;
+
+	*locked += spin_is_locked(&qp->k.sq.lock) || spin_is_locked(&qp->k.rq.lock);
+}
+
+static void only_a_consumer_that_serialises_its_posts_goes_without_the_lock(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	int i, locked;
+
+	rig->context = &locked;
+	for (i = 0; i < 4; i++) {
+		struct rig_shape shape = rig_shape(test, i / 2 ? IB_QPT_UD : IB_QPT_RC);
+		struct rig_qp *qp;
+
+		shape.serialized = i % 2;
+		qp = rig_connected(test, &shape);
+		locked = 0;
+		rig->on_doorbell = count_locks;
+		rig_send(qp, IB_WR_SEND, 0);
+		rig_recv(qp);
+		rig->on_doorbell = NULL;
+		KUNIT_EXPECT_EQ(test, locked, shape.serialized ? 0 : 2);
+	}
+}
+
+/* As an interrupt would. The request is refused, so that it cannot upset the first. */
+static void post_inside_a_post(struct rig *rig, const struct fake_doorbell *db)
+{
+	rig->on_doorbell = NULL;
+	rig_try_send(rig->context, IB_WR_LSO, 0);
+}
+
+static void broken_promise_to_serialise_is_reported(struct kunit *test)
+{
+	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
+	struct rig *rig = test->priv;
+
+	shape.serialized = true;
+	rig->context = rig_connected(test, &shape);
+	rig->on_doorbell = post_inside_a_post;
+	kunit_warning_suppress(test) {
+		rig_send(rig->context, IB_WR_SEND, 0);
+		KUNIT_EXPECT_SUPPRESSED_WARNING_COUNT(test, 1);
+	}
+}
+
 /* The adapter and another CPU's poll may both be done before the post returns. */
 static void finish_at_the_doorbell(struct rig *rig, const struct fake_doorbell *db)
 {
@@ -347,6 +397,8 @@ static struct kunit_case post_cases[] = {
 	KUNIT_CASE(queue_of_depth_zero_refuses_every_post),
 	KUNIT_CASE(receives_are_live_from_init_and_sends_from_rts),
 	KUNIT_CASE(wr_id_keeps_all_its_bits_and_may_be_zero),
+	KUNIT_CASE(only_a_consumer_that_serialises_its_posts_goes_without_the_lock),
+	KUNIT_CASE(broken_promise_to_serialise_is_reported),
 	KUNIT_CASE(request_is_published_before_its_doorbell),
 	{}
 };

@@ -491,6 +491,7 @@ static void run_seed(struct world *w)
 		shape.cap.max_send_sge = below(w, 30);
 		shape.cap.max_recv_sge = below(w, 16);
 		shape.signal_all = !below(w, 8);
+		shape.serialized = !below(w, 3);
 		shape.send_cq = w->cqs[below(w, 2)];
 		shape.recv_cq = w->cqs[below(w, 2)];
 		ref->qp = rig_create_qp(w->test, &shape);

@@ -112,15 +112,20 @@ static void stop_and_poll(struct race *race)
 
 /* Of @posted requests each must be flushed, with no poll that was not asked for. */
 static void race_to_a_flush(struct kunit *test, void (*operation)(struct race *race),
-			    void (*rival)(struct race *race), u32 posted)
+			    void (*rival)(struct race *race), u32 posted, bool serialized)
 {
 	u32 gap;
 
 	for (gap = 0; ; gap++) {
+		struct rig_shape shape = rig_shape(test, IB_QPT_RC);
 		struct rig_cq *cq = rig_cq(test, 32);
-		struct race race = { .qp = rig_qp_on(test, cq), .rival = rival };
+		struct race race = { .rival = rival };
 		bool ran;
 
+		shape.send_cq = cq;
+		shape.recv_cq = cq;
+		shape.serialized = serialized;
+		race.qp = rig_connected(test, &shape);
 		cq->handler = on_event;
 		cq->context = &race;
 		post_three_and_poll(&race);
@@ -138,19 +143,25 @@ static void race_to_a_flush(struct kunit *test, void (*operation)(struct race *r
 
 static void posts_at_any_step_of_the_move_to_error_are_flushed(struct kunit *test)
 {
-	race_to_a_flush(test, stop, post_three, 6);
-	race_to_a_flush(test, stop, post_three_and_poll, 6);
+	race_to_a_flush(test, stop, post_three, 6, false);
+	race_to_a_flush(test, stop, post_three_and_poll, 6, false);
+}
+
+static void lockless_posts_at_any_step_of_the_move_to_error_are_flushed(struct kunit *test)
+{
+	race_to_a_flush(test, stop, post_three, 6, true);
+	race_to_a_flush(test, stop, post_three_and_poll, 6, true);
 }
 
 static void move_to_error_between_any_two_posts_loses_none(struct kunit *test)
 {
-	race_to_a_flush(test, post_three, stop, 6);
-	race_to_a_flush(test, post_three, stop_and_poll, 6);
+	race_to_a_flush(test, post_three, stop, 6, false);
+	race_to_a_flush(test, post_three, stop_and_poll, 6, false);
 }
 
 static void move_to_error_at_any_step_of_poll_and_arm_is_noticed(struct kunit *test)
 {
-	race_to_a_flush(test, poll_and_arm, stop, 3);
+	race_to_a_flush(test, poll_and_arm, stop, 3, false);
 }
 
 static void reset(struct race *race)
@@ -224,6 +235,7 @@ static void post_during_reset_leaves_no_trace(struct kunit *test)
 
 static struct kunit_case race_cases[] = {
 	KUNIT_CASE(posts_at_any_step_of_the_move_to_error_are_flushed),
+	KUNIT_CASE(lockless_posts_at_any_step_of_the_move_to_error_are_flushed),
 	KUNIT_CASE(move_to_error_between_any_two_posts_loses_none),
 	KUNIT_CASE(move_to_error_at_any_step_of_poll_and_arm_is_noticed),
 	KUNIT_CASE(poll_during_reset_or_destruction_completes_nothing_twice),

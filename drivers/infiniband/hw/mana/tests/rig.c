@@ -167,6 +167,7 @@ struct rig_qp *rig_create_qp(struct kunit *test, const struct rig_shape *shape)
 		.max_send_sge = 29,
 		.max_read_sge = shape->max_read_sge,
 		.signal_all = shape->signal_all,
+		.serialized = shape->serialized,
 		.features = shape->features,
 		.dma_lkey = shape->dma_lkey,
 		.port_mtu = &qp->shape.mtu,

@@ -68,6 +68,7 @@ struct rig_shape {
 	struct ib_qp_cap cap;
 	u32 max_read_sge;
 	bool signal_all;
+	bool serialized;
 	u64 features;
 	u32 dma_lkey;
 	u32 mtu;
