@@ -14,7 +14,8 @@
 static inline struct hlist_head *mana_kcq_bucket(const struct mana_kcq *cq,
 						 u32 key)
 {
-	return &cq->links[hash_32(key, cq->link_bits)];
+	/* The table's size is a mask because a variable shift costs more. */
+	return &cq->links[hash_32(key, MANA_KCQ_MAX_LINK_BITS) & cq->link_mask];
 }
 
 /* NULL if the QP that @cqe names has been destroyed or is being reset. */
@@ -56,12 +57,6 @@ static inline void mana_wq_halt(struct mana_wq *wq, u32 index, u32 vendor_err)
 	wq->vendor_err = vendor_err;
 }
 
-static inline void mana_wq_list(struct mana_wq *wq)
-{
-	if (list_empty(&wq->ready))
-		list_add_tail(&wq->ready, &wq->cq->ready);
-}
-
 extern const u8 mana_wc_opcodes[MANA_SHADOW_OPS];
 
 static inline enum ib_wc_opcode mana_wc_opcode(u32 meta)
@@ -70,6 +65,7 @@ static inline enum ib_wc_opcode mana_wc_opcode(u32 meta)
 }
 
 /* kcq.c */
+void mana_wq_list(struct mana_wq *wq);
 void mana_kcq_grow(struct mana_kcq *cq);
 void mana_kcq_link(struct mana_kcq *cq, struct mana_kcq_link *link);
 void mana_kcq_unlink(struct mana_kcq *cq, struct mana_kcq_link *link);

@@ -32,7 +32,8 @@ struct mana_kcq_link {
 	struct mana_kqp *qp;
 };
 
-#define MANA_KCQ_MIN_LINK_BITS	2
+#define MANA_KCQ_MIN_LINKS	4
+#define MANA_KCQ_MAX_LINK_BITS	16
 
 /**
  * struct mana_kcq - a completion queue polled by the kernel
@@ -40,7 +41,7 @@ struct mana_kcq_link {
  *	work queue that completes here
  * @ring: the adapter's CQEs
  * @links: hash table of the attached QPs
- * @link_bits: log2 of its size
+ * @link_mask: its size, a power of two, less one
  * @nr_links: entries in it
  * @ready: work queues with completions that no further CQE will announce
  * @overflowed: the ring was overrun, and is not read again
@@ -57,7 +58,7 @@ struct mana_kcq {
 	spinlock_t lock;	/* see above */
 	struct mana_cq_ring ring;
 	struct hlist_head *links;
-	u32 link_bits;
+	u32 link_mask;
 	u32 nr_links;
 	struct list_head ready;
 	bool overflowed;
@@ -69,7 +70,7 @@ struct mana_kcq {
 	struct ib_cq *ibcq;
 	struct workqueue_struct *wq;
 	struct work_struct work;
-	struct hlist_head first_links[BIT(MANA_KCQ_MIN_LINK_BITS)];
+	struct hlist_head first_links[MANA_KCQ_MIN_LINKS];
 };
 
 /* What a post does. */
@@ -165,6 +166,7 @@ struct mana_kqp {
 	u32 rsn;
 	u32 fsn;		/* the poller reads it too */
 	u32 ctrl;		/* RC: the constant part of a header word */
+	u32 mtu;
 	u32 mtu_shift;
 	u32 qkey;
 	u32 keyed_until;	/* past the last request that used an MR's key */

@@ -31,7 +31,7 @@ void mana_kcq_init(struct mana_kcq *cq, struct ib_cq *ibcq,
 	spin_lock_init(&cq->lock);
 	mana_cq_ring_init(&cq->ring, mem, db);
 	cq->links = cq->first_links;
-	cq->link_bits = MANA_KCQ_MIN_LINK_BITS;
+	cq->link_mask = MANA_KCQ_MIN_LINKS - 1;
 	INIT_LIST_HEAD(&cq->ready);
 	cq->ibcq = ibcq;
 	cq->wq = wq;
@@ -52,7 +52,7 @@ void mana_kcq_cleanup(struct mana_kcq *cq)
 
 /* Returns the table that is no longer needed. */
 static struct hlist_head *mana_kcq_rehash(struct mana_kcq *cq,
-					  struct hlist_head *links, u32 bits)
+					  struct hlist_head *links, u32 mask)
 {
 	struct mana_kcq_link *link;
 	struct hlist_node *next;
@@ -60,12 +60,12 @@ static struct hlist_head *mana_kcq_rehash(struct mana_kcq *cq,
 
 	guard(spinlock_irqsave)(&cq->lock);
 
-	if (bits <= cq->link_bits)
+	if (mask <= cq->link_mask)
 		return links;
 
 	swap(links, cq->links);
-	swap(bits, cq->link_bits);
-	for (i = 0; i < BIT(bits); i++)
+	swap(mask, cq->link_mask);
+	for (i = 0; i <= mask; i++)
 		hlist_for_each_entry_safe(link, next, &links[i], node)
 			hlist_add_head(&link->node, mana_kcq_bucket(cq, link->key));
 	return links;
@@ -75,17 +75,17 @@ static struct hlist_head *mana_kcq_rehash(struct mana_kcq *cq,
 void mana_kcq_grow(struct mana_kcq *cq)
 {
 	struct hlist_head *links;
-	u32 bits;
+	u32 size;
 
 	scoped_guard(spinlock_irqsave, &cq->lock) {
-		bits = order_base_2(2 * (cq->nr_links + 2));
-		if (bits <= cq->link_bits)
+		size = min(roundup_pow_of_two(2 * (cq->nr_links + 2)), BIT(MANA_KCQ_MAX_LINK_BITS));
+		if (size - 1 <= cq->link_mask)
 			return;
 	}
 
-	links = kvcalloc(BIT(bits), sizeof(*links), GFP_KERNEL | __GFP_NOWARN);
+	links = kvcalloc(size, sizeof(*links), GFP_KERNEL | __GFP_NOWARN);
 	if (links)
-		mana_kcq_free_links(cq, mana_kcq_rehash(cq, links, bits));
+		mana_kcq_free_links(cq, mana_kcq_rehash(cq, links, size - 1));
 }
 
 void mana_kcq_link(struct mana_kcq *cq, struct mana_kcq_link *link)
@@ -105,6 +105,15 @@ void mana_kcq_unlink(struct mana_kcq *cq, struct mana_kcq_link *link)
 		return;
 	hlist_del_init(&link->node);
 	cq->nr_links--;
+}
+
+/* Have the next poll look at @wq, whether or not a CQE names it. */
+void mana_wq_list(struct mana_wq *wq)
+{
+	lockdep_assert_held(&wq->cq->lock);
+
+	if (list_empty(&wq->ready))
+		list_add_tail(&wq->ready, &wq->cq->ready);
 }
 
 /**
@@ -135,7 +144,7 @@ void mana_kcq_purge(struct mana_kcq *cq, const struct mana_kqp *qp)
 	if (to == ring->head)
 		return;
 
-	ring->head = to;
+	mana_cq_ring_seek(ring, to);
 	mana_cq_ring_credit(ring);
 
 	/* CQEs that a flush is waiting for may have moved past its mark. */
@@ -152,7 +161,7 @@ void mana_kcq_overflow(struct mana_kcq *cq)
 	lockdep_assert_held(&cq->lock);
 
 	WRITE_ONCE(cq->overflowed, true);
-	for (i = 0; i < BIT(cq->link_bits); i++)
+	for (i = 0; i <= cq->link_mask; i++)
 		hlist_for_each_entry(link, &cq->links[i], node)
 			if (link->key & MANA_CQE_IS_SQ)
 				link->qp->fault(link->qp, MANA_FAULT_FATAL, NULL);

@@ -244,6 +244,7 @@ void mana_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu)
 		qp->acked = psn - 1;
 
 	if (qp->type == IB_QPT_RC) {
+		qp->mtu = mtu;
 		qp->mtu_shift = ilog2(mtu);
 		qp->ctrl = qp->slot_sges | FIELD_PREP(MANA_WQE_OOB_SIZE, MANA_OOB_LONG) |
 			   FIELD_PREP(MANA_WQE_MTU, mtu);

@@ -100,23 +100,26 @@ static noinline void mana_kcq_rearm(struct mana_kcq *cq)
 int mana_kcq_arm(struct mana_kcq *cq, enum ib_cq_notify_flags flags)
 {
 	struct mana_cq_ring *ring = &cq->ring;
-	bool live;
+	bool unread = false;
 
 	guard(spinlock_irqsave)(&cq->lock);
 
 	WRITE_ONCE(cq->armed, 1);
 
-	live = !cq->overflowed;
-	if (likely(live && mana_cq_ring_passed(ring)))
-		mana_cq_ring_db(ring, ring->head, true);
-	else if (live)
-		mana_kcq_rearm(cq);
+	if (likely(!cq->overflowed)) {
+		if (likely(mana_cq_ring_passed(ring)))
+			mana_cq_ring_db(ring, ring->head, true);
+		else
+			mana_kcq_rearm(cq);
+		unread = mana_cq_ring_peek(ring) != MANA_CQE_EMPTY;
+	}
 
+	if (likely(!unread && list_empty(&cq->ready)))
+		return 0;
 	if (flags & IB_CQ_REPORT_MISSED_EVENTS)
-		return !list_empty(&cq->ready) ||
-		       (live && !mana_cq_ring_empty(ring, ring->head));
+		return 1;
 
-	if (unlikely(!list_empty(&cq->ready)))
+	if (!list_empty(&cq->ready))
 		mana_kcq_kick(cq);
 	return 0;
 }

@@ -19,6 +19,14 @@ static noinline void mana_rq_out_of_step(struct mana_kqp *qp,
 	qp->fault(qp, MANA_FAULT_FATAL, cqe);
 }
 
+/* Can the receive at @head still succeed? */
+static __always_inline bool mana_rq_expects(const struct mana_wq *rq, u32 head)
+{
+	if (unlikely(rq->halted) && rq->flushing)
+		return false;
+	return head != mana_wq_limit(rq);
+}
+
 static __always_inline void mana_rc_received(const struct mana_cqe *cqe, u32 type,
 					     struct ib_wc *wc)
 {
@@ -61,7 +69,7 @@ mana_rq_complete(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 type,
 	u32 head = mana_shadow_head(shadow);
 	const struct mana_shadow_entry *entry = mana_shadow_at(shadow, head);
 
-	if (unlikely(qp->rq.flushing || head == mana_wq_limit(&qp->rq) ||
+	if (unlikely(!mana_rq_expects(&qp->rq, head) ||
 		     (rc && (le32_to_cpu(cqe->recv.wqe_offset) ^ entry->offset) &
 			    MANA_RECV_OFFSET_MASK))) {
 		mana_rq_out_of_step(qp, cqe);
@@ -100,7 +108,7 @@ mana_handle_cqe(struct mana_kcq *cq, const struct mana_cqe *cqe,
 		return wc;
 
 	rc = qp->type == IB_QPT_RC;
-	if (type >= MANA_CQE_SEND && type <= MANA_CQE_WRITE_IMM) {
+	if (likely(type >= MANA_CQE_SEND && type <= MANA_CQE_WRITE_IMM)) {
 		if (likely(rc && qp->rq.cq == cq))
 			wc = mana_rq_complete(qp, cqe, type, true, wc);
 	} else if (type == MANA_CQE_ARMED) {
@@ -151,8 +159,8 @@ mana_poll_ring(struct mana_kcq *cq, struct ib_wc *wc, struct ib_wc *end)
 	struct mana_cq_ring *ring = &cq->ring;
 
 	while (wc != end) {
-		const struct mana_cqe *cqe = mana_cq_ring_at(ring, ring->head);
-		u32 state = mana_cq_ring_state(ring, cqe, ring->head);
+		const struct mana_cqe *cqe = ring->next;
+		u32 state = mana_cq_ring_peek(ring);
 
 		if (state != MANA_CQE_VALID) {
 			if (unlikely(state != MANA_CQE_EMPTY))
@@ -162,7 +170,7 @@ mana_poll_ring(struct mana_kcq *cq, struct ib_wc *wc, struct ib_wc *end)
 
 		/* The adapter writes the owner last. */
 		dma_rmb();
-		ring->head++;
+		mana_cq_ring_advance(ring);
 		wc = mana_handle_cqe(cq, cqe, wc, end);
 	}
 

@@ -205,7 +205,7 @@ static __always_inline void mana_commit_request(struct mana_kqp *qp,
 	qp->sq.ring.tail += qp->slot_size;
 
 	/* One PSN for each packet, and an empty message is one packet. */
-	if (likely(req->length))
+	if (req->length > qp->mtu)
 		psn += (req->length - 1) >> qp->mtu_shift;
 	qp->psn = psn + 1;
 
@@ -254,9 +254,24 @@ static __always_inline int mana_put_read(struct mana_kqp *qp,
 	return MANA_OWE_READ | MANA_OWE_REQUEST;
 }
 
+/* Returns the length. Slots are aligned to their size, so none crosses a page. */
+static __always_inline u64 mana_put_sges(struct mana_kqp *qp, u32 index, struct mana_sge *to,
+					 const struct ib_sge *from, u32 count)
+{
+	u64 length = 0;
+
+	do {
+		length += from->length;
+		mana_note_key(qp, from->lkey, index);
+		mana_put_sge(to++, from->addr, from->lkey, from->length);
+		from++;
+	} while (--count);
+	return length;
+}
+
 /* SENDs and WRITEs */
-static __always_inline int mana_put_message(struct mana_kqp *qp,
-					    const struct ib_send_wr *wr, u32 index)
+static __always_inline int mana_put_message(struct mana_kqp *qp, const struct ib_send_wr *wr,
+					    enum ib_wr_opcode opcode, u32 index)
 {
 	struct mana_long_wqe *wqe = mana_ring_at(&qp->sq.ring, qp->sq.ring.tail);
 	struct mana_request req = {
@@ -264,31 +279,26 @@ static __always_inline int mana_put_message(struct mana_kqp *qp,
 		.num_sge = wr->num_sge,
 		.shadow_op = MANA_SHADOW_SEND,
 	};
-	const struct ib_sge *sge = wr->sg_list;
-	u64 length = 0;
-	u32 i;
+	u64 length;
 
 	if (unlikely(req.num_sge > qp->sq.max_sge || wr->send_flags & IB_SEND_INLINE))
 		return -EINVAL;
 
-	/* Slots are aligned to their size, so none crosses a page. */
-	for (i = 0; i < req.num_sge; i++, sge++) {
-		length += sge->length;
-		mana_note_key(qp, sge->lkey, index);
-		mana_put_sge(&wqe->sge[i], sge->addr, sge->lkey, sge->length);
-	}
-	if (unlikely(length > MANA_MAX_MSG_SIZE))
-		return -EINVAL;
-	if (unlikely(!req.num_sge)) {
+	if (likely(req.num_sge)) {
+		length = mana_put_sges(qp, index, wqe->sge, wr->sg_list, req.num_sge);
+		if (unlikely(length > MANA_MAX_MSG_SIZE))
+			return -EINVAL;
+	} else {
 		mana_put_empty_sge(wqe->sge);
 		req.num_sge = 1;
+		length = 0;
 	}
 
 	req.length = length;
 	memset(&wqe->base.rdma, 0, sizeof(wqe->base.rdma));
 	wqe->extra = 0;
 
-	switch (wr->opcode) {
+	switch (opcode) {
 	case IB_WR_SEND:
 		req.op = MANA_OP_SEND;
 		break;
@@ -324,13 +334,16 @@ static __always_inline int mana_put_wr(struct mana_kqp *qp,
 	if (unlikely(mana_shadow_full(&qp->sq.shadow, index)))
 		return -ENOMEM;
 
+	/* The commonest opcode gets a copy of the code with the others left out. */
+	if (likely(wr->opcode == IB_WR_SEND))
+		return mana_put_message(qp, wr, IB_WR_SEND, index);
+
 	switch (wr->opcode) {
-	case IB_WR_SEND:
 	case IB_WR_SEND_WITH_IMM:
 	case IB_WR_SEND_WITH_INV:
 	case IB_WR_RDMA_WRITE:
 	case IB_WR_RDMA_WRITE_WITH_IMM:
-		return mana_put_message(qp, wr, index);
+		return mana_put_message(qp, wr, wr->opcode, index);
 	case IB_WR_RDMA_READ:
 		return mana_put_read(qp, wr, index);
 	case IB_WR_REG_MR:

@@ -15,26 +15,40 @@ static u32 mana_ud_qkey(const struct mana_kqp *qp, const struct ib_ud_wr *wr)
 	return wr->remote_qkey & MANA_QKEY_CONTROLLED ? READ_ONCE(qp->qkey) : wr->remote_qkey;
 }
 
+static_assert(MANA_UD_MAX_SEND_SGE == 2);
+
 static int mana_put_datagram(struct mana_kqp *qp, const struct ib_send_wr *wr,
 			     struct mana_shadow_entry *entry)
 {
 	u32 flags = wr->send_flags | qp->send_flags;
 	struct mana_ring *ring = &qp->sq.ring;
 	const struct ib_ud_wr *ud = ud_wr(wr);
+	const struct ib_sge *data = wr->sg_list;
 	u32 mtu = READ_ONCE(*qp->port_mtu);
 	u32 num_sge = wr->num_sge;
 	u32 offset = ring->tail;
 	struct mana_send_wqe *wqe;
 	struct mana_ib_ah *ah;
+	struct mana_sge *sges;
 	u64 length = 0;
-	u32 i, size;
+	u32 size;
 
 	if (unlikely(wr->opcode != IB_WR_SEND || flags & IB_SEND_INLINE ||
 		     num_sge > qp->sq.max_sge || !ud->ah))
 		return -EINVAL;
 
-	for (i = 0; i < num_sge; i++)
-		length += wr->sg_list[i].length;
+	/* The first unit is the header; the second holds the AV and one SGE. */
+	ah = container_of(ud->ah, struct mana_ib_ah, ibah);
+	sges = mana_ring_at(ring, offset + MANA_WQE_UNIT);
+	mana_put_sge(sges, ah->av_dma, qp->dma_lkey, sizeof(struct mana_av));
+	if (likely(num_sge)) {
+		length = data[0].length;
+		mana_put_sge(sges + 1, data[0].addr, data[0].lkey, data[0].length);
+	}
+	if (num_sge == MANA_UD_MAX_SEND_SGE) {
+		length += data[1].length;
+		mana_ring_put_sges(ring, offset + 2 * MANA_WQE_UNIT, data + 1, 1);
+	}
 	if (unlikely(length > mtu))
 		return -EINVAL;
 
@@ -49,13 +63,6 @@ static int mana_put_datagram(struct mana_kqp *qp, const struct ib_send_wr *wr,
 	wqe->ssn = cpu_to_le32(ud->remote_qpn & MANA_SEQ_MASK);
 	memset(&wqe->rdma, 0, sizeof(wqe->rdma));
 	wqe->ud.qkey = cpu_to_le32(mana_ud_qkey(qp, ud));
-
-	ah = container_of(ud->ah, struct mana_ib_ah, ibah);
-	offset += sizeof(*wqe);
-	mana_put_sge(mana_ring_at(ring, offset), ah->av_dma, qp->dma_lkey,
-		     sizeof(struct mana_av));
-	mana_ring_put_sges(ring, offset + sizeof(struct mana_sge), wr->sg_list,
-			   num_sge);
 
 	size = mana_ud_wqe_size(num_sge);
 	ring->tail += size;

@@ -50,6 +50,14 @@ u32 mana_sq_fsns_to(const struct mana_kqp *qp, u32 fsn)
 	return count < READ_ONCE(qp->fsn) - qp->mm_retired ? count : 0;
 }
 
+static noinline struct ib_wc *mana_sq_out_of_room(struct mana_kqp *qp, u32 head,
+						  struct ib_wc *wc)
+{
+	mana_shadow_free(&qp->sq.shadow, head);
+	mana_wq_list(&qp->sq);
+	return wc;
+}
+
 /**
  * mana_sq_retire() - complete the entries that the watermarks have passed
  * @qp: the QP
@@ -82,10 +90,9 @@ struct ib_wc *mana_sq_retire(struct mana_kqp *qp, struct ib_wc *wc,
 			break;
 
 		if (meta & MANA_SHADOW_SIGNALED) {
-			if (unlikely(wc == end)) {
-				mana_wq_list(&qp->sq);
-				break;
-			}
+			if (unlikely(wc == end))
+				return mana_sq_out_of_room(qp, head, wc);
+
 			wc->wr_id = entry->wr_id;
 			wc->status = IB_WC_SUCCESS;
 			wc->opcode = mana_wc_opcode(meta);

@@ -48,8 +48,32 @@ void mana_cq_ring_init(struct mana_cq_ring *ring, const struct mana_ring *mem,
 	ring->mem = *mem;
 	ring->db = db;
 	ring->order = ilog2(entries);
-	ring->head = entries;
+	ring->period = entries * MANA_CQE_OWNERS;
 	ring->rung = entries - 1;
+	mana_cq_ring_seek(ring, entries);
+}
+
+static u32 mana_cq_ring_owner(const struct mana_cq_ring *ring, u32 index)
+{
+	return FIELD_PREP(MANA_CQE_OWNER, index >> ring->order);
+}
+
+static u32 mana_cq_ring_state(const struct mana_cq_ring *ring, u32 index)
+{
+	return mana_cqe_state(mana_cq_ring_at(ring, index), mana_cq_ring_owner(ring, index));
+}
+
+/* Make @index the next entry to read. */
+void mana_cq_ring_seek(struct mana_cq_ring *ring, u32 index)
+{
+	ring->head = index;
+	ring->owner = mana_cq_ring_owner(ring, index);
+	ring->next = mana_cq_ring_at(ring, index);
+}
+
+bool mana_cq_ring_empty(const struct mana_cq_ring *ring, u32 index)
+{
+	return mana_cq_ring_state(ring, index) == MANA_CQE_EMPTY;
 }
 
 /* The end of the unread entries, all of which may be read on return. */
@@ -59,8 +83,7 @@ u32 mana_cq_ring_produced(const struct mana_cq_ring *ring)
 	u32 index;
 
 	for (index = ring->head; index != end; index++)
-		if (mana_cq_ring_state(ring, mana_cq_ring_at(ring, index),
-				       index) != MANA_CQE_VALID)
+		if (mana_cq_ring_state(ring, index) != MANA_CQE_VALID)
 			break;
 
 	/* The adapter writes the owner last. */
@@ -73,7 +96,7 @@ void mana_cq_ring_move(struct mana_cq_ring *ring, u32 to, u32 from)
 {
 	struct mana_cqe cqe = *mana_cq_ring_at(ring, from);
 
-	le32p_replace_bits(&cqe.tail, (to >> ring->order) % MANA_CQE_OWNERS,
-			   MANA_CQE_OWNER);
+	cqe.tail &= ~cpu_to_le32(MANA_CQE_OWNER);
+	cqe.tail |= cpu_to_le32(mana_cq_ring_owner(ring, to));
 	*mana_cq_ring_at(ring, to) = cqe;
 }

@@ -67,16 +67,22 @@ void mana_ring_rewind(struct mana_ring *ring, u32 offset);
  * @mem: the entries
  * @db: the doorbell page
  * @order: log2 of the number of entries
+ * @period: entries after which owner bits and doorbell indexes repeat
  * @head: the next entry to read; like the adapter's count it starts at the
  *	number of entries, so that the first pass has owner 1
  * @rung: the index in the last doorbell
+ * @owner: the owner bits that make the entry at @head valid, in their place
+ * @next: that entry
  */
 struct mana_cq_ring {
 	struct mana_ring mem;
 	void __iomem *db;
 	u32 order;
+	u32 period;
 	u32 head;
 	u32 rung;
+	u32 owner;
+	const struct mana_cqe *next;
 };
 
 enum mana_cqe_state {
@@ -85,34 +91,47 @@ enum mana_cqe_state {
 	/* Anything else: the adapter has lapped the reader. */
 };
 
+void mana_cq_ring_init(struct mana_cq_ring *ring, const struct mana_ring *mem,
+		       void __iomem *db);
+void mana_cq_ring_seek(struct mana_cq_ring *ring, u32 index);
+bool mana_cq_ring_empty(const struct mana_cq_ring *ring, u32 index);
+u32 mana_cq_ring_produced(const struct mana_cq_ring *ring);
+void mana_cq_ring_move(struct mana_cq_ring *ring, u32 to, u32 from);
+
 static inline struct mana_cqe *mana_cq_ring_at(const struct mana_cq_ring *ring,
 					       u32 index)
 {
 	return mana_ring_at(&ring->mem, index * sizeof(struct mana_cqe));
 }
 
-/* Follow MANA_CQE_VALID with dma_rmb() before reading the rest of @cqe. */
-static inline u32 mana_cq_ring_state(const struct mana_cq_ring *ring,
-				     const struct mana_cqe *cqe, u32 index)
+/* The owner bits are the top ones, so subtracting wraps as they do. */
+static inline u32 mana_cqe_state(const struct mana_cqe *cqe, u32 owner)
 {
-	u32 owner = le32_get_bits(READ_ONCE(cqe->tail), MANA_CQE_OWNER);
-
-	return (owner - (index >> ring->order)) % MANA_CQE_OWNERS;
+	return FIELD_GET(MANA_CQE_OWNER, le32_to_cpu(READ_ONCE(cqe->tail)) - owner);
 }
 
-static inline bool mana_cq_ring_empty(const struct mana_cq_ring *ring, u32 index)
+/* Follow MANA_CQE_VALID with dma_rmb() before reading the rest of the entry. */
+static inline u32 mana_cq_ring_peek(const struct mana_cq_ring *ring)
 {
-	return mana_cq_ring_state(ring, mana_cq_ring_at(ring, index), index) ==
-	       MANA_CQE_EMPTY;
+	return mana_cqe_state(ring->next, ring->owner);
+}
+
+/* Pages and passes both end at a multiple of the smallest ring. */
+static inline void mana_cq_ring_advance(struct mana_cq_ring *ring)
+{
+	ring->next++;
+	if (unlikely(!(++ring->head % (MANA_RING_MIN / sizeof(struct mana_cqe)))))
+		mana_cq_ring_seek(ring, ring->head);
 }
 
 static inline void mana_cq_ring_db(struct mana_cq_ring *ring, u32 index, bool arm)
 {
-	u32 wrapped = index & ((MANA_CQE_OWNERS << ring->order) - 1);
+	u32 value = index & (ring->period - 1);
 
+	if (arm)
+		value |= FIELD_GET(MANA_DB_VALUE, MANA_DB_CQ_ARM);
 	ring->rung = index;
-	writeq(ring->mem.id | FIELD_PREP(MANA_DB_CQ_INDEX, wrapped) |
-	       (arm ? MANA_DB_CQ_ARM : 0), ring->db + MANA_DB_CQ);
+	mana_doorbell(ring->db + MANA_DB_CQ, ring->mem.id, 0, value);
 }
 
 /* Has anything been read at or beyond the index of the last doorbell? */
@@ -127,14 +146,8 @@ static inline bool mana_cq_ring_passed(const struct mana_cq_ring *ring)
  */
 static inline void mana_cq_ring_credit(struct mana_cq_ring *ring)
 {
-	if (unlikely((s32)(ring->head - ring->rung) >=
-		     (MANA_CQE_OWNERS / 2) << ring->order))
+	if (unlikely((s32)(ring->head - ring->rung) >= (s32)(ring->period / 2)))
 		mana_cq_ring_db(ring, ring->head - 1, false);
 }
-
-void mana_cq_ring_init(struct mana_cq_ring *ring, const struct mana_ring *mem,
-		       void __iomem *db);
-u32 mana_cq_ring_produced(const struct mana_cq_ring *ring);
-void mana_cq_ring_move(struct mana_cq_ring *ring, u32 to, u32 from);
 
 #endif /* _MANA_IB_RING_H */
