@@ -178,6 +178,22 @@ static void seed_datagrams(u8 bits)
 	seed_end(s);
 }
 
+/* Mending hides the checks of lengths and checksums, so start some frames without it. */
+static void seed_unsealed(u8 bits, u32 len)
+{
+	struct scene *s = begin(bits);
+	struct roce_packet pkt = {
+		.opcode = ROCE_SEND_ONLY, .psn = s->qp->config.psn, .payload = s->buffer.bytes,
+		.len = len,
+	};
+	u8 frame[ROCE_MAX_FRAME];
+
+	SEED_BYTES(s, step_receive, 1);
+	seed_play(s, step_frame, frame, peer_frame(s->qp, pkt, frame));
+	assert_int_equal(expect_receive(s->qp, MANA_CQE_SEND), len);
+	seed_end(s);
+}
+
 static void seed_ethernet(u32 kind)
 {
 	struct scene *s = begin(SCENE_ETHERNET);
@@ -200,6 +216,8 @@ static void write_seeds(void)
 			seed_reads_served(kind | variants[i]);
 			seed_responses(kind | variants[i]);
 		}
+		seed_unsealed(SCENE_RC | variants[i], 0);
+		seed_unsealed(SCENE_RC | variants[i], 13);
 		seed_invalidation(SCENE_RC | variants[i]);
 		seed_datagrams(SCENE_UD | variants[i]);
 		seed_datagrams(SCENE_GSI | variants[i]);

@@ -81,6 +81,8 @@ static inline bool scene_is_datagram(const struct scene *s)
 /* script.c */
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const u8 *input, size_t size);
+size_t LLVMFuzzerCustomMutator(u8 *input, size_t size, size_t max_size, unsigned int seed);
+size_t LLVMFuzzerMutate(u8 *input, size_t size, size_t max_size);
 struct scene *seed_begin(u8 bits);
 /* seed_record() only writes a step down; seed_play() runs it too, so that a seed can check it. */
 void seed_record(struct scene *s, step_fn *step, const void *data, size_t len);
