@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A kernel consumer that checks what storage consumers assume of an RDMA
- * device. It knows no driver: QPs connect to each other on one port.
+ * device. It uses only verbs, on QPs that connect to each other on one port.
  *
  * A case runs in a thread of its own, which ends at the first failed check.
  * So helpers return no errors, and all that they create is released for the
@@ -200,6 +200,7 @@ struct ct_opts {
 	u32 send_sge;
 	u32 recv_sge;
 	bool signal_all;
+	bool many_senders;	/* sends are posted from several contexts at once */
 	enum ct_cq_kind cq_kind;
 	struct ct_cq *cq;	/* for both queues, instead of one each */
 	u32 psn;
@@ -216,6 +217,8 @@ struct ct_qp {
 	struct ib_qp_cap cap;
 	struct ct_cq *scq;
 	struct ct_cq *rcq;
+	bool take_turns;	/* those senders must, under send_lock */
+	spinlock_t send_lock;	/* see take_turns */
 	unsigned long events;	/* a bit for each &enum ib_event_type seen */
 };
 
@@ -242,6 +245,7 @@ struct ct_wr *ct_reg(struct ct *t, u64 id, int flags, struct ib_mr *mr);
 struct ct_wr *ct_inv(struct ct *t, u64 id, int flags, u32 key);
 struct ct_wr *ct_through(struct ct_wr *wr, struct ib_mr *mr);
 struct ct_wr *ct_with_imm(struct ct_wr *wr, u32 imm);
+int ct_post_send(struct ct_qp *qp, const struct ib_send_wr *wr, const struct ib_send_wr **bad);
 int ct_try_post(struct ct_qp *qp, struct ct_wr **wrs, u32 count, u32 *taken);
 void ct_post_all(struct ct_qp *qp, struct ct_wr **wrs);
 void ct_refused(struct ct_qp *qp, struct ct_wr *wr, int err);

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Creating QPs, and connecting them through their own port. */
 
+#include <linux/module.h>
 #include <net/ipv6.h>
 #include <rdma/ib_cache.h>
+#include <rdma/mana_thread_domain.h>
 
 #include "consumer.h"
 
@@ -11,6 +13,10 @@
 #define CT_RNR_TIMER	IB_RNR_TIMER_002_56
 #define CT_RETRY_MAX	7	/* for RNR, without end */
 #define CT_READS	2
+
+static bool thread_domain;
+module_param(thread_domain, bool, 0644);
+MODULE_PARM_DESC(thread_domain, "Promise the driver that posts to a QP never overlap");
 
 static void ct_qp_event(struct ib_event *event, void *context)
 {
@@ -42,6 +48,12 @@ struct ct_qp *ct_qp(struct ct *t, const struct ct_opts *opts)
 
 	qp->t = t;
 	qp->opts = *opts;
+	spin_lock_init(&qp->send_lock);
+	if (READ_ONCE(thread_domain)) {
+		mana_ib_serialize_posts(t->dev, &attr);
+		qp->take_turns = opts->many_senders;
+	}
+
 	/* A device may round a queue up, and cases fill what it grants. */
 	qp->scq = opts->cq ?: ct_cq(t, opts->cq_kind, 2 * attr.cap.max_send_wr);
 	qp->rcq = opts->cq ?: ct_cq(t, opts->cq_kind, 2 * attr.cap.max_recv_wr);

@@ -100,6 +100,16 @@ struct ct_wr *ct_with_imm(struct ct_wr *wr, u32 imm)
 	return wr;
 }
 
+/* For any context */
+int ct_post_send(struct ct_qp *qp, const struct ib_send_wr *wr, const struct ib_send_wr **bad)
+{
+	if (!qp->take_turns)
+		return ib_post_send(qp->qp, wr, bad);
+
+	guard(spinlock_irqsave)(&qp->send_lock);
+	return ib_post_send(qp->qp, wr, bad);
+}
+
 /* Post one chain. *@taken is how much of it the device says it took. */
 int ct_try_post(struct ct_qp *qp, struct ct_wr **wrs, u32 count, u32 *taken)
 {
@@ -111,7 +121,7 @@ int ct_try_post(struct ct_qp *qp, struct ct_wr **wrs, u32 count, u32 *taken)
 		wrs[i]->wr.wr_id = ct_cookie(qp->scq, wrs[i]->wr.wr_id);
 		wrs[i]->wr.next = i + 1 < count ? &wrs[i + 1]->wr : NULL;
 	}
-	err = ib_post_send(qp->qp, &wrs[0]->wr, &bad);
+	err = ct_post_send(qp, &wrs[0]->wr, &bad);
 
 	*taken = count;
 	for (u32 i = 0; i < count; i++) {

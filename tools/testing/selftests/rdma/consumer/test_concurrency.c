@@ -30,12 +30,12 @@ static void post_the_next(struct ct_cq *cq, const struct ib_wc *wc)
 	if (wc->wr_id == RELAY || wc->status != IB_WC_SUCCESS)
 		return;
 	wr.wr.wr_id = ct_cookie(cq, wc->wr_id + 1);
-	ct_equal(cq->t, ib_post_send(wc->qp, &wr.wr, NULL), 0);
+	ct_equal(cq->t, ct_post_send(cq->t->a, &wr.wr, NULL), 0);
 }
 
 static void completion_callback_posts_the_next_request(struct ct *t)
 {
-	ct_connect(t, .send_wr = 1, .cq_kind = CT_CQ_SOFTIRQ);
+	ct_connect(t, .send_wr = 1, .many_senders = true, .cq_kind = CT_CQ_SOFTIRQ);
 	t->a->scq->hook = post_the_next;
 	ct_post(t->a, ct_write(t, 0, CT_SIGNAL, 0, 0, NULL));
 	for (u32 i = 0; i <= RELAY; i++)
@@ -80,7 +80,7 @@ static int post_request(struct poster *p, u64 id)
 	default:
 		wr.wr.opcode = IB_WR_RDMA_WRITE;
 	}
-	return ib_post_send(p->qp->qp, &wr.wr, NULL);
+	return ct_post_send(p->qp, &wr.wr, NULL);
 }
 
 static bool post_step(void *arg)
@@ -147,7 +147,7 @@ static void race_the_move_to_error(struct ct *t, u32 successes)
 
 static void posts_racing_the_move_to_error_complete_once_and_in_order(struct ct *t)
 {
-	ct_connect(t, .send_wr = POSTERS * CT_DEPTH,
+	ct_connect(t, .send_wr = POSTERS * CT_DEPTH, .many_senders = true,
 		   .cq = ct_cq(t, CT_CQ_RAW, 2 * POSTERS * CT_DEPTH));
 	for (u32 round = 0; round < 4; round++) {
 		race_the_move_to_error(t, round * 37);

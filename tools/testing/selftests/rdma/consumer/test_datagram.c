@@ -198,7 +198,7 @@ static bool send_step(void *arg)
 	if (s->sent == EACH)
 		return false;
 	address(&wr, s->ah, s->t->b);
-	ct_equal(s->t, ib_post_send(s->t->a->qp, &wr.wr, NULL), 0);
+	ct_equal(s->t, ct_post_send(s->t->a, &wr.wr, NULL), 0);
 	s->sent++;
 	return true;
 }
@@ -210,7 +210,7 @@ static void two_cpus_post_datagrams_to_one_qp(struct ct *t)
 	u32 next[2] = { 1, 1 + EACH };
 
 	ct_connect(t, .datagram = true, .send_wr = 2 * EACH, .recv_wr = 2 * EACH,
-		   .signal_all = true);
+		   .signal_all = true, .many_senders = true);
 	ct_recvs(t->b, 0, 2 * EACH, SLOT);
 	for (u32 i = 0; i < 2; i++) {
 		senders[i] = (struct sender){ t, ah, i * EACH };
