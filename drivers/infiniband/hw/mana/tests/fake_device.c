@@ -156,7 +156,12 @@ static void arm_psn(struct rig_qp *qp, u32 count, u32 psn)
 	qp->arms++;
 	qp->armed_psn = psn;
 	qp->armed = !qp->dead;
-	fake_ack(qp, qp->acked);
+
+	/* Answering for ever would hang the kernel instead of failing the test. */
+	if (qp->rig->nr_doorbells > 1000)
+		rig_violation(qp->rig, "one poll keeps arming a PSN that is acknowledged");
+	else
+		fake_ack(qp, qp->acked);
 }
 
 static void announce(struct rig_qp *qp, enum fake_ring ring, u32 count, u32 tail)

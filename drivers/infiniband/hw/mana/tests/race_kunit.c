@@ -110,10 +110,11 @@ static void stop_and_poll(struct race *race)
 	poll_and_arm(race);
 }
 
-/* Of @posted requests each must be flushed, with no poll that was not asked for. */
-static void race_to_a_flush(struct kunit *test, void (*operation)(struct race *race),
-			    void (*rival)(struct race *race), u32 posted, bool serialized)
+/* Each request must be flushed, with no poll that was not asked for. */
+static void race_once(struct kunit *test, void (*operation)(struct race *race),
+		      void (*rival)(struct race *race), bool busy, bool serialized)
 {
+	struct rig *rig = test->priv;
 	u32 gap;
 
 	for (gap = 0; ; gap++) {
@@ -128,7 +129,10 @@ static void race_to_a_flush(struct kunit *test, void (*operation)(struct race *r
 		race.qp = rig_connected(test, &shape);
 		cq->handler = on_event;
 		cq->context = &race;
-		post_three_and_poll(&race);
+		rig->last_wr_id = 0;
+		if (busy)
+			post_three(&race);
+		poll_and_arm(&race);
 		ran = run_race(&race, operation, gap);
 		rig_events(cq);
 		rig_destroy_qp(race.qp);
@@ -136,32 +140,40 @@ static void race_to_a_flush(struct kunit *test, void (*operation)(struct race *r
 		if (!ran)
 			break;
 
-		KUNIT_EXPECT_EQ_MSG(test, race.completed, posted, "gap %u", gap);
+		KUNIT_EXPECT_EQ_MSG(test, race.completed, rig->last_wr_id, "gap %u", gap);
 		KUNIT_EXPECT_FALSE_MSG(test, race.misordered, "gap %u", gap);
 	}
 }
 
+/* In an idle queue no unacknowledged request shields a new one from being retired. */
+static void race_to_a_flush(struct kunit *test, void (*operation)(struct race *race),
+			    void (*rival)(struct race *race), bool serialized)
+{
+	race_once(test, operation, rival, true, serialized);
+	race_once(test, operation, rival, false, serialized);
+}
+
 static void posts_at_any_step_of_the_move_to_error_are_flushed(struct kunit *test)
 {
-	race_to_a_flush(test, stop, post_three, 6, false);
-	race_to_a_flush(test, stop, post_three_and_poll, 6, false);
+	race_to_a_flush(test, stop, post_three, false);
+	race_to_a_flush(test, stop, post_three_and_poll, false);
 }
 
 static void lockless_posts_at_any_step_of_the_move_to_error_are_flushed(struct kunit *test)
 {
-	race_to_a_flush(test, stop, post_three, 6, true);
-	race_to_a_flush(test, stop, post_three_and_poll, 6, true);
+	race_to_a_flush(test, stop, post_three, true);
+	race_to_a_flush(test, stop, post_three_and_poll, true);
 }
 
 static void move_to_error_between_any_two_posts_loses_none(struct kunit *test)
 {
-	race_to_a_flush(test, post_three, stop, 6, false);
-	race_to_a_flush(test, post_three, stop_and_poll, 6, false);
+	race_to_a_flush(test, post_three, stop, false);
+	race_to_a_flush(test, post_three, stop_and_poll, false);
 }
 
 static void move_to_error_at_any_step_of_poll_and_arm_is_noticed(struct kunit *test)
 {
-	race_to_a_flush(test, poll_and_arm, stop, 3, false);
+	race_to_a_flush(test, poll_and_arm, stop, false);
 }
 
 static void reset(struct race *race)
