@@ -302,7 +302,7 @@ static void count_locks(struct rig *rig, const struct fake_doorbell *db)
 	struct rig_qp *qp = list_first_entry(&rig->qps, struct rig_qp, node);
 	int *locked = rig->context;
 
-	*locked += spin_is_locked(&qp->k.sq.lock) || spin_is_locked(&qp->k.rq.lock);
+	*locked += lockdep_is_held(&qp->k.sq.lock) || lockdep_is_held(&qp->k.rq.lock);
 }
 
 static void only_a_consumer_that_serialises_its_posts_goes_without_the_lock(struct kunit *test)
