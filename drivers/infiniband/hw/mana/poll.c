@@ -91,6 +91,42 @@ mana_rq_complete(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 type,
 	return wc + 1;
 }
 
+static __always_inline bool mana_sq_listens(const struct mana_kqp *qp,
+					    const struct mana_kcq *cq)
+{
+	return likely(qp->sq.cq == cq && !qp->sq.flushing);
+}
+
+static __always_inline struct ib_wc *
+mana_handle_rc_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct mana_cqe *cqe,
+		   u32 type, struct ib_wc *wc, struct ib_wc *end)
+{
+	if (likely(type >= MANA_CQE_SEND && type <= MANA_CQE_WRITE_IMM)) {
+		if (likely(qp->rq.cq == cq))
+			return mana_rq_complete(qp, cqe, type, true, wc);
+	} else if (type == MANA_CQE_ARMED && mana_sq_listens(qp, cq)) {
+		return mana_sq_armed(qp, cqe, wc, end);
+	} else if (type == MANA_CQE_MM && mana_sq_listens(qp, cq)) {
+		mana_sq_mm_done(qp, cqe);
+		return mana_sq_retire(qp, wc, end);
+	}
+	return wc;
+}
+
+static __always_inline struct ib_wc *
+mana_handle_ud_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct mana_cqe *cqe,
+		   u32 type, struct ib_wc *wc, struct ib_wc *end)
+{
+	if (!mana_cqe_is_sq(cqe)) {
+		if (likely((type == MANA_CQE_UD || type == MANA_CQE_UD_IMM) && qp->rq.cq == cq))
+			return mana_rq_complete(qp, cqe, type, false, wc);
+	} else if (type == MANA_CQE_UD && mana_sq_listens(qp, cq)) {
+		mana_sq_ud_done(qp, cqe);
+		return mana_sq_retire(qp, wc, end);
+	}
+	return wc;
+}
+
 /*
  * There is room for at least one work completion. A CQE that fits neither the
  * QP nor this CQ is dropped: the lock held covers only the queues that
@@ -102,38 +138,19 @@ mana_handle_cqe(struct mana_kcq *cq, const struct mana_cqe *cqe,
 {
 	u32 type = le32_get_bits(cqe->head, MANA_CQE_TYPE);
 	struct mana_kqp *qp = mana_kcq_find(cq, cqe);
-	bool rc;
 
 	if (unlikely(!qp))
 		return wc;
 
-	rc = qp->type == IB_QPT_RC;
-	if (likely(type >= MANA_CQE_SEND && type <= MANA_CQE_WRITE_IMM)) {
-		if (likely(rc && qp->rq.cq == cq))
-			wc = mana_rq_complete(qp, cqe, type, true, wc);
-	} else if (type == MANA_CQE_ARMED) {
-		if (likely(rc && qp->sq.cq == cq && !qp->sq.flushing))
-			wc = mana_sq_armed(qp, cqe, wc, end);
-	} else if (type == MANA_CQE_MM) {
-		if (likely(rc && qp->sq.cq == cq && !qp->sq.flushing)) {
-			mana_sq_mm_done(qp, cqe);
-			wc = mana_sq_retire(qp, wc, end);
-		}
-	} else if (type == MANA_CQE_UD && mana_cqe_is_sq(cqe)) {
-		if (likely(!rc && qp->sq.cq == cq && !qp->sq.flushing)) {
-			mana_sq_ud_done(qp, cqe);
-			wc = mana_sq_retire(qp, wc, end);
-		}
-	} else if (type == MANA_CQE_UD || type == MANA_CQE_UD_IMM) {
-		if (likely(!rc && qp->rq.cq == cq && !mana_cqe_is_sq(cqe)))
-			wc = mana_rq_complete(qp, cqe, type, false, wc);
-	} else if (type == MANA_CQE_ERROR) {
+	if (unlikely(type == MANA_CQE_ERROR)) {
 		mana_kqp_error_cqe(qp, cq, cqe);
 		/* A NAK acknowledges what came before it. */
-		if (qp->sq.cq == cq && !qp->sq.flushing)
-			wc = mana_sq_retire(qp, wc, end);
+		return mana_sq_listens(qp, cq) ? mana_sq_retire(qp, wc, end) : wc;
 	}
-	return wc;
+
+	if (likely(qp->type == IB_QPT_RC))
+		return mana_handle_rc_cqe(cq, qp, cqe, type, wc, end);
+	return mana_handle_ud_cqe(cq, qp, cqe, type, wc, end);
 }
 
 /* Give each listed queue one turn. One that has more goes to the back. */
