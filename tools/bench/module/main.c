@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Drives the RDMA core's verbs for "make bench". Writing "ROW NUMBER" to the
+ * parameter "run" measures that row on mana_0; reading it gives the operations,
+ * windows, ticks and bytes. Writing to "mark" steers the counting plugin by hand.
+ */
+
+#include <linux/module.h>
+
+#include "bench.h"
+
+/* The kernel serialises the parameters; this holds off removal of the device. */
+static DEFINE_MUTEX(bench_lock);
+static struct ib_device *bench_device;
+static struct bench bench;
+
+static int bench_set_run(const char *text, const struct kernel_param *param)
+{
+	char name[32];
+	u32 arg;
+	int err;
+
+	if (sscanf(text, "%31s %u", name, &arg) != 2)
+		return -EINVAL;
+
+	guard(mutex)(&bench_lock);
+	if (!bench_device)
+		return -ENODEV;
+
+	memset(&bench, 0, sizeof(bench));
+	bench.device = bench_device;
+	bench_setup(&bench);
+	err = bench.err ?: bench_run_row(&bench, name, arg);
+	bench_teardown(&bench);
+	bench_mark(BENCH_DUMP);
+	return err;
+}
+
+static int bench_get_run(char *text, const struct kernel_param *param)
+{
+	return sysfs_emit(text, "%llu %llu %llu %ld\n", bench.ops, bench.windows, bench.ticks,
+			  bench.bytes);
+}
+
+static int bench_set_mark(const char *text, const struct kernel_param *param)
+{
+	if (sysfs_streq(text, "open")) {
+		bench_mark(BENCH_OPEN);
+	} else if (sysfs_streq(text, "close")) {
+		bench_mark(BENCH_CLOSE);
+		bench_mark(BENCH_DUMP);
+	} else if (sysfs_streq(text, "widen")) {
+		bench_mark(BENCH_WIDEN);
+	} else {
+		return -EINVAL;
+	}
+	return 0;
+}
+
+module_param_call(run, bench_set_run, bench_get_run, NULL, 0600);
+module_param_call(mark, bench_set_mark, NULL, NULL, 0200);
+
+static int bench_add(struct ib_device *device)
+{
+	if (strcmp(dev_name(&device->dev), "mana_0"))
+		return -EOPNOTSUPP;
+
+	guard(mutex)(&bench_lock);
+	bench_device = device;
+	return 0;
+}
+
+static void bench_remove(struct ib_device *device, void *data)
+{
+	guard(mutex)(&bench_lock);
+	bench_device = NULL;
+}
+
+static struct ib_client bench_client = {
+	.name = "mana_bench",
+	.add = bench_add,
+	.remove = bench_remove,
+};
+
+static int __init bench_init(void)
+{
+	return ib_register_client(&bench_client);
+}
+
+static void __exit bench_exit(void)
+{
+	ib_unregister_client(&bench_client);
+}
+
+module_init(bench_init);
+module_exit(bench_exit);
+MODULE_DESCRIPTION("Instruction counts for the verbs of mana_ib");
+MODULE_LICENSE("GPL");
