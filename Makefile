@@ -5,11 +5,15 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 MO ?= build/module
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all clean help
+release = $(shell cut -s -d'"' -f2 "$(KDIR)/include/generated/utsrelease.h" 2>/dev/null)
+installed = "$(INSTALL_MOD_PATH)/lib/modules/$(release)/updates/mana_ib.ko"
+# modprobe prefers updates/, but only once depmod has seen it.
+depmod = depmod -b "$(INSTALL_MOD_PATH)/" "$(release)"
+
+.PHONY: all install uninstall clean help
 
 all:
-	@release=$$(cat "$(KDIR)/include/config/kernel.release" 2>/dev/null || \
-		cut -s -d'"' -f2 "$(KDIR)/include/generated/utsrelease.h" 2>/dev/null); \
+	@release="$(release)"; \
 	case $$release in 7.[3-9]*|7.[1-9][0-9]*|[89].*) ;; *) \
 		echo "mana_ib needs the headers of Linux 7.3 or later, and $(KDIR) has" \
 			"$${release:-none}: set KDIR=, or try \"make demo\"" >&2; exit 1;; \
@@ -17,19 +21,40 @@ all:
 	@mkdir -p "$(MO)"
 	$(MAKE) -C "$(KDIR)" M="$(CURDIR)" MO="$(abspath $(MO))" modules
 
+install:
+	@[ -e "$(MO)/drivers/infiniband/hw/mana/mana_ib.ko" ] || \
+		{ echo 'there is no module to install: run "make" first' >&2; exit 1; }
+	@built=$$(modinfo -F vermagic "$(MO)/drivers/infiniband/hw/mana/mana_ib.ko"); \
+	[ "$${built%% *}" = "$(release)" ] || \
+		{ echo "the module was built for $${built%% *}, not for $(KDIR)" >&2; exit 1; }
+	install -D -m 644 "$(MO)/drivers/infiniband/hw/mana/mana_ib.ko" $(installed)
+	$(depmod)
+
+uninstall:
+	rm -f $(installed)
+	$(depmod)
+
 clean:
 	rm -rf build
 
 help:
-	@echo 'make [KDIR=DIR]   build $(MO)/mana_ib.ko against installed kernel headers'
+	@echo 'make [KDIR=DIR]   build mana_ib.ko against installed kernel headers'
+	@echo 'make install      have modprobe prefer it; "make uninstall" undoes that'
 	@echo 'make module       build it against the stock kernel of the lab'
-	@echo 'make demo         mount NFS over RDMA between two emulated machines'
-	@echo 'make test         run everything below; VECTORS=FILE adds "make vectors"'
-	@echo 'make lint         static checks'
-	@echo 'make kunit        unit tests of the driver'
-	@echo 'make model-test   unit tests of the device model'
-	@echo 'make lab-test     unit tests of the lab'
-	@echo 'make system-test  tests in guests; K=EXPRESSION picks some'
+	@echo 'make demo         NFS over RDMA between two emulated machines; or ULP=iser, nvme'
+	@echo 'make test         run the six below; VECTORS=FILE adds "make vectors"'
+	@echo '  make lint         static checks'
+	@echo '  make kunit        unit tests of the driver'
+	@echo '  make model-test   unit tests of the device model'
+	@echo '  make lab-test     unit tests of the lab'
+	@echo '  make system-test  tests in guests; K=EXPRESSION picks some'
+	@echo '  make bench-check  compare instruction counts with the recorded ones'
+	@echo 'make test-full    the slow tests; PART=NAME runs one part'
+	@echo '  make mutants      show that the unit tests catch planted faults'
+	@echo '  make barriers     model-check the barriers under weak memory ordering'
+	@echo '  make fuzz         fuzz the parsers of the device model'
+	@echo 'make bench        count instructions, locks and doorbells for each operation'
+	@echo 'make docs         build the manual in build/docs'
 	@echo 'make clean        remove build/, but not the cache of the lab'
 
 include $(wildcard tools/make/*.mk)

@@ -11,6 +11,7 @@ manakunit = source=$$(tools/lab/lab kernel-source) && \
 	tools/lab/lab exec env PYTHONPATH=tools/testing/kunit python3 -m manakunit --source "$$source"
 
 TEST_TARGETS += kunit-runner-test
+FULL_TARGETS += mutants
 
 .PHONY: kunit vectors mutants kunit-runner-test
 
