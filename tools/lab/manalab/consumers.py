@@ -152,7 +152,9 @@ class Iser(_Scsi):
         """)
 
     def stop(self) -> None:
+        # The initiator's logout returns before the target has finished with it.
         self.target.run(f"""
+            while grep -q iqn {self._GROUP}/dynamic_sessions; do sleep 0.1; done
             echo 0 >{self._GROUP}/enable
             rm {self._GROUP}/lun/lun_0/unit
             rmdir {self._GROUP}/{{np/{self._portal},lun/lun_0,}} {_LIO}/iscsi/{self._IQN}

@@ -17,9 +17,9 @@ KIB = 1 << 10
 MIB = 1 << 20
 SCRIPTS = "python3 -IS $CHECKOUT/tools/testing/selftests/guest"
 FUNCTION = "/sys/bus/pci/devices/0000:01:00.0"
-DRIVER = "/sys/bus/auxiliary/drivers/mana_ib.mana_ib"
-UNBIND = f"echo mana.rdma.0 >{DRIVER}/unbind"
-BIND = f"echo mana.rdma.0 >{DRIVER}/bind"
+BIND = "(cd /sys/bus/auxiliary/devices; echo mana.rdma.* >../drivers/mana_ib/bind)"
+UNBIND = "(cd /sys/bus/auxiliary/devices; echo mana.rdma.* >../drivers/mana_ib/unbind)"
+UNBIND_IF_BOUND = f"[[ ! -e /sys/class/infiniband/$RDMA_DEV ]] || {UNBIND}"
 
 
 def digest(data: bytes | bytearray) -> tuple[int, str]:
@@ -137,13 +137,3 @@ class VerifiedIo:
 
     def _complaints(self) -> str:
         return self._job.output.replace("verified\n", "")
-
-
-def assert_nothing_leaked(*guests: Guest) -> None:
-    """Kmemleak names an object only once it is 5 s old and two scans have found it unchanged."""
-    scans = [guest.start("""
-        cd /sys/kernel/debug
-        echo scan >kmemleak; sleep 5; echo scan >kmemleak; cat kmemleak
-    """) for guest in guests if guest.kernel.name == "debug"]
-    for scan in scans:
-        assert scan.wait().output == ""

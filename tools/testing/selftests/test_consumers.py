@@ -7,7 +7,8 @@ import pytest
 
 from manalab import nfs
 from manalab.consumers import Iser, Nfs, Nvme, Srp
-from storage import VerifiedIo, adapters, connected, fio, rc_qps, round_trip, serving
+from storage import (MIB, SCRIPTS, VerifiedIo, adapters, connected, fio, rc_qps, round_trip,
+                     serving)
 
 full = pytest.mark.full
 
@@ -89,6 +90,15 @@ def test_nfs_uses_the_path_mtu_of_the_link(pair, ends, link_mtu, path_mtu):
 
 
 @full
+@pytest.mark.lab(iommu=True)
+@pytest.mark.parametrize("kind", [Nfs, Iser, Nvme, Srp])
+def test_consumer_works_behind_the_iommu(pair, kind):
+    assert pair.client.output("cat /sys/class/net/eth0/device/iommu_group/type").startswith("DMA")
+    with connected(kind(pair.client, pair.server)) as consumer:
+        round_trip(consumer, 2 * MIB)
+
+
+@full
 def test_three_consumers_share_one_adapter(ends):
     with contextlib.ExitStack() as stack:
         consumers = [stack.enter_context(connected(kind(*ends))) for kind in (Nfs, Iser, Nvme)]
@@ -97,3 +107,19 @@ def test_three_consumers_share_one_adapter(ends):
             load.advance(30)
         for load in loads:
             load.finish()
+
+
+@full
+def test_rds_messages_come_back_intact(pair, ends):
+    """RDS keeps its connection for good, and the kernel panics if the module is unloaded."""
+    for guest in ends:
+        guest.run("modprobe rds_rdma")
+    adapter = adapters(*ends)[0].model
+    before = adapter.counters()["tx_bytes"]
+    echo = ends.passive.start(f"exec {SCRIPTS}/rds_messages.py $ADDR")
+    echo.expect("bound")
+    echoed = ends.active.output(f"{SCRIPTS}/rds_messages.py $ADDR $PEER").splitlines()[-1]
+    echo.stop()
+    assert adapter.counters()["tx_bytes"] - before >= int(echoed.split()[0]) > 0
+    pair.verify()
+    pair.close()
