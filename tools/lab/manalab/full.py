@@ -100,7 +100,7 @@ def main() -> int:
     parser.add_argument("targets", nargs="*")
     args = parser.parse_args()
 
-    files = {path.stem.removeprefix("test_"): path for path in sorted(SELFTESTS.glob("test_*.py"))
+    files = {path.stem.removeprefix("test_"): path for path in sorted(SELFTESTS.rglob("test_*.py"))
              if "mark.full" in path.read_text()}
     if args.part and args.part not in (*files, *args.targets):
         host.say(f'there is no part "{args.part}"; choose from {" ".join([*files, *args.targets])}')
