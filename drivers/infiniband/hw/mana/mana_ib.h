@@ -131,8 +131,9 @@ struct mana_ib_cq {
  * @handle: the firmware's
  * @id: its key in &mana_ib_dev.qps
  * @raw_port: raw packet: its port
- * @mutex: serialises state changes, and protects @attr
+ * @mutex: serialises state changes, and protects @attr and @announced
  * @attr: its state and all that has been set, as the firmware cannot be asked
+ * @announced: faults that the consumer has heard of since the last reset
  * @faults: bits of &enum mana_fault that @error_work has not yet seen
  * @cause: the first error CQE among them, in brief
  * @error_work: moves it to the error state
@@ -148,6 +149,7 @@ struct mana_ib_qp {
 	u32 raw_port;
 	struct mutex mutex;	/* see above */
 	struct ib_qp_attr attr;
+	unsigned long announced;
 	unsigned long faults;
 	u32 cause;
 	struct work_struct error_work;

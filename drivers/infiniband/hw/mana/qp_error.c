@@ -69,6 +69,9 @@ void mana_ib_abandon_qps(struct work_struct *work)
 /* Check mana_ib_dev.abandoned afterwards: its fault may be among them. */
 void mana_ib_qp_forget_faults(struct mana_ib_qp *qp)
 {
+	lockdep_assert_held(&qp->mutex);
+
+	qp->announced = 0;
 	WRITE_ONCE(qp->cause, 0);
 	xchg(&qp->faults, 0);
 }
@@ -184,19 +187,19 @@ static unsigned long mana_ib_qp_handle_faults(struct mana_ib_qp *qp)
 	if (!faults || qp->attr.qp_state == IB_QPS_RESET)
 		return 0;
 
-	if (!qp->kernel) {
+	/* The adapter may tell of one failure in several ways. */
+	faults &= ~qp->announced;
+	if (!qp->kernel)
 		qp->attr.qp_state = IB_QPS_ERR;
-		return faults;
+
+	if (qp->attr.qp_state != IB_QPS_ERR) {
+		mana_ib_log_failure(qp);
+		if (mana_ib_restart_gsi(qp))
+			return 0;
+		mana_ib_qp_to_error(qp);
 	}
 
-	if (qp->attr.qp_state == IB_QPS_ERR)
-		return faults;
-
-	mana_ib_log_failure(qp);
-	if (mana_ib_restart_gsi(qp))
-		return 0;
-
-	mana_ib_qp_to_error(qp);
+	qp->announced |= faults;
 	return faults;
 }
 
