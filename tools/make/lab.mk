@@ -9,7 +9,8 @@ TEST_TARGETS += lab-test model-test lint kunit $(if $(value VECTORS),vectors) sy
 # A user's text travels in the environment, so that neither make nor the shell interprets it.
 test model-test: export LAB_VECTORS := $(value VECTORS)
 system-test: export LAB_SELECT := $(value K)
-unexport VECTORS K
+demo: export LAB_ULP := $(value ULP)
+unexport VECTORS K ULP
 
 .PHONY: module demo test lab-test model-test system-test
 
@@ -17,7 +18,7 @@ module:
 	@$(lab) exec python3 -m manalab.make
 
 demo:
-	@$(lab) exec python3 -m manalab.demo
+	@$(lab) exec python3 -m manalab.demo -- "$${LAB_ULP:-nfs}"
 
 test:
 	@$(lab) exec python3 -m manalab.tally --vectors="$$LAB_VECTORS" $(TEST_TARGETS)

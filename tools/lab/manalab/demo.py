@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-"""make demo: NFS over RDMA, with our module on both ends."""
+"""make demo: a storage protocol over RDMA, with our module on both ends."""
 
+import argparse
 import hashlib
 import os
 import sys
@@ -9,12 +10,19 @@ from dataclasses import replace
 
 from . import host, nfs
 from .config import Config
+from .consumers import Consumer, Iser, Nfs, Nvme
 from .errors import LabError
 from .guest import Guest
 from .pair import Pair
 
 MIB = 1 << 20
 SIZE = 64 * MIB
+PROTOCOLS: dict[str, tuple[type[Consumer], str, str]] = {
+    # What the step is called, and a command with which the client shows the connection.
+    "nfs": (Nfs, "Mounting NFS v4.2 with proto=rdma", f"grep ' {nfs.MOUNT} ' /proc/mounts"),
+    "iser": (Iser, "Logging in to an iSCSI target over iSER", "iscsiadm -m session"),
+    "nvme": (Nvme, "Connecting to an NVMe-oF target over RDMA", "nvme list-subsys | tail -n 1"),
+}
 
 
 def _step(text: str) -> None:
@@ -35,23 +43,18 @@ def _device_counters(guest: Guest) -> dict[str, int]:
     return {name: int(value) for name, value in (line.split(":") for line in lines.splitlines())}
 
 
-def _copy(pair: Pair) -> None:
+def _copy(consumer: Consumer) -> None:
     data = os.urandom(SIZE)
-    source = pair.client.share / "files/data"
-    source.write_bytes(data)
-    _step(f"Writing {SIZE // MIB} MiB, and reading it back past the client's cache")
-    pair.client.run(f"dd if=/lab/files/data of={nfs.MOUNT}/data bs=1M conv=fsync", timeout=600)
-    stored = pair.server.start(f"md5sum <{nfs.EXPORT}/data")
-    read = pair.client.start(f"dd if={nfs.MOUNT}/data bs=1M iflag=direct status=none | md5sum")
-    sums = {"written by the client": hashlib.md5(data).hexdigest(),
-            "stored on the server": stored.wait(600).output.split()[0],
-            "read back by the client": read.wait(600).output.split()[0]}
-    for label, checksum in sums.items():
-        _row(f"MD5 {label}", checksum)
-    _require(len(set(sums.values())) == 1, "the checksums differ")
+    _step(f"Writing {SIZE // MIB} MiB to {consumer.path}, and reading it back past the cache")
+    consumer.write(data)
+    copies = {"written by the client": data, "stored on the server": consumer.stored(SIZE),
+              "read back by the client": consumer.read(SIZE)}
+    for label, copy in copies.items():
+        _row(f"MD5 {label}", hashlib.md5(copy).hexdigest())
+    _require(all(copy == data for copy in copies.values()), "the copies differ")
 
 
-def _show_evidence(pair: Pair, before: dict[str, int]) -> None:
+def _show_mountstats(pair: Pair) -> None:
     _step("The client's /proc/self/mountstats")
     transport = nfs.transport(pair.client)
     _row("transport", "rdma")
@@ -63,6 +66,8 @@ def _show_evidence(pair: Pair, before: dict[str, int]) -> None:
     _require(transport.read_chunks >= SIZE // MIB and transport.bytes_replied >= SIZE,
              "RDMA chunks did not carry the data")
 
+
+def _show_counters(pair: Pair, before: dict[str, int]) -> None:
     _step(f"The counters of the client's {pair.client.rdma_device} that moved")
     moved = {name: value - before[name] for name, value in _device_counters(pair.client).items()}
     for name, value in moved.items():
@@ -72,7 +77,8 @@ def _show_evidence(pair: Pair, before: dict[str, int]) -> None:
              "the RDMA device did not carry the data")
 
 
-def demo() -> None:
+def demo(protocol: str) -> None:
+    kind, title, show = PROTOCOLS[protocol]
     start = time.monotonic()
     pair = Pair(replace(Config.of(slub_debug=False), pcap=False), "demo")
     _step("Booting two machines, each with a modelled MANA adapter")
@@ -80,21 +86,30 @@ def demo() -> None:
     with pair:
         for guest in (pair.client, pair.server):
             _row(f"{guest.name} {guest.address}", guest.output("modinfo -n mana_ib"))
-        _step("Mounting NFS v4.2 with proto=rdma")
-        nfs.serve(pair.server)
+        _step(title)
+        consumer = kind(pair.client, pair.server, SIZE)
+        consumer.serve()
         before = _device_counters(pair.client)
-        nfs.mount(pair.client, pair.server, "4.2")
-        print("   " + pair.client.output(f"grep ' {nfs.MOUNT} ' /proc/mounts"))
-        _copy(pair)
-        _show_evidence(pair, before)
-        nfs.unmount(pair.client)
+        consumer.connect()
+        qps = pair.client.model.counters()["rc_qps_connected"]
+        print("   " + pair.client.output(show))
+        _copy(consumer)
+        if kind is Nfs:
+            _show_mountstats(pair)
+        _show_counters(pair, before)
+        _require(pair.client.model.counters()["rc_qps_connected"] == qps,
+                 "the connection was rebuilt")
+        consumer.disconnect()
     print(f"\nRDMA carried {SIZE // MIB} MiB each way, intact, on one connection, between "
           f"emulated machines ({time.monotonic() - start:.0f} s).")
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(prog="make demo", description=__doc__)
+    parser.add_argument("protocol", metavar="ULP", choices=PROTOCOLS)
+    protocol = parser.parse_args().protocol
     try:
-        demo()
+        demo(protocol)
     except LabError as error:
         host.report(error)
         return 1
