@@ -202,6 +202,10 @@ int removal_main(char **args)
 	while (event >= 0 && event != IBV_EVENT_DEVICE_FATAL);
 	CHECK(event == IBV_EVENT_DEVICE_FATAL);
 	EXPECT(EIO, attempt(ctx, req_pd()));
+	/* Plain memory has taken the place of the doorbell page, which never reads back. */
+	fill(buf, PAGE, 1);
+	memcpy(ctx->doorbells, buf, PAGE);
+	CHECK(!memcmp(ctx->doorbells, buf, PAGE));
 	post_more(raw, true);
 	context_close(ctx);
 	return 0;
