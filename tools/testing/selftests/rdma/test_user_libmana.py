@@ -64,6 +64,7 @@ def test_rping_verifies_its_data(ends, version):
     rping(ends, version, 10, 5000)
 
 
+@pytest.mark.full
 @versions
 def test_rc_pingpong_checks_its_buffers(ends, version):
     pingpong(ends, version, "rc", "-s 8192")
@@ -89,6 +90,7 @@ def test_perftest_completes(ends, version, program):
     assert re.search(r"^ *16384 +32 +\d", output, re.MULTILINE), output
 
 
+@pytest.mark.full
 @versions
 def test_the_rollback_trailer_is_right_at_each_retransmission(pair, version):
     """The model logs a violation, which fails any test, for a trailer that is wrong."""
