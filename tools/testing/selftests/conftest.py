@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import pytest
 
-from manalab import Guest, Pair
+from manalab import Guest, Pair, libmana
 
 
 class Ends(NamedTuple):
@@ -19,3 +20,9 @@ class Ends(NamedTuple):
 def ends(request: pytest.FixtureRequest, pair: Pair) -> Ends:
     """Runs a test against our own kind, and against Soft-RoCE in both roles."""
     return Ends(pair.server, pair.client) if request.param else Ends(pair.client, pair.server)
+
+
+@pytest.fixture
+def libmana_56(pair: Pair) -> Iterator[None]:
+    with libmana.lenient_doorbells(pair):
+        yield

@@ -72,6 +72,11 @@ static int mana_ib_query_device(struct ib_device *ibdev, struct ib_device_attr *
 		attr->raw_packet_caps = IB_RAW_PACKET_CAP_IP_CSUM;
 		attr->max_qp_wr = caps->max_qp_wr;
 		attr->max_cqe = caps->max_qp_wr;
+		attr->max_wq_type_rq = caps->max_qp;
+		attr->rss_caps.supported_qpts = BIT(IB_QPT_RAW_PACKET);
+		/* More can exist, but each port steers by one at a time. */
+		attr->rss_caps.max_rwq_indirection_tables = dev->ad.nr_ports;
+		attr->rss_caps.max_rwq_indirection_table_size = MANA_STEER_ENTRIES;
 	}
 	return 0;
 }

@@ -41,6 +41,7 @@ static void mana_ib_set_ops(struct mana_ib_dev *dev)
 	ib_set_device_ops(ibdev, &mana_ib_cq_ops);
 
 	if (!dev->ad.rnic) {
+		ib_set_device_ops(ibdev, &mana_ib_raw_port_ops);
 		ib_set_device_ops(ibdev, &mana_ib_raw_ops);
 		ib_set_device_ops(ibdev, &mana_ib_rss_ops);
 		return;
@@ -58,6 +59,7 @@ static void mana_ib_set_ops(struct mana_ib_dev *dev)
 		ib_set_device_ops(ibdev, &mana_ib_dev_counter_ops);
 }
 
+/* Whatever part of it exists. */
 static void mana_ib_roce_free(struct mana_ib_dev *dev)
 {
 	dma_pool_destroy(dev->fmr_pool);
@@ -69,7 +71,6 @@ static void mana_ib_roce_free(struct mana_ib_dev *dev)
 static int mana_ib_roce_init(struct mana_ib_dev *dev)
 {
 	struct device *dma_dev = dev->ad.dma_dev;
-	int err = -ENOMEM;
 
 	dev->wq = alloc_workqueue("mana_ib", WQ_MEM_RECLAIM | WQ_UNBOUND, 0);
 	dev->av_pool = dma_pool_create("mana_ib_av", dma_dev, sizeof(struct mana_av),
@@ -77,17 +78,7 @@ static int mana_ib_roce_init(struct mana_ib_dev *dev)
 	/* Only a payload that starts a 4 KiB page is known to work. */
 	dev->fmr_pool = dma_pool_create("mana_ib_fmr", dma_dev, SZ_4K, SZ_4K, 0);
 
-	if (dev->wq && dev->av_pool && dev->fmr_pool)
-		err = mana_ib_ports_init(dev);
-	if (err)
-		mana_ib_roce_free(dev);
-	return err;
-}
-
-static void mana_ib_roce_cleanup(struct mana_ib_dev *dev)
-{
-	mana_ib_ports_cleanup(dev);
-	mana_ib_roce_free(dev);
+	return dev->wq && dev->av_pool && dev->fmr_pool ? 0 : -ENOMEM;
 }
 
 static int mana_ib_probe(struct auxiliary_device *adev,
@@ -121,19 +112,23 @@ static int mana_ib_probe(struct auxiliary_device *adev,
 			goto close;
 	}
 
+	err = mana_ib_ports_init(dev);
+	if (err)
+		goto close;
+
 	mana_ib_set_ops(dev);
 	err = ib_register_device(&dev->ibdev, dev->ad.rnic ? "mana_%d" : "manae_%d",
 				 dev->ad.dma_dev);
 	if (err)
-		goto cleanup_roce;
+		goto cleanup_ports;
 
 	auxiliary_set_drvdata(adev, dev);
 	return 0;
 
-cleanup_roce:
-	if (dev->ad.rnic)
-		mana_ib_roce_cleanup(dev);
+cleanup_ports:
+	mana_ib_ports_cleanup(dev);
 close:
+	mana_ib_roce_free(dev);
 	mana_adapter_close(&dev->ad);
 dealloc:
 	ib_dealloc_device(&dev->ibdev);
@@ -152,8 +147,8 @@ static void mana_ib_remove(struct auxiliary_device *adev)
 	ib_unregister_device(&dev->ibdev);
 	cancel_delayed_work_sync(&dev->abandon);
 
-	if (dev->ad.rnic)
-		mana_ib_roce_cleanup(dev);
+	mana_ib_ports_cleanup(dev);
+	mana_ib_roce_free(dev);
 	mana_adapter_close(&dev->ad);
 	ida_destroy(&dev->raw_numbers);
 	xa_destroy(&dev->qps);

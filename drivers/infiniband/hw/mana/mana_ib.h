@@ -21,10 +21,12 @@
 /**
  * struct mana_ib_port - what is mirrored from a port's netdev, under RTNL
  * @mac: as given to the firmware
+ * @up: the state of its link
  * @mtu: the largest IB MTU within the netdev's, in bytes
  */
 struct mana_ib_port {
 	u8 mac[ETH_ALEN];
+	bool up;
 	u32 mtu;
 };
 
@@ -215,6 +217,7 @@ extern const struct ib_device_ops mana_ib_device_ops;
 /* port.c */
 extern const struct ib_device_ops mana_ib_port_ops;
 extern const struct ib_device_ops mana_ib_roce_port_ops;
+extern const struct ib_device_ops mana_ib_raw_port_ops;
 int mana_ib_ports_init(struct mana_ib_dev *dev);
 void mana_ib_ports_cleanup(struct mana_ib_dev *dev);
 

@@ -17,12 +17,17 @@ static bool mana_ib_port_has_cm(const struct mana_ib_dev *dev, u32 port)
 	return port == 1 || dev->ad.caps.features & MANA_FEATURE_MULTI_GSI;
 }
 
+static bool mana_ib_link_is_up(const struct net_device *ndev)
+{
+	return netif_running(ndev) && netif_carrier_ok(ndev);
+}
+
 static int mana_ib_query_port(struct ib_device *ibdev, u32 port,
 			      struct ib_port_attr *attr)
 {
 	struct mana_ib_dev *dev = to_mdev(ibdev);
 	struct net_device *ndev = mana_adapter_netdev(&dev->ad, port);
-	bool up = netif_running(ndev) && netif_carrier_ok(ndev);
+	bool up = mana_ib_link_is_up(ndev);
 
 	*attr = (struct ib_port_attr) {
 		.state = up ? IB_PORT_ACTIVE : IB_PORT_DOWN,
@@ -31,6 +36,9 @@ static int mana_ib_query_port(struct ib_device *ibdev, u32 port,
 		.active_mtu = max(iboe_get_mtu(READ_ONCE(ndev->mtu)), IB_MTU_256),
 		.pkey_tbl_len = 1,
 	};
+
+	/* Without a netdev to ask, the speed is simply unknown. */
+	ib_get_eth_speed(ibdev, port, &attr->active_speed, &attr->active_width);
 	if (!dev->ad.rnic)
 		return 0;
 
@@ -39,9 +47,6 @@ static int mana_ib_query_port(struct ib_device *ibdev, u32 port,
 	attr->ip_gids = true;
 	if (mana_ib_port_has_cm(dev, port))
 		attr->port_cap_flags = IB_PORT_CM_SUP;
-
-	/* Without a netdev to ask, the speed is simply unknown. */
-	ib_get_eth_speed(ibdev, port, &attr->active_speed, &attr->active_width);
 	return 0;
 }
 
@@ -91,6 +96,24 @@ static int mana_ib_del_gid(const struct ib_gid_attr *attr, void **context)
 	return mana_cmd_config_ip(&to_mdev(attr->device)->ad, &attr->gid, false);
 }
 
+/*
+ * Binding the netdev to both devices would let the core find the wrong one by
+ * it. This way the look-up works in one direction only.
+ */
+static struct net_device *mana_ib_get_raw_netdev(struct ib_device *ibdev, u32 port)
+{
+	struct net_device *ndev = mana_adapter_netdev(&to_mdev(ibdev)->ad, port);
+
+	dev_hold(ndev);
+	return ndev;
+}
+
+/* The core would follow the master's link. mana_ib_sync_link() follows the port's. */
+static void mana_ib_ignore_master_link(struct ib_device *ibdev, struct net_device *ndev,
+				       unsigned long event)
+{
+}
+
 const struct ib_device_ops mana_ib_port_ops = {
 	.get_link_layer = mana_ib_get_link_layer,
 	.get_port_immutable = mana_ib_get_port_immutable,
@@ -101,7 +124,31 @@ const struct ib_device_ops mana_ib_port_ops = {
 const struct ib_device_ops mana_ib_roce_port_ops = {
 	.add_gid = mana_ib_add_gid,
 	.del_gid = mana_ib_del_gid,
+	.report_port_event = mana_ib_ignore_master_link,
 };
+
+const struct ib_device_ops mana_ib_raw_port_ops = {
+	.get_netdev = mana_ib_get_raw_netdev,
+};
+
+static void mana_ib_sync_link(struct mana_ib_dev *dev, u32 number, bool up)
+{
+	struct mana_ib_port *port = mana_ib_port(dev, number);
+	struct ib_event event = {
+		.device = &dev->ibdev,
+		.element.port_num = number,
+		.event = up ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR,
+	};
+
+	if (port->up == up)
+		return;
+
+	port->up = up;
+	if (ib_device_try_get(&dev->ibdev)) {
+		ib_dispatch_event(&event);
+		ib_device_put(&dev->ibdev);
+	}
+}
 
 static int mana_ib_sync_mac(struct mana_ib_dev *dev, struct mana_ib_port *port,
 			    const u8 *mac)
@@ -131,6 +178,10 @@ static int mana_ib_sync_port(struct mana_ib_dev *dev, u32 number)
 
 	ASSERT_RTNL();
 
+	mana_ib_sync_link(dev, number, mana_ib_link_is_up(ndev));
+	if (!dev->ad.rnic)
+		return 0;
+
 	/* UD posts read it with no lock. */
 	WRITE_ONCE(port->mtu, ib_mtu_enum_to_int(ib_mtu_int_to_enum(ndev->mtu)));
 
@@ -150,7 +201,8 @@ static int mana_ib_netdev_event(struct notifier_block *notifier, unsigned long e
 	int err;
 
 	if (event != NETDEV_CHANGEUPPER && event != NETDEV_CHANGEMTU &&
-	    event != NETDEV_CHANGEADDR)
+	    event != NETDEV_CHANGEADDR && event != NETDEV_CHANGE &&
+	    event != NETDEV_UP && event != NETDEV_DOWN)
 		return NOTIFY_DONE;
 
 	for (port = 1; port <= dev->ad.nr_ports; port++) {
@@ -185,7 +237,9 @@ int mana_ib_ports_init(struct mana_ib_dev *dev)
 	rtnl_lock();
 	for (port = 1; port <= dev->ad.nr_ports && !err; port++)
 		err = mana_ib_sync_port(dev, port);
-	addrconf_addr_eui48((u8 *)&dev->ibdev.node_guid, mana_ib_port(dev, 1)->mac);
+	/* librdmacm finds a device by its GUID, so the raw-packet one gets none. */
+	if (dev->ad.rnic)
+		addrconf_addr_eui48((u8 *)&dev->ibdev.node_guid, mana_ib_port(dev, 1)->mac);
 	rtnl_unlock();
 
 	if (err)

@@ -26,7 +26,7 @@ def test_fixed_size_wqes_keep_their_trailer_on_older_firmware(pair):
     pair.client.run(f"{uverbs_test(pair.client)} extended")
 
 
-def test_the_second_port_makes_connections_through_its_own_gsi_qp(pair):
+def test_the_second_port_makes_connections_through_its_own_gsi_qp(pair, libmana_56):
     for number, guest in enumerate((pair.client, pair.server), 1):
         assert [qp["type"] for qp in guest.model.command("qps")["qps"]] == ["gsi", "gsi"]
         # All ports share the link, and only this one may answer for its address.
@@ -85,6 +85,37 @@ def test_the_active_mtu_leaves_room_for_headers(pair):
             ibv_devinfo -d mana_0 -i 2
         done""")
     assert re.findall(r"active_mtu:\s*(\d+)", output) == ["512", "1024", "2048", "4096", "1024"]
+
+
+@pytest.mark.parametrize("device", ["mana_0", "manae_0"])
+def test_port_events_follow_the_ports_own_link(pair, device):
+    # On Azure the master is netvsc. This one stays down until the port has come and gone.
+    pair.client.run("modprobe bridge; ip link add br0 type bridge; ip link set eth1 master br0")
+    events = pair.client.start(f"stdbuf -oL ibv_asyncwatch -d {device}")
+    events.expect("async event FD")
+    pair.client.run("ip link set eth1 up")
+    events.expect(r"IBV_EVENT_PORT_ACTIVE \(\d+\), port 2")
+    pair.client.run("ip link set br0 up; sleep 0.2; ip link set br0 down; ip link set eth1 down")
+    events.expect(r"IBV_EVENT_PORT_ERR \(\d+\), port 2")
+    events.stop()
+    pair.client.run("ip link delete br0")
+    assert re.findall(r"IBV_EVENT_PORT_(\w+)", events.output) == ["ACTIVE", "ERR"]
+
+
+def test_roce_follows_the_ports_master(pair):
+    def bound():
+        return json.loads(pair.client.output("rdma --json link show mana_0/2"))[0]["netdev"]
+
+    pair.client.run("modprobe bridge; ip link add br0 type bridge; ip link set eth1 master br0")
+    assert bound() == "br0"
+    pair.client.run("ip link delete br0")
+    assert bound() == "eth1"
+
+
+def test_both_devices_report_the_speed_of_the_netdev(pair):
+    speed = int(pair.client.output("cat /sys/class/net/eth0/speed"))
+    rates = pair.client.output("cat /sys/class/infiniband/mana{,e}_0/ports/1/rate").splitlines()
+    assert [int(rate.split()[0]) * 1000 for rate in rates] == [speed, speed]
 
 
 def test_a_new_mac_replaces_the_old_one_in_the_firmware(pair):
