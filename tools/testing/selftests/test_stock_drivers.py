@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-pytestmark = pytest.mark.lab(driver="in-tree")
+pytestmark = [pytest.mark.lab(driver="in-tree"), pytest.mark.usefixtures("libmana_56")]
 
 
 def exchange(ends, server, client, listens):

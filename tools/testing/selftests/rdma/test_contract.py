@@ -7,6 +7,7 @@ import time
 import pytest
 
 import contract
+from manalab import libmana
 
 pytestmark = pytest.mark.lab(**contract.MACHINES)
 
@@ -88,13 +89,14 @@ def test_teardown_under_load_is_clean_across_reloads(adapter):
 
 def rping(pair):
     """Connect through the connection manager, and carry verified data."""
-    server = pair.server.start("rping -s -V -C 2 & wait-port rdma 7174; echo listening; wait $!")
-    server.expect("listening")
-    client = pair.client.start("stdbuf -oL rping -c -a $PEER -V -v -C 2")
-    client.expect("ping data: rdma-ping-1:")
-    server.wait()
-    # It waits for its last receive to be flushed, which libmana cannot do without error CQEs.
-    client.stop()
+    with libmana.lenient_doorbells(pair):
+        server = pair.server.start("rping -s -V -C 2 & wait-port rdma 7174; echo ready; wait $!")
+        server.expect("ready")
+        client = pair.client.start("stdbuf -oL rping -c -a $PEER -V -v -C 2")
+        client.expect("ping data: rdma-ping-1:")
+        server.wait()
+        # It waits for a flush of its last receive, which needs error CQEs.
+        client.stop()
 
 
 @pytest.mark.parametrize("lacking, named", [

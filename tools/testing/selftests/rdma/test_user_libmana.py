@@ -15,16 +15,9 @@ PERFTESTS = ["send_bw", "write_bw", "read_bw --outs 8", "write_lat", "write_bw -
 
 
 @pytest.fixture(autouse=True)
-def doorbell_rules(request, pair):
-    """libmana 56 re-arms an idle CQ in a way that the adapter ignores, and then sleeps for ever."""
-    models = [guest.model for guest in pair.guests if guest.config.device == "mana"]
-    rules = models[0].command("options")["cq_doorbell"]
+def doorbell_rules(request):
     if request.node.callspec.params.get("version") == 56:
-        for model in models:
-            model.set(cq_doorbell="lenient")
-    yield
-    for model in models if pair.guests else []:
-        model.set(cq_doorbell=rules)
+        request.getfixturevalue("libmana_56")
 
 
 def exchange(ends, version, server, client, listens):

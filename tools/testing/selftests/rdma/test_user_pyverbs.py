@@ -12,7 +12,7 @@ import pytest
 from manalab import host
 from user_programs import SOURCE
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.usefixtures("libmana_56")]
 
 SUITE = Path("/usr/share/doc/rdma-core/tests")
 OTHER_VENDORS = ("test_mlx5", "test_efa", "test_cuda")
@@ -29,11 +29,7 @@ def run_suite(guest):
             (copy / path.name.removesuffix(".gz")).write_bytes(data)
     host.run("python3", "-m", "compileall", "-q", copy)
     runner = shlex.quote(str(SOURCE / "run_pyverbs.py"))
-    # libmana 56 re-arms an idle CQ in a way that the adapter ignores, and then sleeps for ever.
-    rules = guest.model.command("options")["cq_doorbell"]
-    guest.model.set(cq_doorbell="lenient")
     output = guest.output(f"python3 {runner} /lab/files/tests --dev $RDMA_DEV --gid $(gid)", 1800)
-    guest.model.set(cq_doorbell=rules)
     return dict(re.findall(r"^verdict (\S+) (.*)", output, re.MULTILINE))
 
 
