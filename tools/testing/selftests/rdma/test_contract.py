@@ -25,7 +25,6 @@ RXE_DIFFERS = {
     "failed_datagram_is_reported": "the same",
     "message_too_long_fails_at_both_ends": "it reports a QP operation error",
     "flushed_requests_keep_their_opcodes": "a flush has no opcode",
-    "drain_marker_fits_in_a_full_queue": "it keeps no slot spare",
     "bad_moves_are_refused_and_change_nothing": "it takes a path MTU of 0",
     "reset_forgets_requests_and_unread_completions": "completions stay in the CQ",
     "destroyed_qp_leaves_nothing_in_a_shared_cq": "the same",
@@ -37,6 +36,7 @@ RXE_DIFFERS = {
 RXE_UNFIT = {
     "completions_wait_for_an_earlier_send": "a retry runs REG_MR again, which then fails",
     "memory_requests_behind_unsignaled_sends_complete_unprompted": "the same",
+    "drain_marker_fits_in_a_full_queue": "no slot is spare, unless its flush has run first",
     "error_does_not_outlive_a_reset_or_a_destroy": "a QP can enter ERR after its reset",
     "solicited_arming_wakes_for_solicited_receives_and_errors": "a flush is not solicited",
     "handler_may_poll_and_arm_and_runs_once_at_a_time": "the handler runs under the CQ's lock",
