@@ -58,7 +58,7 @@ def main() -> int:
 
     print("\n==== summary")
     for target, total, seconds in results:
-        print(f"{target:12} {'FAIL' if total.failed else 'ok':4} {total.passed:5} of "
+        print(f"{target:18} {'FAIL' if total.failed else 'ok':4} {total.passed:5} of "
               f"{total.passed + total.failed:<5} {seconds:5.0f} s")
     overall = Total(sum(total.passed for _, total, _ in results),
                     sum(total.failed for _, total, _ in results))
