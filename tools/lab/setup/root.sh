@@ -99,8 +99,8 @@ build_full_root() {
 	as_root chown -hR --from="$(id -u)" 0:0 "$root"
 	# shellcheck disable=SC2016 # the inner shell expands these
 	contained sh -ec '
-		root=$1
-		shift
+		root=$1 suite=$2 script=$3
+		shift 3
 		mount --rbind /dev "$root/dev"
 		mount -t proc proc "$root/proc"
 		cp -L --remove-destination /etc/resolv.conf "$root/etc/"
@@ -109,6 +109,7 @@ build_full_root() {
 		export DEBIAN_FRONTEND=noninteractive INITRD=No LC_ALL=C.UTF-8
 		chroot "$root" apt-get update
 		chroot "$root" apt-get install --yes --no-install-recommends "$@"
-		chroot "$root" apt-get clean' sh "$root" "${list[@]}"
+		chroot "$root" sh -s -- "$suite" <"$script"
+		chroot "$root" apt-get clean' sh "$root" "$SUITE" "$LAB_DIR/setup/add-lts" "${list[@]}"
 	hand_over "$root"
 }
