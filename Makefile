@@ -6,11 +6,8 @@ MO ?= build/module
 MAKEFLAGS += --no-print-directory
 
 release = $(shell cut -s -d'"' -f2 "$(KDIR)/include/generated/utsrelease.h" 2>/dev/null)
-installed = "$(INSTALL_MOD_PATH)/lib/modules/$(release)/updates/mana_ib.ko"
-# modprobe prefers updates/, but only once depmod has seen it.
-depmod = depmod -b "$(INSTALL_MOD_PATH)/" "$(release)"
 
-.PHONY: all install uninstall clean help
+.PHONY: all clean help
 
 all:
 	@release="$(release)"; \
@@ -20,19 +17,6 @@ all:
 	esac
 	@mkdir -p "$(MO)"
 	$(MAKE) -C "$(KDIR)" M="$(CURDIR)" MO="$(abspath $(MO))" modules
-
-install:
-	@[ -e "$(MO)/drivers/infiniband/hw/mana/mana_ib.ko" ] || \
-		{ echo 'there is no module to install: run "make" first' >&2; exit 1; }
-	@built=$$(modinfo -F vermagic "$(MO)/drivers/infiniband/hw/mana/mana_ib.ko"); \
-	[ "$${built%% *}" = "$(release)" ] || \
-		{ echo "the module was built for $${built%% *}, not for $(KDIR)" >&2; exit 1; }
-	install -D -m 644 "$(MO)/drivers/infiniband/hw/mana/mana_ib.ko" $(installed)
-	$(depmod)
-
-uninstall:
-	rm -f $(installed)
-	$(depmod)
 
 clean:
 	rm -rf build
