@@ -143,7 +143,7 @@ class Guest:
         for directory in (self.share / "jobs", self.share / "files", self._modules / "updates"):
             directory.mkdir()
         if not (self._modules / "build").is_symlink():
-            (self._modules / "build").symlink_to(self.kernel.headers)
+            (self._modules / "build").symlink_to(self.kernel.headers.resolve())
         for path in self.config.files:
             copy = shutil.copytree if path.is_dir() else shutil.copy
             copy(path, self.share / "files" / path.resolve().name)
