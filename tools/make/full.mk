@@ -7,10 +7,11 @@ FULL_TARGETS +=
 # A user's text travels in the environment, so that neither make nor the shell interprets it.
 test-full: export LAB_PART := $(value PART)
 test-full: export LAB_SELECT := $(value K)
-unexport PART
+test-full: export LAB_JOBS := $(value JOBS)
+unexport PART JOBS
 
 .PHONY: test-full
 
 test-full:
 	@tools/lab/lab --full exec python3 -m manalab.full --part="$$LAB_PART" \
-		--select="$$LAB_SELECT" $(FULL_TARGETS)
+		--select="$$LAB_SELECT" --jobs="$$LAB_JOBS" $(FULL_TARGETS)

@@ -1,22 +1,29 @@
 # SPDX-License-Identifier: GPL-2.0
-"""make test-full: the long tests, taken up where an earlier run of the same sources stopped.
+"""make test-full: the long tests, several parts at a time, taken up where they last stopped.
 
 This is also the pytest plugin that records and skips the tests that have passed.
 """
 
 import argparse
 import json
+import os
+import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from . import host, tally
+from . import host, sources, tally
 from .tally import Total
 
-SELFTESTS = host.CHECKOUT / "tools/testing/selftests"
-SOURCES = ("drivers", "include", "scripts", "tools")
+SELFTESTS = host.CHECKOUT / sources.SELFTESTS
+RECORDS = host.BUILD / "full"
+
+# These start first, so that no lane is left with a long part at the end.
+LONGEST = ("soak", "fuzz", "contract", "debug_faults", "faults", "firmware", "allocations")
 
 
 class Journal:
@@ -36,17 +43,10 @@ class Journal:
             file.write(json.dumps({"name": name, **details}) + "\n")
 
 
-def sources_digest(checkout: Path) -> str:
-    files = sorted(path for top in SOURCES for path in (checkout / top).rglob("*")
-                   if path.is_file() and "__pycache__" not in path.parts)
-    return host.digest(*(part for path in files
-                         for part in (str(path.relative_to(checkout)).encode(), path.read_bytes())))
-
-
 class Resumer:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._sound: set[str] = set()
+        self._sound: dict[str, float] = {}
         self._earlier: list[pytest.Item] = []
 
     @pytest.hookimpl(wrapper=True)
@@ -58,9 +58,10 @@ class Resumer:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "call" and report.passed:
-            self._sound.add(report.nodeid)
+            self._sound[report.nodeid] = report.duration
         elif report.when == "teardown" and report.passed and report.nodeid in self._sound:
-            self._journal.add(report.nodeid, **dict(report.user_properties))
+            self._journal.add(report.nodeid, duration=round(self._sound[report.nodeid]),
+                              **dict(report.user_properties))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if not self._earlier:
@@ -83,48 +84,67 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(Resumer(Journal(config.getoption("journal"))))
 
 
-def _run_target(target: str, journal: Journal) -> Total:
+def _journal(part: str, files: set[Path]) -> Journal:
+    return Journal(RECORDS / f"{part}-{sources.digest(host.CHECKOUT, files)}.jsonl")
+
+
+def _run_tests(part: str, file: Path, select: str) -> Total:
+    journal = _journal(part, sources.of_tests(host.CHECKOUT, file))
+    return tally.run(["pytest", "-v", "-p", "manalab.full", f"--journal={journal.path}",
+                      "-m", "full", "-k", select, str(file)], f"{part}: ")
+
+
+def _run_target(target: str) -> Total:
+    journal = _journal(target, sources.of_target(host.CHECKOUT, target))
     if entry := journal.read().get(target):
-        print("passed earlier, on the same sources")
+        print(f"{target}: passed earlier, on the same sources\n", end="", flush=True)
         return Total(entry["passed"], 0)
-    total = tally.run(["make", "--no-print-directory", target])
+    total = tally.run(["make", "--no-print-directory", target], f"{target}: ")
     if not total.failed:
         journal.add(target, passed=total.passed)
     return total
 
 
+def _selects(file: Path, select: str) -> bool:
+    """A file that cannot be collected counts, so that running it shows why."""
+    return subprocess.run(["pytest", "--collect-only", "-m", "full", "-k", select, file],
+                          capture_output=True).returncode != pytest.ExitCode.NO_TESTS_COLLECTED
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--part", default="", help="one file of tests, or one of the targets")
+    parser.add_argument("--part", default="", help="files of tests or targets, between spaces")
     parser.add_argument("--select", default="", help="an expression for pytest's -k")
+    parser.add_argument("--jobs", default="", help="parts at a time; by default, one for each CPU")
     parser.add_argument("targets", nargs="*")
     args = parser.parse_args()
 
+    jobs = args.jobs or str(len(os.sched_getaffinity(0)))
+    if not jobs.isdecimal() or not int(jobs):
+        host.say(f'JOBS must be a whole number above 0, not "{jobs}"')
+        return 2
     files = {path.stem.removeprefix("test_"): path for path in sorted(SELFTESTS.rglob("test_*.py"))
              if "mark.full" in path.read_text()}
-    if args.part and args.part not in (*files, *args.targets):
-        host.say(f'there is no part "{args.part}"; choose from {" ".join([*files, *args.targets])}')
+    known = [*files, *args.targets]
+    parts = list(dict.fromkeys(args.part.split() or [
+        *(part for part in LONGEST if part in known), *known]))
+    if unknown := [part for part in parts if part not in known]:
+        host.say(f'there is no part "{unknown[0]}"; choose from {" ".join(known)}')
         return 2
+    if args.select:
+        parts = [part for part in parts if part in files and _selects(files[part], args.select)]
+        if not parts:
+            host.say(f'no test matches "{args.select}"')
+            return 2
 
-    journal = Journal(host.BUILD / "full" / f"{sources_digest(host.CHECKOUT)}.jsonl")
-    results = {}
-    if args.part not in args.targets:
-        results[args.part or "guests"] = tally.run([
-            "pytest", "-v", "-p", "manalab.full", f"--journal={journal.path}", "-m", "full",
-            "-k", args.select, str(files.get(args.part, SELFTESTS))])
-    for target in args.targets:
-        if target == args.part or not (args.part or args.select):
-            print(f"\n==== make {target}", flush=True)
-            results[target] = _run_target(target, journal)
+    def run(part: str) -> tuple[Total, float]:
+        start = time.monotonic()
+        total = _run_tests(part, files[part], args.select) if part in files else _run_target(part)
+        return total, time.monotonic() - start
 
-    print(f"\n==== summary; passes and measurements are in {journal.path}")
-    for name, total in results.items():
-        print(f"{name:12} {'FAIL' if total.failed else 'ok':4} {total.passed:5} of "
-              f"{total.passed + total.failed}")
-    overall = Total(sum(total.passed for total in results.values()),
-                    sum(total.failed for total in results.values()))
-    print(overall)
-    return int(overall.failed > 0)
+    with ThreadPoolExecutor(int(jobs)) as lanes:
+        results = dict(zip(parts, lanes.map(run, parts)))
+    return tally.summarize(results, f"summary; passes and measurements are in {RECORDS}")
 
 
 if __name__ == "__main__":

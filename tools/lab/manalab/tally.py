@@ -29,16 +29,28 @@ def judge(lines: list[str], status: int) -> Total:
     return Total(passed, failed or int(status != 0 or passed == 0))
 
 
-def run(argv: list[str]) -> Total:
+def run(argv: list[str], prefix: str = "") -> Total:
     lines = []
     with subprocess.Popen(argv, env={**host.environment(), "PYTHONUNBUFFERED": "1"},
                           stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
                           errors="replace") as suite:
         assert suite.stdout
         for line in suite.stdout:
-            print(line, end="", flush=True)
+            print(prefix + line, end="", flush=True)
             lines.append(line)
     return judge(lines, suite.returncode)
+
+
+def summarize(results: dict[str, tuple[Total, float]], title: str = "summary") -> int:
+    """Print each suite's total and seconds, then their sum, and return the exit status."""
+    print(f"\n==== {title}")
+    for name, (total, seconds) in results.items():
+        print(f"{name:18} {'FAIL' if total.failed else 'ok':4} {total.passed:5} of "
+              f"{total.passed + total.failed:<5} {seconds:5.0f} s")
+    overall = Total(sum(total.passed for total, _ in results.values()),
+                    sum(total.failed for total, _ in results.values()))
+    print(overall)
+    return int(overall.failed > 0)
 
 
 def main() -> int:
@@ -47,23 +59,15 @@ def main() -> int:
     parser.add_argument("targets", nargs="+")
     args = parser.parse_args()
 
-    results = []
+    results = {}
     for target in args.targets:
         print(f"\n==== make {target}", flush=True)
         variable = {"vectors": "FILE", "model-test": "VECTORS"}.get(target)
         start = time.monotonic()
         total = run(["make", "--no-print-directory", target,
                      *([f"{variable}={args.vectors}"] if variable else [])])
-        results.append((target, total, time.monotonic() - start))
-
-    print("\n==== summary")
-    for target, total, seconds in results:
-        print(f"{target:18} {'FAIL' if total.failed else 'ok':4} {total.passed:5} of "
-              f"{total.passed + total.failed:<5} {seconds:5.0f} s")
-    overall = Total(sum(total.passed for _, total, _ in results),
-                    sum(total.failed for _, total, _ in results))
-    print(overall)
-    return int(overall.failed > 0)
+        results[target] = total, time.monotonic() - start
+    return summarize(results)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,10 @@
 
 import subprocess
 
-from manalab.full import Journal, sources_digest
+import pytest
+
+from manalab import host, sources
+from manalab.full import Journal
 
 SUITE = """
 import pathlib, pytest
@@ -41,12 +44,56 @@ def test_only_what_has_not_passed_runs_again(tmp_path):
     assert run("-k", "broken") == (0, "2 passed, 0 failed")
 
 
-def test_a_changed_source_starts_a_new_journal(tmp_path):
-    source = tmp_path / "drivers/qp.c"
-    source.parent.mkdir()
-    source.write_text("one")
-    before = sources_digest(tmp_path)
-    (tmp_path / "README.md").write_text("words")
-    assert sources_digest(tmp_path) == before
-    source.write_text("two")
-    assert sources_digest(tmp_path) != before
+TREE = {
+    "README.md": "",
+    "drivers/qp.c": "",
+    "tools/bench/rig.c": "",
+    "tools/checker/main.c": "",
+    "tools/lab/manalab/guest.py": "",
+    "tools/mana-model/core.c": "",
+    "tools/testing/kunit/mutants.toml": "",
+    "tools/testing/selftests/conftest.py": "",
+    "tools/testing/selftests/support.py": "SOURCE = HERE / 'module'",
+    "tools/testing/selftests/module/main.c": "",
+    "tools/testing/selftests/test_module.py": "from support import SOURCE",
+    "tools/testing/selftests/test_tool.py": "run('make -C $CHECKOUT/tools/checker')",
+    "tools/testing/selftests/test_package.py": "run('cp -r $CHECKOUT /tmp')",
+}
+
+
+@pytest.mark.parametrize("changed, rerun", [
+    ("README.md", ""),
+    ("drivers/qp.c", "module tool mutants"),
+    ("tools/bench/rig.c", ""),
+    ("tools/checker/main.c", "tool"),
+    ("tools/lab/manalab/guest.py", "module tool"),
+    ("tools/mana-model/core.c", "module tool fuzz"),
+    ("tools/testing/kunit/mutants.toml", "mutants"),
+    ("tools/testing/selftests/conftest.py", "module tool"),
+    ("tools/testing/selftests/support.py", "module"),
+    ("tools/testing/selftests/module/main.c", "module"),
+    ("tools/testing/selftests/test_tool.py", "tool"),
+])
+def test_a_change_reruns_the_parts_that_depend_on_it(tmp_path, changed, rerun):
+    def digests():
+        parts = {name: sources.of_tests(tmp_path, tmp_path / sources.SELFTESTS / f"test_{name}.py")
+                 for name in ("module", "tool", "package")}
+        parts |= {name: sources.of_target(tmp_path, name) for name in ("fuzz", "mutants", "other")}
+        return {(name, sources.digest(tmp_path, files)) for name, files in parts.items()}
+
+    for name, text in TREE.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    before = digests()
+    (tmp_path / changed).write_text(TREE[changed] + "\n")
+    assert {name for name, _ in digests() - before} == {*rerun.split(), "package", "other"}
+
+
+@pytest.mark.parametrize("argument, complaint", [
+    ("--jobs=0", "JOBS must be"), ("--jobs=two", "JOBS must be"),
+    ("--part=faults nothing", 'no part "nothing"'),
+])
+def test_bad_arguments_run_nothing(argument, complaint):
+    done = subprocess.run(["python3", "-m", "manalab.full", argument], cwd=host.CHECKOUT,
+                          capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (2, "") and complaint in done.stderr
