@@ -26,7 +26,8 @@ help:
 	@echo 'make install      have modprobe prefer it; "make uninstall" undoes that'
 	@echo 'make module       build it against the stock kernel of the lab'
 	@echo 'make demo         NFS over RDMA between two emulated machines; or ULP=iser, nvme'
-	@echo 'make test         run the six below; VECTORS=FILE adds "make vectors"'
+	@echo 'make test         run the seven below; VECTORS=FILE adds "make vectors"'
+	@echo '  make docs         build the manual in build/docs'
 	@echo '  make lint         static checks'
 	@echo '  make kunit        unit tests of the driver'
 	@echo '  make model-test   unit tests of the device model'
@@ -38,7 +39,6 @@ help:
 	@echo '  make barriers     model-check the barriers under weak memory ordering'
 	@echo '  make fuzz         fuzz the parsers of the device model'
 	@echo 'make bench        count instructions, locks and doorbells for each operation'
-	@echo 'make docs         build the manual in build/docs'
 	@echo 'make clean        remove build/, but not the cache of the lab'
 
 include $(wildcard tools/make/*.mk)

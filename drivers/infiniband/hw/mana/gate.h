@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/*
+/**
+ * DOC: Gates
+ *
  * How a post and a state change keep out of each other's way. A post reads its
  * queue's gate once, between mana_post_begin() and mana_post_end(), and
  * mana_wq_set_gate() returns only when no post still acts on the old value.
@@ -45,7 +47,13 @@ static __always_inline void mana_post_end(struct mana_wq *wq, unsigned long flag
 	}
 }
 
-/* Callers are serialised. Sleeps if the consumer serialises its posts. */
+/**
+ * mana_wq_set_gate() - change what posts do, and wait for those under way
+ * @wq: the queue
+ * @gate: what they do from now on
+ *
+ * Context: callers are serialised. Sleeps if the consumer serialises its posts.
+ */
 static inline void mana_wq_set_gate(struct mana_wq *wq, enum mana_gate gate)
 {
 	enum mana_gate old = wq->gate;

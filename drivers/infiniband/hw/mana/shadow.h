@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/*
+/**
+ * DOC: Shadow queues
+ *
  * A shadow queue remembers each work request until it completes, because the
  * adapter's CQEs carry no wr_id. One poster and one poller use it at a time,
- * and they share no lock:
+ * and they share no lock::
  *
  *	poster				poller
  *	fill entries
@@ -137,7 +139,13 @@ static inline bool mana_shadow_exhausted(const struct mana_shadow *shadow,
 	return index - mana_shadow_freed(shadow) > shadow->mask;
 }
 
-/* Poster: hand over the entries before @index. Do so before the doorbell. */
+/**
+ * mana_shadow_publish() - hand filled entries to the poller
+ * @shadow: the queue
+ * @index: the end of those entries
+ *
+ * Context: the poster, before it rings the doorbell.
+ */
 static inline void mana_shadow_publish(struct mana_shadow *shadow, u32 index)
 {
 	/* Pairs with the acquire in mana_shadow_published(). */
@@ -157,7 +165,13 @@ static inline u32 mana_shadow_published(const struct mana_shadow *shadow)
 	return smp_load_acquire(&shadow->tail);
 }
 
-/* Poller: give back the entries before @index, and with them their WQEs. */
+/**
+ * mana_shadow_free() - give entries back to the poster, and with them their WQEs
+ * @shadow: the queue
+ * @index: the end of those entries
+ *
+ * Context: the poller, once it has read all that it needs of them.
+ */
 static inline void mana_shadow_free(struct mana_shadow *shadow, u32 index)
 {
 	/* Pairs with the acquire in mana_shadow_freed(). */
