@@ -35,10 +35,10 @@ class Config:
     model_program: Path | None = None  # instead of the checkout's
 
     @staticmethod
-    def of(peer: Device = "mana", mtu: int = 1500, **both: Any) -> "Config":
-        """Two guests that differ only in the server's device."""
+    def of(peer: Device = "mana", mtu: int = 1500, peer_kernel: str = "", **both: Any) -> "Config":
+        """Two guests that differ only in the server's device and kernel."""
         client = GuestConfig(**both)
-        server = replace(client, device=peer)
+        server = replace(client, device=peer, kernel=peer_kernel or client.kernel)
         if peer == "rxe":
             # Soft-RoCE trips lockdep by itself, which then reports nothing more.
             server = replace(server, kernel="stock", modules=(), iommu=False)
