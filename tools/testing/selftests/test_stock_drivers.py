@@ -6,24 +6,9 @@ import re
 
 import pytest
 
+from exchanges import exchange, rping
+
 pytestmark = [pytest.mark.lab(driver="in-tree"), pytest.mark.usefixtures("libmana_56")]
-
-
-def exchange(ends, server, client, listens):
-    """Run a server and its client to their ends, and return the client's output."""
-    job = ends.passive.start(f"{server} & wait-port {listens}; echo listening; wait $!")
-    job.expect("listening")
-    output = ends.active.output(client)
-    job.wait()
-    return output
-
-
-def rping(ends, count, size, address):
-    options = f"-a {address} -V -C {count} -S {size}"
-    # rping exits with 0 after some failures, so count the rounds that it prints.
-    output = exchange(ends, f"rping -s {options}",
-                      f"rping -c -v {options} | cut -c 1-40", "rdma 7174")
-    assert re.findall(r"ping data: rdma-ping-(\d+):", output) == [str(n) for n in range(count)]
 
 
 def test_ping_answers_on_ipv4_and_ipv6(ends):
@@ -67,8 +52,8 @@ def test_rping_survives_two_percent_packet_loss(pair, ends):
 def test_pingpong_checks_its_buffers(ends, wait):
     command = f"ibv_rc_pingpong -d $RDMA_DEV -g $(gid) -c -s 8192 -n 50 -r 16 {wait}"
     # A buffer that fails the check is reported, but does not change the exit status.
-    output = exchange(ends, f"{command} | (! grep 'invalid data')", f"{command} $PEER",
-                      "tcp 18515")
+    output, _ = exchange(ends, f"{command} | (! grep 'invalid data')", f"{command} $PEER",
+                         "tcp 18515")
     assert "50 iters in" in output
     assert "invalid data" not in output
 
@@ -79,5 +64,5 @@ def test_perftest_completes(ends, verb):
     if verb == "read":
         # perftest would ask each device for as many READs at once as its peer allows.
         command += " --outs 8"
-    output = exchange(ends, command, f"{command} $PEER", "tcp 18515")
+    output, _ = exchange(ends, command, f"{command} $PEER", "tcp 18515")
     assert re.search(r"^ *16384 +32 +\d", output, re.MULTILINE), output

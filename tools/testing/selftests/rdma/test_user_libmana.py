@@ -2,10 +2,10 @@
 """rdma-core's programs and perftest, on our driver with two releases of libmana."""
 
 import re
-from types import SimpleNamespace
 
 import pytest
 
+from exchanges import exchange, rping
 from user_programs import use_libmana
 
 versions = pytest.mark.parametrize("version", [56, 65], ids=["libmana56", "libmana65"])
@@ -20,25 +20,13 @@ def doorbell_rules(request):
         request.getfixturevalue("libmana_56")
 
 
-def exchange(ends, version, server, client, listens):
-    """Run a server and its client to their ends, and return what both printed."""
-    job = ends.passive.start(f"({use_libmana(ends.passive, version)}{server}) &\n"
-                             f"wait-port {listens}; echo listening; wait $!")
-    job.expect("listening")
-    return ends.active.output(use_libmana(ends.active, version) + client), job.wait().output
-
-
-def rping(ends, version, count, size):
-    options = f"-a {ends.passive.address} -V -C {count} -S {size}"
-    # Its exit status hides some failures, so the rounds are counted.
-    output, _ = exchange(ends, version, f"rping -s {options}",
-                         f"rping -c -v {options} | cut -c 1-40", "rdma 7174")
-    assert re.findall(r"ping data: rdma-ping-(\d+):", output) == [str(n) for n in range(count)]
+def libmana(version):
+    return lambda guest: use_libmana(guest, version)
 
 
 def pingpong(ends, version, transport, options):
     command = f"ibv_{transport}_pingpong -d $RDMA_DEV -g $(gid) -c -r 16 -n 30 {options}"
-    for output in exchange(ends, version, command, f"{command} $PEER", "tcp 18515"):
+    for output in exchange(ends, command, f"{command} $PEER", "tcp 18515", libmana(version)):
         assert "30 iters in" in output
         assert "invalid data" not in output
 
@@ -54,7 +42,7 @@ def test_the_chosen_libmana_is_the_one_loaded(pair, version):
 
 @versions
 def test_rping_verifies_its_data(ends, version):
-    rping(ends, version, 10, 5000)
+    rping(ends, 10, 5000, ends.passive.address, libmana(version))
 
 
 @pytest.mark.full
@@ -79,7 +67,7 @@ def test_uc_pingpong_checks_its_buffers(ends):
 def test_perftest_completes(ends, version, program):
     command = f"ib_{program} -d $RDMA_DEV -x $(gid) -F -s 16384 -n 32"
     listens = "rdma 18515" if "-R" in program else "tcp 18515"
-    output, _ = exchange(ends, version, command, f"{command} $PEER", listens)
+    output, _ = exchange(ends, command, f"{command} $PEER", listens, libmana(version))
     assert re.search(r"^ *16384 +32 +\d", output, re.MULTILINE), output
 
 
@@ -91,6 +79,6 @@ def test_the_rollback_trailer_is_right_at_each_retransmission(pair, version):
     options, before = model.command("options"), model.counters()
     model.set(loss=3, ack_floor_ms=100)
     # The server sends some 600 packets of WRITEs and SENDs.
-    rping(SimpleNamespace(active=pair.client, passive=pair.server), version, 20, 32768)
+    rping((pair.client, pair.server), 20, 32768, pair.server.address, libmana(version))
     model.set(loss=options["loss"], ack_floor_ms=options["ack_floor_ms"])
     assert model.counters()["trailer_checks"] > before["trailer_checks"]
