@@ -90,28 +90,35 @@ void mana_kqp_stop(struct mana_kqp *qp)
 	mana_wq_fail(&qp->rq);
 }
 
-static int mana_wq_add_flushed(struct mana_wq *wq, enum mana_gate gate, u64 wr_id, int op)
+/* Fill the entry that lies @ahead places beyond the tail. */
+static int mana_wq_put_flushed(struct mana_wq *wq, enum mana_gate gate, u32 ahead,
+			       u64 wr_id, int op)
 {
-	u32 tail;
+	u32 index;
 
 	if (gate == MANA_GATE_CLOSED || op < 0)
 		return -EINVAL;
 
-	tail = mana_shadow_tail(&wq->shadow);
-	if (mana_shadow_exhausted(&wq->shadow, tail))
+	index = mana_shadow_tail(&wq->shadow) + ahead;
+	if (mana_shadow_exhausted(&wq->shadow, index))
 		return -ENOMEM;
 
-	*mana_shadow_at(&wq->shadow, tail) = (struct mana_shadow_entry) {
+	*mana_shadow_at(&wq->shadow, index) = (struct mana_shadow_entry) {
 		.wr_id = wr_id,
 		.meta = FIELD_PREP(MANA_SHADOW_OP, op),
 	};
+	return 0;
+}
 
+/* Once for a whole chain: the first completion may free all of it. */
+static void mana_wq_add_flushed(struct mana_wq *wq, enum mana_gate gate, u32 count)
+{
 	guard(spinlock_irqsave)(&wq->cq->lock);
+
 	mana_wq_cut_off(wq);
-	mana_shadow_publish(&wq->shadow, tail + 1);
+	mana_shadow_publish(&wq->shadow, mana_shadow_tail(&wq->shadow) + count);
 	if (gate == MANA_GATE_FLUSH)
 		mana_wq_request_flush(wq);
-	return 0;
 }
 
 /* Whatever the QP's type: the marker of a drain is a WRITE even on UD. */
@@ -139,29 +146,39 @@ static int mana_flushed_op(enum ib_wr_opcode opcode)
 int mana_post_send_stopped(struct mana_wq *sq, enum mana_gate gate,
 			   const struct ib_send_wr *wr, const struct ib_send_wr **bad_wr)
 {
-	for (; wr; wr = wr->next) {
-		int err = mana_wq_add_flushed(sq, gate, wr->wr_id, mana_flushed_op(wr->opcode));
+	u32 count = 0;
+	int err = 0;
 
+	for (; wr; wr = wr->next, count++) {
+		err = mana_wq_put_flushed(sq, gate, count, wr->wr_id, mana_flushed_op(wr->opcode));
 		if (err) {
 			*bad_wr = wr;
-			return err;
+			break;
 		}
 	}
-	return 0;
+
+	if (count)
+		mana_wq_add_flushed(sq, gate, count);
+	return err;
 }
 
 int mana_post_recv_stopped(struct mana_wq *rq, enum mana_gate gate,
 			   const struct ib_recv_wr *wr, const struct ib_recv_wr **bad_wr)
 {
-	for (; wr; wr = wr->next) {
-		int err = mana_wq_add_flushed(rq, gate, wr->wr_id, MANA_SHADOW_RECV);
+	u32 count = 0;
+	int err = 0;
 
+	for (; wr; wr = wr->next, count++) {
+		err = mana_wq_put_flushed(rq, gate, count, wr->wr_id, MANA_SHADOW_RECV);
 		if (err) {
 			*bad_wr = wr;
-			return err;
+			break;
 		}
 	}
-	return 0;
+
+	if (count)
+		mana_wq_add_flushed(rq, gate, count);
+	return err;
 }
 
 static bool mana_wq_blames(const struct mana_wq *wq, u32 index)

@@ -28,6 +28,12 @@ static __always_inline int mana_put_recvs(struct mana_kqp *qp, const struct ib_r
 		struct mana_shadow_entry *entry;
 		u32 num_sge = wr->num_sge;
 
+		/* Not sooner: a receive that completes may be freed, link and all. */
+		if (unlikely(count == MANA_DB_COUNT_MAX)) {
+			mana_announce_recvs(qp, tail, count);
+			count = 0;
+		}
+
 		if (unlikely(num_sge > rq->max_sge)) {
 			err = -EINVAL;
 			break;
@@ -42,11 +48,7 @@ static __always_inline int mana_put_recvs(struct mana_kqp *qp, const struct ib_r
 		entry->offset = rq->ring.tail;
 		entry->meta = FIELD_PREP(MANA_SHADOW_OP, MANA_SHADOW_RECV);
 		mana_put_recv_wqe(&rq->ring, wr->sg_list, num_sge, 0);
-
-		if (unlikely(++count == MANA_DB_COUNT_MAX)) {
-			mana_announce_recvs(qp, tail, count);
-			count = 0;
-		}
+		count++;
 	}
 
 	if (likely(count))

@@ -196,6 +196,31 @@ static void receive_doorbells_count_every_receive_of_a_long_chain(struct kunit *
 	}
 }
 
+static void free_announced_receives(struct rig *rig, const struct fake_doorbell *db)
+{
+	memset(rig->context, 0, 255 * sizeof(struct ib_recv_wr));
+}
+
+static void announced_receive_may_be_freed_before_its_post_returns(struct kunit *test)
+{
+	struct ib_recv_wr *wrs = kunit_kcalloc(test, 300, sizeof(*wrs), GFP_KERNEL);
+	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
+	struct rig *rig = test->priv;
+	struct rig_qp *qp;
+	u32 i;
+
+	KUNIT_ASSERT_NOT_NULL(test, wrs);
+	for (i = 1; i < 300; i++)
+		wrs[i - 1].next = &wrs[i];
+
+	shape.cap.max_recv_wr = 300;
+	qp = rig_connected(test, &shape);
+	rig->context = wrs;
+	rig->on_doorbell = free_announced_receives;
+	KUNIT_EXPECT_EQ(test, rig_post_recv(qp, wrs, NULL), 0);
+	KUNIT_EXPECT_EQ(test, qp->credits, 300);
+}
+
 /* Fill a queue with its largest WQE while the adapter stalls: the oldest must survive. */
 static void fill(struct rig_qp *qp, enum ib_wr_opcode opcode, enum fake_ring ring, u32 sges)
 {
@@ -392,6 +417,7 @@ static struct kunit_case post_cases[] = {
 	KUNIT_CASE(requests_before_a_bad_one_run_and_complete),
 	KUNIT_CASE(full_send_queue_names_the_first_request_left_over),
 	KUNIT_CASE(receive_doorbells_count_every_receive_of_a_long_chain),
+	KUNIT_CASE(announced_receive_may_be_freed_before_its_post_returns),
 	KUNIT_CASE(full_depth_of_the_largest_wqe_fits_each_ring),
 	KUNIT_CASE(full_depth_of_two_sge_datagrams_fits),
 	KUNIT_CASE(queue_of_depth_zero_refuses_every_post),

@@ -14,6 +14,7 @@ struct race {
 	struct rig_qp *qp;
 	void (*rival)(struct race *race);
 	struct task_struct *task;
+	struct rig_wr *chain;
 	u32 gaps_to_go;
 	u64 last_completed[2];	/* the wr_id, for sends and for receives */
 	u32 completed;
@@ -245,6 +246,55 @@ static void post_during_reset_leaves_no_trace(struct kunit *test)
 	}
 }
 
+static void post_sends(struct race *race)
+{
+	race->chain = rig_make_chain(race->qp, 3, IB_WR_SEND, 0);
+	rig_post(race->qp, &race->chain->wr, NULL);
+}
+
+static void post_receives(struct race *race)
+{
+	u32 i;
+
+	race->chain = rig_make_chain(race->qp, 3, IB_WR_SEND, 0);
+	for (i = 0; i < 3; i++) {
+		rig_make_recv(race->qp, &race->chain[i]);
+		race->chain[i].recv.next = i < 2 ? &race->chain[i + 1].recv : NULL;
+	}
+	rig_post_recv(race->qp, &race->chain->recv, NULL);
+}
+
+static void poll_and_free(struct race *race)
+{
+	poll_all(race);
+	if (race->completed)
+		memset(race->chain, 0, race->completed * sizeof(*race->chain));
+}
+
+/* Without the queue's lock there is a gap wherever the CQ's is dropped. */
+static void flushed_request_may_be_freed_before_its_post_returns(struct kunit *test)
+{
+	static void (* const operations[])(struct race *race) = { post_sends, post_receives };
+	u32 i, gap;
+	bool ran;
+
+	for (i = 0; i < ARRAY_SIZE(operations); i++) {
+		for (gap = 0, ran = true; ran; gap++) {
+			struct rig_shape shape = rig_shape(test, IB_QPT_RC);
+			struct race race = { .rival = poll_and_free };
+
+			shape.send_cq = rig_cq(test, 32);
+			shape.recv_cq = shape.send_cq;
+			shape.serialized = true;
+			race.qp = rig_connected(test, &shape);
+			rig_stop(race.qp);
+			ran = run_race(&race, operations[i], gap);
+			poll_all(&race);
+			KUNIT_EXPECT_EQ_MSG(test, race.completed, 3, "gap %u", gap);
+		}
+	}
+}
+
 static struct kunit_case race_cases[] = {
 	KUNIT_CASE(posts_at_any_step_of_the_move_to_error_are_flushed),
 	KUNIT_CASE(lockless_posts_at_any_step_of_the_move_to_error_are_flushed),
@@ -252,6 +302,7 @@ static struct kunit_case race_cases[] = {
 	KUNIT_CASE(move_to_error_at_any_step_of_poll_and_arm_is_noticed),
 	KUNIT_CASE(poll_during_reset_or_destruction_completes_nothing_twice),
 	KUNIT_CASE(post_during_reset_leaves_no_trace),
+	KUNIT_CASE(flushed_request_may_be_freed_before_its_post_returns),
 	{}
 };
 
