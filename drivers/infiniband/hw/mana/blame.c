@@ -135,23 +135,25 @@ static struct mana_wq *mana_error_queue(struct mana_kqp *qp,
 void mana_kqp_error_cqe(struct mana_kqp *qp, struct mana_kcq *cq,
 			const struct mana_cqe *cqe)
 {
-	/* A failure must never read as success, nor as "not blamed yet". */
-	u32 code = le32_get_bits(cqe->head, MANA_CQE_ERROR_CODE) ?:
-		   FIELD_MAX(MANA_CQE_ERROR_CODE);
 	struct mana_wq *wq = mana_error_queue(qp, cqe);
+	u32 code = mana_cqe_error(cqe);
 
 	if (code == MANA_ERR_NOT_EMPTY) {
 		/* A consequence of stopping, not a cause. */
 		qp->fault(qp, MANA_FAULT_REPORTED, NULL);
 		return;
 	}
+
+	mana_count(cq->stats, MANA_STAT_ERROR_CQES);
 	if (wq->cq != cq) {
 		/* That queue is under a lock that we must not take here. */
 		qp->fault(qp, MANA_FAULT_FATAL, cqe);
 		return;
 	}
-	if (wq->flushing)
+	if (wq->flushing) {
+		mana_kcq_drop(cq, cqe, MANA_STAT_DROP_LATE);
 		return;
+	}
 
 	if (wq == &qp->rq)
 		mana_rq_blame(qp, cqe, code);

@@ -5,6 +5,9 @@
 
 #include "cmd.h"
 
+#define CREATE_TRACE_POINTS
+#include "trace_cmd.h"
+
 /* Generic commands name no device, whichever one sends them. */
 #define MANA_CMD_FIRST_OF_DEVICE	0x20000
 
@@ -41,7 +44,9 @@ int mana_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req,
 	 */
 	if ((resp->activity && resp->activity != req->activity) ||
 	    (resp->resp.code && resp->resp.code != req->req.code))
-		return -ETIMEDOUT;
+		err = -ETIMEDOUT;
+
+	trace_mana_ib_cmd(ad, code, le32_to_cpu(resp->status), err);
 	return err;
 }
 

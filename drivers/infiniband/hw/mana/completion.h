@@ -8,6 +8,7 @@
 #define _MANA_IB_COMPLETION_H
 
 #include "datapath.h"
+#include "trace.h"
 
 #define MANA_LINK_KEY	((MANA_CQE_QID | MANA_CQE_IS_SQ) & ~MANA_QID_SUBTYPE)
 
@@ -57,6 +58,14 @@ static inline void mana_wq_halt(struct mana_wq *wq, u32 index, u32 vendor_err)
 	wq->vendor_err = vendor_err;
 }
 
+/* Ask for a CQE when @psn has been acknowledged. */
+static inline void mana_sq_arm_at(struct mana_kqp *qp, u32 psn)
+{
+	qp->armed = psn;
+	mana_ring_arm_psn(&qp->read_ring, qp->db, psn);
+	trace_mana_ib_arm_psn(qp);
+}
+
 extern const u8 mana_wc_opcodes[MANA_SHADOW_OPS];
 
 static inline enum ib_wc_opcode mana_wc_opcode(u32 meta)
@@ -70,6 +79,8 @@ void mana_kcq_grow(struct mana_kcq *cq);
 void mana_kcq_link(struct mana_kcq *cq, struct mana_kcq_link *link);
 void mana_kcq_unlink(struct mana_kcq *cq, struct mana_kcq_link *link);
 void mana_kcq_purge(struct mana_kcq *cq, const struct mana_kqp *qp);
+void __cold mana_kcq_drop(struct mana_kcq *cq, const struct mana_cqe *cqe,
+			  enum mana_stat reason);
 void mana_kcq_overflow(struct mana_kcq *cq);
 
 /* notify.c */

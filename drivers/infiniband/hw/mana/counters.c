@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Hardware counters. Names, odd spellings included, and their order are ABI:
+ * Counters. Names, odd spellings included, and their order are ABI:
  * netlink reports them by position.
  */
 
 #include "mana_ib.h"
+
+/* The driver's own follow the firmware's. Like those, they cover every port. */
+#define MANA_SW_COUNTER(stat, text) \
+	[MANA_VF_COUNTERS + MANA_STAT_##stat] = { .name = "sw_" text }
 
 static const struct rdma_stat_desc mana_port_counters[] = {
 	{ .name = "requester_timeout" },
@@ -41,6 +45,17 @@ static const struct rdma_stat_desc mana_port_counters[] = {
 	{ .name = "rx_read_requests" },
 	{ .name = "tx_packets" },
 	{ .name = "rx_packets" },
+	MANA_SW_COUNTER(FLUSHED_WRS, "flushed_wrs"),
+	MANA_SW_COUNTER(ERROR_CQES, "error_cqes"),
+	MANA_SW_COUNTER(FAILED_QPS, "failed_qps"),
+	MANA_SW_COUNTER(CQ_OVERFLOWS, "cq_overflows"),
+	MANA_SW_COUNTER(RECOVERED_EVENTS, "recovered_events"),
+	MANA_SW_COUNTER(DROP_NO_QP, "drop_no_qp"),
+	MANA_SW_COUNTER(DROP_LATE, "drop_late"),
+	MANA_SW_COUNTER(DROP_STALE, "drop_stale"),
+	MANA_SW_COUNTER(DROP_OUT_OF_ORDER, "drop_out_of_order"),
+	MANA_SW_COUNTER(DROP_WRONG_CQ, "drop_wrong_cq"),
+	MANA_SW_COUNTER(DROP_BAD_TYPE, "drop_bad_type"),
 };
 
 static const struct rdma_stat_desc mana_dev_counters[] = {
@@ -52,7 +67,7 @@ static const struct rdma_stat_desc mana_dev_counters[] = {
 	{ .name = "rate_inc_events" },
 };
 
-static_assert(ARRAY_SIZE(mana_port_counters) == MANA_VF_COUNTERS);
+static_assert(ARRAY_SIZE(mana_port_counters) == MANA_VF_COUNTERS + MANA_STATS);
 static_assert(ARRAY_SIZE(mana_dev_counters) == MANA_DEV_COUNTERS);
 
 static struct rdma_hw_stats *mana_ib_alloc_port_stats(struct ib_device *ibdev, u32 port)
@@ -67,13 +82,22 @@ static struct rdma_hw_stats *mana_ib_alloc_dev_stats(struct ib_device *ibdev)
 					  RDMA_HW_STATS_DEFAULT_LIFESPAN);
 }
 
+static int mana_ib_read_port_counters(struct mana_ib_dev *dev, u64 *values)
+{
+	unsigned int i;
+
+	for (i = 0; i < MANA_STATS; i++)
+		values[MANA_VF_COUNTERS + i] = atomic64_read(&dev->stats.values[i]);
+	return mana_cmd_port_counters(&dev->ad, values);
+}
+
 /* Port 0 is the device itself. */
 static int mana_ib_get_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats,
 			     u32 port, int index)
 {
-	struct mana_adapter *ad = &to_mdev(ibdev)->ad;
-	int err = port ? mana_cmd_port_counters(ad, stats->value) :
-			 mana_cmd_dev_counters(ad, stats->value);
+	struct mana_ib_dev *dev = to_mdev(ibdev);
+	int err = port ? mana_ib_read_port_counters(dev, stats->value) :
+			 mana_cmd_dev_counters(&dev->ad, stats->value);
 
 	return err ?: stats->num_counters;
 }

@@ -53,7 +53,7 @@ static int mana_ib_cq_start(struct mana_ib_cq *cq, u32 db_page)
 	if (cq->kernel) {
 		struct mana_ring ring = mana_queue_ring(&cq->queue);
 
-		mana_kcq_init(&cq->k, &cq->ibcq, &ring, ad->db, dev->wq);
+		mana_kcq_init(&cq->k, &cq->ibcq, &ring, ad->db, dev->wq, &dev->stats);
 	}
 
 	err = mana_route_add(ad, cq->queue.id, &cq->sink);

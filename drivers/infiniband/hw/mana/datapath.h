@@ -18,6 +18,7 @@
 
 #include "ring.h"
 #include "shadow.h"
+#include "stats.h"
 
 /* So that a full queue of the longest messages spans under 2^31 PSNs */
 #define MANA_KQP_MAX_WR		32767
@@ -50,6 +51,7 @@ struct mana_kcq_link {
  * @calls: handler calls owed, the running one included
  * @report_overflow: @work still has to raise IB_EVENT_CQ_ERR
  * @ibcq: holds the consumer's handlers
+ * @stats: the device's counters
  * @wq: runs @work
  * @work: calls the handlers on behalf of software
  * @first_links: @links, until they outgrow it
@@ -68,6 +70,7 @@ struct mana_kcq {
 	atomic_t calls;
 	int report_overflow;
 	struct ib_cq *ibcq;
+	struct mana_stats *stats;
 	struct workqueue_struct *wq;
 	struct work_struct work;
 	struct hlist_head first_links[MANA_KCQ_MIN_LINKS];
@@ -174,6 +177,7 @@ struct mana_kqp {
 
 	/* Under sq.cq->lock */
 	u32 acked ____cacheline_aligned_in_smp;	/* a PSN, in 32 bits */
+	u32 armed;		/* RC: the PSN that we last asked to hear of */
 	u32 acked_offset;	/* UD: where the WQE after it starts */
 	u32 mm_retired;		/* FSN of the last MMQ entry to leave */
 	u32 mm_ahead;		/* MMQ entries after it known to have run */
@@ -247,6 +251,38 @@ struct mana_fmr {
 	u32 nr_pages;
 };
 
+/* What a work queue is doing, and how many of its @depth entries are taken. */
+struct mana_wq_info {
+	const char *state;
+	u32 used;
+	u32 depth;
+};
+
+struct mana_kqp_info {
+	struct mana_wq_info sq;
+	struct mana_wq_info rq;
+	u32 posted_psn;		/* the last that a request has taken */
+	u32 acked_psn;
+	u32 armed_psn;
+	u32 mm_pending;		/* MMQ entries not known to have run */
+};
+
+struct mana_kcq_info {
+	const char *state;
+	u32 entries;
+	u32 unread;
+	u32 queues_ready;	/* with completions that need no CQE */
+};
+
+static inline u64 mana_sge_bytes(const struct ib_sge *sge, u32 count)
+{
+	u64 bytes = 0;
+
+	while (count--)
+		bytes += sge++->length;
+	return bytes;
+}
+
 /* kqp.c */
 u32 mana_rc_slot_size(u32 max_send_sge);
 void mana_kqp_ring_sizes(const struct mana_kqp_attr *attr, u32 *sizes);
@@ -284,7 +320,7 @@ void mana_kqp_resume(struct mana_kqp *qp);
 u32 mana_kcq_ring_size(u32 cqe);
 void mana_kcq_init(struct mana_kcq *cq, struct ib_cq *ibcq,
 		   const struct mana_ring *mem, void __iomem *db,
-		   struct workqueue_struct *wq);
+		   struct workqueue_struct *wq, struct mana_stats *stats);
 void mana_kcq_cleanup(struct mana_kcq *cq);
 
 /* poll.c */
@@ -296,7 +332,14 @@ void mana_kcq_event(struct mana_kcq *cq);
 bool mana_kcq_recover_event(struct mana_kcq *cq);
 void mana_kcq_silence(struct mana_kcq *cq);
 
+/* inspect.c */
+void mana_kqp_inspect(const struct mana_kqp *qp, struct mana_kqp_info *info);
+void mana_kcq_inspect(struct mana_kcq *cq, struct mana_kcq_info *info);
+bool mana_kqp_peek_error(const struct mana_kqp *qp, struct mana_cqe *copy);
+bool mana_kqp_overflowed(const struct mana_kqp *qp);
+
 /* status.c */
+u32 mana_cqe_error(const struct mana_cqe *cqe);
 enum ib_wc_status mana_error_status(u32 vendor_err);
 const char *mana_error_name(u32 vendor_err);
 

@@ -115,6 +115,7 @@ static void mana_wq_add_flushed(struct mana_wq *wq, enum mana_gate gate, u32 cou
 {
 	guard(spinlock_irqsave)(&wq->cq->lock);
 
+	trace_mana_ib_post_stopped(wq, count);
 	mana_wq_cut_off(wq);
 	mana_shadow_publish(&wq->shadow, mana_shadow_tail(&wq->shadow) + count);
 	if (gate == MANA_GATE_FLUSH)
@@ -196,6 +197,8 @@ static void mana_wq_fail_head(struct mana_wq *wq, struct ib_wc *wc)
 	if (mana_wq_blames(wq, head)) {
 		vendor_err = wq->vendor_err;
 		wq->vendor_err = 0;
+	} else {
+		mana_count(wq->cq->stats, MANA_STAT_FLUSHED_WRS);
 	}
 
 	*wc = (struct ib_wc) {
@@ -216,6 +219,7 @@ static struct ib_wc *mana_wq_flush(struct mana_wq *wq, struct ib_wc *wc,
 	struct mana_kqp *qp = wq->qp;
 	u32 head;
 
+	trace_mana_ib_flush(wq, tail - mana_shadow_head(&wq->shadow));
 	while ((head = mana_shadow_head(&wq->shadow)) != tail) {
 		u32 meta = mana_shadow_at(&wq->shadow, head)->meta;
 		bool ran = meta & MANA_SHADOW_MM && qp->mm_ahead;

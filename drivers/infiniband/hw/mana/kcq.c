@@ -23,10 +23,11 @@ u32 mana_kcq_ring_size(u32 cqe)
  * @mem: the zeroed ring
  * @db: the doorbell page
  * @wq: for handler calls that software causes; must be WQ_MEM_RECLAIM
+ * @stats: where to count what goes wrong
  */
 void mana_kcq_init(struct mana_kcq *cq, struct ib_cq *ibcq,
 		   const struct mana_ring *mem, void __iomem *db,
-		   struct workqueue_struct *wq)
+		   struct workqueue_struct *wq, struct mana_stats *stats)
 {
 	spin_lock_init(&cq->lock);
 	mana_cq_ring_init(&cq->ring, mem, db);
@@ -34,6 +35,7 @@ void mana_kcq_init(struct mana_kcq *cq, struct ib_cq *ibcq,
 	cq->link_mask = MANA_KCQ_MIN_LINKS - 1;
 	INIT_LIST_HEAD(&cq->ready);
 	cq->ibcq = ibcq;
+	cq->stats = stats;
 	cq->wq = wq;
 	INIT_WORK(&cq->work, mana_kcq_work);
 }
@@ -47,6 +49,10 @@ static void mana_kcq_free_links(struct mana_kcq *cq, struct hlist_head *links)
 /* After mana_kcq_silence(), and with no QP left. Sleeps. */
 void mana_kcq_cleanup(struct mana_kcq *cq)
 {
+	/* The ring is about to be freed, and mana_kcq_inspect() may yet come. */
+	scoped_guard(spinlock_irqsave, &cq->lock)
+		WRITE_ONCE(cq->overflowed, true);
+
 	mana_kcq_free_links(cq, cq->links);
 }
 
@@ -116,6 +122,16 @@ void mana_wq_list(struct mana_wq *wq)
 		list_add_tail(&wq->ready, &wq->cq->ready);
 }
 
+/* Account for a CQE that has no effect. A NOP is meant to have none. */
+void mana_kcq_drop(struct mana_kcq *cq, const struct mana_cqe *cqe, enum mana_stat reason)
+{
+	if (le32_get_bits(cqe->head, MANA_CQE_TYPE) == MANA_CQE_NOP)
+		return;
+
+	mana_count(cq->stats, reason);
+	trace_mana_ib_cqe_drop(cq, cqe, reason);
+}
+
 /**
  * mana_kcq_purge() - drop unread CQEs that must not be seen
  * @cq: the CQ
@@ -136,9 +152,12 @@ void mana_kcq_purge(struct mana_kcq *cq, const struct mana_kqp *qp)
 
 	end = mana_cq_ring_produced(ring);
 	for (from = end, to = end; from != ring->head;) {
-		struct mana_kqp *owner = mana_kcq_find(cq, mana_cq_ring_at(ring, --from));
+		const struct mana_cqe *cqe = mana_cq_ring_at(ring, --from);
+		struct mana_kqp *owner = mana_kcq_find(cq, cqe);
 
-		if (owner && owner != qp && --to != from)
+		if (!owner || owner == qp)
+			mana_kcq_drop(cq, cqe, MANA_STAT_DROP_NO_QP);
+		else if (--to != from)
 			mana_cq_ring_move(ring, to, from);
 	}
 	if (to == ring->head)
@@ -161,6 +180,7 @@ void mana_kcq_overflow(struct mana_kcq *cq)
 	lockdep_assert_held(&cq->lock);
 
 	WRITE_ONCE(cq->overflowed, true);
+	mana_count(cq->stats, MANA_STAT_CQ_OVERFLOWS);
 	for (i = 0; i <= cq->link_mask; i++)
 		hlist_for_each_entry(link, &cq->links[i], node)
 			if (link->key & MANA_CQE_IS_SQ)

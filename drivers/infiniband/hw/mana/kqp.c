@@ -240,17 +240,18 @@ void mana_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu)
 {
 	/* No post looks at these while the gate is closed. */
 	qp->psn = psn;
-	scoped_guard(spinlock_irqsave, &qp->sq.cq->lock)
-		qp->acked = psn - 1;
-
 	if (qp->type == IB_QPT_RC) {
 		qp->mtu = mtu;
 		qp->mtu_shift = ilog2(mtu);
 		qp->ctrl = qp->slot_sges | FIELD_PREP(MANA_WQE_OOB_SIZE, MANA_OOB_LONG) |
 			   FIELD_PREP(MANA_WQE_MTU, mtu);
+	}
 
+	scoped_guard(spinlock_irqsave, &qp->sq.cq->lock) {
+		qp->acked = psn - 1;
 		/* From here on the QP is armed, or its CQ holds the answer. */
-		mana_ring_arm_psn(&qp->read_ring, qp->db, psn);
+		if (qp->type == IB_QPT_RC)
+			mana_sq_arm_at(qp, psn);
 	}
 
 	mana_wq_set_gate(&qp->sq, MANA_GATE_OPEN);

@@ -39,6 +39,8 @@ static void mana_ib_set_ops(struct mana_ib_dev *dev)
 	ib_set_device_ops(ibdev, &mana_ib_mr_ops);
 	ib_set_device_ops(ibdev, &mana_ib_user_mr_ops);
 	ib_set_device_ops(ibdev, &mana_ib_cq_ops);
+	ib_set_device_ops(ibdev, &mana_ib_restrack_ops);
+	ib_set_device_ops(ibdev, &mana_ib_sysfs_ops);
 
 	if (!dev->ad.rnic) {
 		ib_set_device_ops(ibdev, &mana_ib_raw_port_ops);
@@ -171,4 +173,5 @@ module_auxiliary_driver(mana_ib_driver);
 
 MODULE_DESCRIPTION("RDMA driver for the Microsoft Azure Network Adapter");
 MODULE_LICENSE("GPL");
+MODULE_VERSION("1.0.0");
 MODULE_IMPORT_NS("NET_MANA");

@@ -41,6 +41,7 @@ struct mana_ib_port {
  * @raw_numbers: for raw-packet QPs, WQs and tables, which have none otherwise
  * @wq: error handling and deferred CQ events, which storage needs in reclaim
  * @abandon: sets @abandoned
+ * @stats: software counters
  * @av_pool: address vectors
  * @fmr_pool: REG_MR payloads
  * @notifier: keeps @ports current
@@ -56,6 +57,7 @@ struct mana_ib_dev {
 	struct ida raw_numbers;
 	struct workqueue_struct *wq;
 	struct delayed_work abandon;
+	struct mana_stats stats;
 	struct dma_pool *av_pool;
 	struct dma_pool *fmr_pool;
 	struct notifier_block notifier;
@@ -93,6 +95,7 @@ struct mana_ib_pd {
 struct mana_ib_mr {
 	struct mana_fmr fmr;	/* holds the core's part */
 	u64 handle;
+	enum mana_mr_type type;
 	struct ib_umem *umem;
 };
 
@@ -225,6 +228,10 @@ void mana_ib_ports_cleanup(struct mana_ib_dev *dev);
 extern const struct ib_device_ops mana_ib_counter_ops;
 extern const struct ib_device_ops mana_ib_dev_counter_ops;
 
+/* restrack.c, sysfs.c */
+extern const struct ib_device_ops mana_ib_restrack_ops;
+extern const struct ib_device_ops mana_ib_sysfs_ops;
+
 /* context.c, pd.c, ah.c */
 extern const struct ib_device_ops mana_ib_context_ops;
 extern const struct ib_device_ops mana_ib_pd_ops;
@@ -259,6 +266,7 @@ int mana_ib_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 int mana_ib_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		     struct ib_qp_init_attr *init);
 int mana_ib_qp_set_state(struct mana_ib_qp *qp, enum ib_qp_state state);
+void mana_ib_qp_enter(struct mana_ib_qp *qp, enum ib_qp_state state);
 
 /* qp_error.c */
 void mana_ib_qp_to_error(struct mana_ib_qp *qp);

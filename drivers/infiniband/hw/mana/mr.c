@@ -22,6 +22,7 @@ struct mana_ib_mr *mana_ib_mr_create(struct ib_pd *ibpd, struct mana_mr_spec *sp
 	}
 
 	mr->handle = ids.handle;
+	mr->type = spec->type;
 	mr->fmr.ibmr.lkey = ids.lkey;
 	mr->fmr.ibmr.rkey = ids.rkey;
 	return mr;

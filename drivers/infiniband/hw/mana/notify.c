@@ -104,6 +104,7 @@ int mana_kcq_arm(struct mana_kcq *cq, enum ib_cq_notify_flags flags)
 
 	guard(spinlock_irqsave)(&cq->lock);
 
+	trace_mana_ib_arm_cq(cq);
 	WRITE_ONCE(cq->armed, 1);
 
 	if (likely(!cq->overflowed)) {
@@ -145,6 +146,7 @@ bool mana_kcq_recover_event(struct mana_kcq *cq)
 	    (!mana_cq_ring_passed(ring) && mana_cq_ring_empty(ring, ring->rung)))
 		return false;
 
+	mana_count(cq->stats, MANA_STAT_RECOVERED_EVENTS);
 	mana_kcq_kick(cq);
 	return true;
 }

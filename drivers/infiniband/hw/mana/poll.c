@@ -12,9 +12,12 @@ static noinline void mana_rq_out_of_step(struct mana_kqp *qp,
 {
 	struct mana_wq *rq = &qp->rq;
 
-	if (rq->stopped || rq->halted)
+	if (rq->stopped || rq->halted) {
+		mana_kcq_drop(rq->cq, cqe, MANA_STAT_DROP_LATE);
 		return;
+	}
 
+	mana_kcq_drop(rq->cq, cqe, MANA_STAT_DROP_OUT_OF_ORDER);
 	mana_wq_halt(rq, mana_shadow_head(&rq->shadow), 0);
 	qp->fault(qp, MANA_FAULT_FATAL, cqe);
 }
@@ -97,6 +100,13 @@ static __always_inline bool mana_sq_listens(const struct mana_kqp *qp,
 	return likely(qp->sq.cq == cq && !qp->sq.flushing);
 }
 
+/* The CQE is of a type that @wq could have written, but @wq does not want it. */
+static noinline __cold void mana_wq_refuse(struct mana_kcq *cq, const struct mana_wq *wq,
+					   const struct mana_cqe *cqe)
+{
+	mana_kcq_drop(cq, cqe, wq->cq == cq ? MANA_STAT_DROP_LATE : MANA_STAT_DROP_WRONG_CQ);
+}
+
 static __always_inline struct ib_wc *
 mana_handle_rc_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct mana_cqe *cqe,
 		   u32 type, struct ib_wc *wc, struct ib_wc *end)
@@ -104,9 +114,14 @@ mana_handle_rc_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct mana_c
 	if (likely(type >= MANA_CQE_SEND && type <= MANA_CQE_WRITE_IMM)) {
 		if (likely(qp->rq.cq == cq))
 			return mana_rq_complete(qp, cqe, type, true, wc);
-	} else if (type == MANA_CQE_ARMED && mana_sq_listens(qp, cq)) {
+		mana_wq_refuse(cq, &qp->rq, cqe);
+	} else if (unlikely(type != MANA_CQE_ARMED && type != MANA_CQE_MM)) {
+		mana_kcq_drop(cq, cqe, MANA_STAT_DROP_BAD_TYPE);
+	} else if (!mana_sq_listens(qp, cq)) {
+		mana_wq_refuse(cq, &qp->sq, cqe);
+	} else if (type == MANA_CQE_ARMED) {
 		return mana_sq_armed(qp, cqe, wc, end);
-	} else if (type == MANA_CQE_MM && mana_sq_listens(qp, cq)) {
+	} else {
 		mana_sq_mm_done(qp, cqe);
 		return mana_sq_retire(qp, wc, end);
 	}
@@ -117,10 +132,15 @@ static __always_inline struct ib_wc *
 mana_handle_ud_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct mana_cqe *cqe,
 		   u32 type, struct ib_wc *wc, struct ib_wc *end)
 {
-	if (!mana_cqe_is_sq(cqe)) {
-		if (likely((type == MANA_CQE_UD || type == MANA_CQE_UD_IMM) && qp->rq.cq == cq))
+	if (!mana_cqe_is_sq(cqe) && likely(type == MANA_CQE_UD || type == MANA_CQE_UD_IMM)) {
+		if (likely(qp->rq.cq == cq))
 			return mana_rq_complete(qp, cqe, type, false, wc);
-	} else if (type == MANA_CQE_UD && mana_sq_listens(qp, cq)) {
+		mana_wq_refuse(cq, &qp->rq, cqe);
+	} else if (unlikely(type != MANA_CQE_UD)) {
+		mana_kcq_drop(cq, cqe, MANA_STAT_DROP_BAD_TYPE);
+	} else if (!mana_sq_listens(qp, cq)) {
+		mana_wq_refuse(cq, &qp->sq, cqe);
+	} else {
 		mana_sq_ud_done(qp, cqe);
 		return mana_sq_retire(qp, wc, end);
 	}
@@ -139,8 +159,10 @@ mana_handle_cqe(struct mana_kcq *cq, const struct mana_cqe *cqe,
 	u32 type = le32_get_bits(cqe->head, MANA_CQE_TYPE);
 	struct mana_kqp *qp = mana_kcq_find(cq, cqe);
 
-	if (unlikely(!qp))
+	if (unlikely(!qp)) {
+		mana_kcq_drop(cq, cqe, MANA_STAT_DROP_NO_QP);
 		return wc;
+	}
 
 	if (unlikely(type == MANA_CQE_ERROR)) {
 		mana_kqp_error_cqe(qp, cq, cqe);
@@ -187,12 +209,19 @@ mana_poll_ring(struct mana_kcq *cq, struct ib_wc *wc, struct ib_wc *end)
 
 		/* The adapter writes the owner last. */
 		dma_rmb();
+		trace_mana_ib_cqe(cq, cqe);
 		mana_cq_ring_advance(ring);
 		wc = mana_handle_cqe(cq, cqe, wc, end);
 	}
 
 	mana_cq_ring_credit(ring);
 	return wc;
+}
+
+static noinline __cold void mana_trace_wcs(const struct ib_wc *wc, const struct ib_wc *end)
+{
+	for (; wc != end; wc++)
+		trace_mana_ib_wc(wc);
 }
 
 /**
@@ -220,5 +249,8 @@ int mana_kcq_poll(struct mana_kcq *cq, int budget, struct ib_wc *wc)
 	if (unlikely(!list_empty(&cq->ready)))
 		next = mana_poll_ready(cq, next, end);
 
+	/* The lock keeps their QPs alive. */
+	if (trace_mana_ib_wc_enabled())
+		mana_trace_wcs(wc, next);
 	return next - wc;
 }

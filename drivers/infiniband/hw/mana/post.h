@@ -4,6 +4,7 @@
 #define _MANA_IB_POST_H
 
 #include "gate.h"
+#include "trace.h"
 
 static inline void mana_put_sge(struct mana_sge *sge, u64 addr, u32 key,
 				u32 length)

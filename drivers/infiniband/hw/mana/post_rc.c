@@ -370,6 +370,7 @@ static __always_inline int mana_put_chain(struct mana_kqp *qp, const struct ib_s
 			break;
 		}
 		owed |= ret;
+		trace_mana_ib_post_send(qp, wr, tail);
 	}
 
 	mana_shadow_publish(&sq->shadow, tail);

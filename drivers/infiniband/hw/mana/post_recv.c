@@ -49,6 +49,7 @@ static __always_inline int mana_put_recvs(struct mana_kqp *qp, const struct ib_r
 		entry->meta = FIELD_PREP(MANA_SHADOW_OP, MANA_SHADOW_RECV);
 		mana_put_recv_wqe(&rq->ring, wr->sg_list, num_sge, 0);
 		count++;
+		trace_mana_ib_post_recv(qp, wr);
 	}
 
 	if (likely(count))

@@ -91,6 +91,7 @@ static __always_inline int mana_put_datagrams(struct mana_kqp *qp, enum mana_gat
 			*bad_wr = wr;
 			break;
 		}
+		trace_mana_ib_post_send(qp, wr, tail);
 	}
 
 	mana_shadow_publish(&sq->shadow, tail);

@@ -10,7 +10,7 @@
 #define MANA_GSI_TRIES		3
 
 /* mana_ib_qp.cause */
-#define MANA_CAUSE_CODE		GENMASK(9, 0)
+#define MANA_CAUSE_CODE		GENMASK(9, 0)	/* 0: the CQE was out of order */
 #define MANA_CAUSE_SUBTYPE	GENMASK(11, 10)
 #define MANA_CAUSE_IS_SQ	BIT(12)
 #define MANA_CAUSE_VALID	BIT(13)
@@ -21,17 +21,25 @@ static void mana_ib_qp_raise(struct mana_ib_qp *qp, enum mana_fault fault)
 	queue_work(to_mdev(qp->ibqp.device)->wq, &qp->error_work);
 }
 
+/* The first CQE that tells of a failure is the one to log. */
+static void mana_ib_note_cause(struct mana_ib_qp *qp, const struct mana_cqe *cqe)
+{
+	u32 tail = le32_to_cpu(cqe->tail);
+
+	cmpxchg(&qp->cause, 0, MANA_CAUSE_VALID |
+		FIELD_PREP(MANA_CAUSE_CODE, mana_cqe_error(cqe)) |
+		FIELD_PREP(MANA_CAUSE_SUBTYPE, FIELD_GET(MANA_QID_SUBTYPE, tail)) |
+		FIELD_PREP(MANA_CAUSE_IS_SQ, FIELD_GET(MANA_CQE_IS_SQ, tail)));
+}
+
 /* From the data path, whose CQ lock keeps the QP alive. */
 void mana_ib_qp_fault(struct mana_kqp *kqp, enum mana_fault fault,
 		      const struct mana_cqe *cqe)
 {
 	struct mana_ib_qp *qp = container_of(kqp, struct mana_ib_qp, k);
 
-	if (cqe && le32_get_bits(cqe->head, MANA_CQE_TYPE) == MANA_CQE_ERROR)
-		cmpxchg(&qp->cause, 0, MANA_CAUSE_VALID |
-			FIELD_PREP(MANA_CAUSE_CODE, le32_get_bits(cqe->head, MANA_CQE_ERROR_CODE)) |
-			FIELD_PREP(MANA_CAUSE_SUBTYPE, le32_get_bits(cqe->tail, MANA_QID_SUBTYPE)) |
-			(le32_to_cpu(cqe->tail) & MANA_CQE_IS_SQ ? MANA_CAUSE_IS_SQ : 0));
+	if (cqe)
+		mana_ib_note_cause(qp, cqe);
 	mana_ib_qp_raise(qp, fault);
 }
 
@@ -102,7 +110,7 @@ void mana_ib_qp_to_error(struct mana_ib_qp *qp)
 			dev_warn_once(ad->dma_dev, "flushing QPs that the firmware did not stop\n");
 	}
 
-	qp->attr.qp_state = IB_QPS_ERR;
+	mana_ib_qp_enter(qp, IB_QPS_ERR);
 	mana_kqp_stop(&qp->k);
 }
 
@@ -162,17 +170,30 @@ static const char *mana_ib_cause_ring(const struct mana_ib_qp *qp, u32 cause)
 
 static void mana_ib_log_failure(struct mana_ib_qp *qp)
 {
-	u32 cause = xchg(&qp->cause, 0);
-	u32 code = FIELD_GET(MANA_CAUSE_CODE, cause);
-	struct ib_qp *ibqp = &qp->ibqp;
+	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
+	const char *queue = "unknown", *error = "FATAL_EVENT";
+	struct mana_cqe cqe;
+	u32 cause, code;
 
-	if (cause)
-		ibdev_notice_ratelimited(ibqp->device, "QP %u failed: %s queue: %s (%#x)\n",
-					 ibqp->qp_num, mana_ib_cause_ring(qp, cause),
-					 mana_error_name(code), code);
-	else if (!READ_ONCE(to_mdev(ibqp->device)->abandoned))
-		ibdev_notice_ratelimited(ibqp->device, "QP %u failed: fatal event\n",
-					 ibqp->qp_num);
+	if (mana_kqp_peek_error(&qp->k, &cqe))
+		mana_ib_note_cause(qp, &cqe);
+	cause = xchg(&qp->cause, 0);
+	code = FIELD_GET(MANA_CAUSE_CODE, cause);
+
+	if (cause) {
+		queue = mana_ib_cause_ring(qp, cause);
+		error = code ? mana_error_name(code) : "OUT_OF_ORDER";
+	} else if (mana_kqp_overflowed(&qp->k)) {
+		queue = "completion";
+		error = "OVERFLOW";
+	} else if (READ_ONCE(dev->abandoned)) {
+		/* That was our own doing. */
+		return;
+	}
+
+	mana_count(&dev->stats, MANA_STAT_FAILED_QPS);
+	ibdev_notice_ratelimited(&dev->ibdev, "QP %u failed: %s queue: %s (%#x)\n",
+				 qp->ibqp.qp_num, queue, error, code);
 }
 
 /* Returns the faults that the consumer should hear of. */
@@ -190,7 +211,7 @@ static unsigned long mana_ib_qp_handle_faults(struct mana_ib_qp *qp)
 	/* The adapter may tell of one failure in several ways. */
 	faults &= ~qp->announced;
 	if (!qp->kernel)
-		qp->attr.qp_state = IB_QPS_ERR;
+		mana_ib_qp_enter(qp, IB_QPS_ERR);
 
 	if (qp->attr.qp_state != IB_QPS_ERR) {
 		mana_ib_log_failure(qp);

@@ -2,6 +2,7 @@
 /* The QP state machine: modify_qp and query_qp. */
 
 #include "mana_ib.h"
+#include "trace.h"
 
 #define MANA_MAX_RETRIES	7
 #define MANA_MAX_TIMER_CODE	31
@@ -13,6 +14,16 @@ int mana_ib_qp_set_state(struct mana_ib_qp *qp, enum ib_qp_state state)
 	struct mana_qp_change change = { .attr = &attr, .mask = IB_QP_STATE };
 
 	return mana_cmd_modify_qp(&to_mdev(qp->ibqp.device)->ad, qp->handle, &change);
+}
+
+/* Note a state that the adapter is in, or is taken to be in. */
+void mana_ib_qp_enter(struct mana_ib_qp *qp, enum ib_qp_state state)
+{
+	lockdep_assert_held(&qp->mutex);
+
+	if (state != qp->attr.qp_state)
+		trace_mana_ib_qp_state(&qp->ibqp, qp->attr.qp_state, state);
+	qp->attr.qp_state = state;
 }
 
 static bool mana_ib_values_ok(const struct mana_ib_qp *qp, const struct ib_qp_attr *attr,
@@ -124,6 +135,7 @@ static int mana_ib_qp_reset(struct mana_ib_qp *qp)
 		return err;
 	}
 
+	mana_ib_qp_enter(qp, IB_QPS_RESET);
 	mana_ib_qp_forget(qp);
 	if (qp->kernel) {
 		mana_kqp_detach(&qp->k);
@@ -162,7 +174,7 @@ static int mana_ib_qp_advance(struct mana_ib_qp *qp, const struct ib_qp_attr *at
 		return err;
 
 	mana_ib_remember(&qp->attr, attr, mask);
-	qp->attr.qp_state = next;
+	mana_ib_qp_enter(qp, next);
 	if (!qp->kernel)
 		return 0;
 

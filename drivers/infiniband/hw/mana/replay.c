@@ -22,7 +22,7 @@ bool mana_kqp_hold(struct mana_kqp *qp)
 {
 	mana_wq_set_gate(&qp->sq, MANA_GATE_HELD);
 	mana_wq_set_gate(&qp->rq, MANA_GATE_HELD);
-	return !READ_ONCE(qp->sq.cq->overflowed) && !READ_ONCE(qp->rq.cq->overflowed);
+	return !mana_kqp_overflowed(qp);
 }
 
 /* Learn from the unread CQEs which sends are done, and which one failed. */

@@ -134,17 +134,23 @@ static void mana_sq_arm(struct mana_kqp *qp)
 			break;
 	}
 
-	mana_ring_arm_psn(&qp->read_ring, qp->db,
-			  qp->acked + clamp_t(s32, ahead, 1, MANA_ARM_MAX_AHEAD));
+	mana_sq_arm_at(qp, qp->acked + clamp_t(s32, ahead, 1, MANA_ARM_MAX_AHEAD));
 }
 
 /* The arm has been used up, whatever the CQE says: answer with one more. */
 struct ib_wc *mana_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
 			    struct ib_wc *wc, struct ib_wc *end)
 {
-	if (likely(!(cqe->ack.aeth & cpu_to_le32(MANA_CQE_NOT_ACK)))) {
-		qp->acked += mana_sq_psns_to(qp, le32_to_cpu(cqe->ack.seq));
+	u32 ahead = 0;
+
+	if (likely(!(cqe->ack.aeth & cpu_to_le32(MANA_CQE_NOT_ACK))))
+		ahead = mana_sq_psns_to(qp, le32_to_cpu(cqe->ack.seq));
+
+	if (likely(ahead)) {
+		qp->acked += ahead;
 		wc = mana_sq_retire(qp, wc, end);
+	} else {
+		mana_kcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
 	}
 	if (likely(!qp->sq.halted))
 		mana_sq_arm(qp);
@@ -153,8 +159,12 @@ struct ib_wc *mana_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
 
 void mana_sq_mm_done(struct mana_kqp *qp, const struct mana_cqe *cqe)
 {
-	qp->mm_ahead = max(qp->mm_ahead,
-			   mana_sq_fsns_to(qp, le32_to_cpu(cqe->ack.seq)));
+	u32 count = mana_sq_fsns_to(qp, le32_to_cpu(cqe->ack.seq));
+
+	if (likely(count > qp->mm_ahead))
+		qp->mm_ahead = count;
+	else
+		mana_kcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
 }
 
 /*
@@ -187,6 +197,10 @@ void mana_sq_ud_done(struct mana_kqp *qp, const struct mana_cqe *cqe)
 	}
 
 	/* Firmware without error CQEs reports a failure here. */
-	if (unlikely(code))
+	if (unlikely(code)) {
+		mana_count(qp->sq.cq->stats, MANA_STAT_ERROR_CQES);
 		mana_sq_blame(qp, cqe, qp->acked + 1, code);
+	} else if (unlikely(index == limit)) {
+		mana_kcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
+	}
 }

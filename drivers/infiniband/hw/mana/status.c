@@ -87,5 +87,19 @@ enum ib_wc_status mana_error_status(u32 vendor_err)
 
 const char *mana_error_name(u32 vendor_err)
 {
-	return mana_error_find(vendor_err)->name;
+	return vendor_err ? mana_error_find(vendor_err)->name : "NONE";
+}
+
+/* The vendor error that @cqe reports, or 0. */
+u32 mana_cqe_error(const struct mana_cqe *cqe)
+{
+	u32 type = le32_get_bits(cqe->head, MANA_CQE_TYPE);
+
+	/* A failure must never read as success, nor as "not blamed yet". */
+	if (type == MANA_CQE_ERROR)
+		return le32_get_bits(cqe->head, MANA_CQE_ERROR_CODE) ?:
+		       FIELD_MAX(MANA_CQE_ERROR_CODE);
+	if (type == MANA_CQE_UD && le32_get_bits(cqe->tail, MANA_CQE_IS_SQ))
+		return le32_get_bits(cqe->head, MANA_CQE_UD_SEND_CODE);
+	return 0;
 }

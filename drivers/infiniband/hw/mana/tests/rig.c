@@ -96,7 +96,7 @@ struct rig_cq *rig_create_cq(struct kunit *test, u32 id, u32 bytes)
 	cq->ibcq.comp_handler = comp_handler;
 	cq->ibcq.event_handler = cq_event_handler;
 	cq->ibcq.cq_context = cq;
-	mana_kcq_init(&cq->k, &cq->ibcq, &cq->mem, rig->db, rig->wq);
+	mana_kcq_init(&cq->k, &cq->ibcq, &cq->mem, rig->db, rig->wq, &rig->stats);
 	list_add(&cq->node, &rig->cqs);
 	return cq;
 }

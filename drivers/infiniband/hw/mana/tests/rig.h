@@ -108,6 +108,7 @@ struct rig {
 	struct kunit *test;
 	void __iomem *db;
 	struct workqueue_struct *wq;
+	struct mana_stats stats;
 	struct list_head cqs;
 	struct list_head qps;
 	struct list_head mrs;
