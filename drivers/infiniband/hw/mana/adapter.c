@@ -159,7 +159,8 @@ void mana_adapter_close(struct mana_adapter *ad)
  *
  * A failure proves nothing about DMA, and then memory has to be leaked. The
  * exception is a reset of the whole function, which mana.ko marks by waiting
- * for no command at all; we assume that DMA ended when the device asked for it.
+ * for no command at all. It starts one when the device asks, or has ceased to
+ * answer; we assume that DMA has ended in either case.
  *
  * Return: true if the adapter will not touch the object's memory again.
  */

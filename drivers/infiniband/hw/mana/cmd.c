@@ -11,6 +11,9 @@
 /* Generic commands name no device, whichever one sends them. */
 #define MANA_CMD_FIRST_OF_DEVICE	0x20000
 
+/* Not the firmware's: it shows that no answer has overwritten ours. */
+#define MANA_CMD_STATUS_NONE		0xfffffffe
+
 static void mana_cmd_describe(struct mana_cmd_msg *msg, u32 code, u32 size)
 {
 	msg->code = cpu_to_le32(code);
@@ -34,15 +37,18 @@ int mana_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req,
 
 	/* Older firmware answers with less, and the rest has to read as 0. */
 	memset(resp, 0, resp_size);
+	resp->status = cpu_to_le32(MANA_CMD_STATUS_NONE);
 	err = mana_gd_send_request(ad->gc, req_size, req, resp_size, resp);
 
 	/*
 	 * mana.ko takes the late answer to a command that timed out for the
 	 * answer to the next, be it a success or a refusal. Ours is then as good
 	 * as unanswered. Not every command is known to echo these fields, so
-	 * zero passes.
+	 * zero passes. If that answer was too long, or came just before we began
+	 * to wait, it has not even been copied.
 	 */
-	if ((resp->activity && resp->activity != req->activity) ||
+	if (((!err || err == -EPROTO) && resp->status == cpu_to_le32(MANA_CMD_STATUS_NONE)) ||
+	    (resp->activity && resp->activity != req->activity) ||
 	    (resp->resp.code && resp->resp.code != req->req.code))
 		err = -ETIMEDOUT;
 

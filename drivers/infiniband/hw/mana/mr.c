@@ -42,8 +42,14 @@ static int mana_ib_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 	if (mana_ib_keep_object(dev, udata, err))
 		return err;
 
-	if (mr->umem)
-		mana_umem_release(mr->umem, mana_adapter_let_go(&dev->ad, err));
+	if (mr->umem) {
+		bool safe = mana_adapter_let_go(&dev->ad, err);
+
+		if (!safe)
+			dev_warn_ratelimited(dev->ad.dma_dev,
+					     "leaking an MR that the firmware did not release\n");
+		mana_umem_release(mr->umem, safe);
+	}
 	/* Only a QP reads the payload, and the pool keeps it mapped. */
 	if (mr->fmr.pages)
 		dma_pool_free(dev->fmr_pool, mr->fmr.pages, mr->fmr.pages_dma);

@@ -5,7 +5,15 @@
  * memory, and neither does anything that it calls.
  */
 
+#include <linux/delay.h>
+
 #include "mana_ib.h"
+
+/*
+ * After one timeout mana.ko gives every later command a millisecond, so a
+ * firmware that has come back may need a little longer to stop a QP.
+ */
+#define MANA_STOP_GRACE_MS	100
 
 #define MANA_GSI_TRIES		3
 
@@ -106,8 +114,11 @@ void mana_ib_qp_to_error(struct mana_ib_qp *qp)
 			mana_kqp_mute(&qp->k);
 			err = mana_ib_qp_set_state(qp, IB_QPS_RESET);
 		}
-		if (!mana_adapter_let_go(ad, err))
-			dev_warn_once(ad->dma_dev, "flushing QPs that the firmware did not stop\n");
+		if (!mana_adapter_let_go(ad, err)) {
+			dev_warn_ratelimited(ad->dma_dev,
+					     "flushing QPs that the firmware did not stop\n");
+			msleep(MANA_STOP_GRACE_MS);
+		}
 	}
 
 	mana_ib_qp_enter(qp, IB_QPS_ERR);

@@ -253,7 +253,8 @@ void mana_queue_release(struct mana_adapter *ad, struct mana_queue *queue, bool 
 		safe = false;
 
 	if (!safe && queue->size)
-		dev_warn_once(ad->dma_dev, "leaking rings that the firmware did not release\n");
+		dev_warn_ratelimited(ad->dma_dev,
+				     "leaking rings that the firmware did not release\n");
 
 	if (queue->umem)
 		mana_umem_release(queue->umem, safe);
