@@ -76,7 +76,8 @@ static bool mana_key_in_use(const struct mana_kqp *qp, u32 index, u32 key)
 {
 	u32 head = mana_shadow_freed(&qp->sq.shadow);
 
-	if (likely((s32)(qp->keyed_until - head) <= 0))
+	/* The mark may be billions of requests old, so a signed difference won't do. */
+	if (likely(qp->keyed_until - 1 - head >= index - head))
 		return false;
 	return mana_scan_for_key(qp, head, index, key);
 }

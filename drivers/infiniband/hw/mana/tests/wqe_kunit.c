@@ -245,6 +245,22 @@ static void invalidation_of_an_unused_key_costs_no_round_trip(struct kunit *test
 	KUNIT_EXPECT_EQ(test, mmq_fence(qp), 0);
 }
 
+/* Only a search would find that a request uses the DMA key, and so fence. */
+static void invalidation_searches_nothing_if_no_request_has_used_an_mr(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+	struct rig_wr wr;
+
+	rig_age(qp, 0xc0000000);
+	qp->k.keyed_until = 0;
+
+	rig_send(qp, IB_WR_SEND, 0);
+	rig_make_send(qp, &wr, IB_WR_LOCAL_INV, 0);
+	wr.wr.ex.invalidate_rkey = RIG_DMA_KEY;
+	post(qp, &wr);
+	KUNIT_EXPECT_EQ(test, mmq_fence(qp), 0);
+}
+
 static void registration_follows_the_metadata_feature_bit(struct kunit *test)
 {
 	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
@@ -340,6 +356,7 @@ static struct kunit_case wqe_cases[] = {
 	KUNIT_CASE(only_the_first_request_after_a_registration_waits_for_it),
 	KUNIT_CASE(invalidation_waits_for_any_request_that_uses_its_key),
 	KUNIT_CASE(invalidation_of_an_unused_key_costs_no_round_trip),
+	KUNIT_CASE(invalidation_searches_nothing_if_no_request_has_used_an_mr),
 	KUNIT_CASE(registration_follows_the_metadata_feature_bit),
 	KUNIT_CASE(signal_all_marks_both_rings),
 	KUNIT_CASE(receive_wraps_between_its_sges),
