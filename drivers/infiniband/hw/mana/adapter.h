@@ -57,6 +57,7 @@ struct mana_caps {
  * @routes: by CQ id, what this device has put into mana.ko's CQ table
  * @route_lock: serialises additions to @routes
  * @sweep: looks for completion events that the adapter has dropped
+ * @sweep_wq: runs it
  */
 struct mana_adapter {
 	struct gdma_context *gc;
@@ -76,6 +77,7 @@ struct mana_adapter {
 	struct xarray routes;
 	struct mutex route_lock;	/* see above */
 	struct delayed_work sweep;
+	struct workqueue_struct *sweep_wq;
 };
 
 /* adapter.c */
@@ -140,6 +142,8 @@ struct mana_cq_sink {
 /* route.c */
 int mana_route_add(struct mana_adapter *ad, u32 cq_id, struct mana_cq_sink *sink);
 void mana_route_del(struct mana_adapter *ad, u32 cq_id);
+void mana_sweep_start(struct mana_adapter *ad, struct workqueue_struct *wq);
+void mana_sweep_stop(struct mana_adapter *ad);
 
 /**
  * struct mana_mr_spec - an MR or a window to create

@@ -64,6 +64,7 @@ static void mana_ib_set_ops(struct mana_ib_dev *dev)
 /* Whatever part of it exists. */
 static void mana_ib_roce_free(struct mana_ib_dev *dev)
 {
+	mana_sweep_stop(&dev->ad);
 	dma_pool_destroy(dev->fmr_pool);
 	dma_pool_destroy(dev->av_pool);
 	if (dev->wq)
@@ -80,7 +81,11 @@ static int mana_ib_roce_init(struct mana_ib_dev *dev)
 	/* Only a payload that starts a 4 KiB page is known to work. */
 	dev->fmr_pool = dma_pool_create("mana_ib_fmr", dma_dev, SZ_4K, SZ_4K, 0);
 
-	return dev->wq && dev->av_pool && dev->fmr_pool ? 0 : -ENOMEM;
+	if (!dev->wq || !dev->av_pool || !dev->fmr_pool)
+		return -ENOMEM;
+
+	mana_sweep_start(&dev->ad, dev->wq);
+	return 0;
 }
 
 static int mana_ib_probe(struct auxiliary_device *adev,

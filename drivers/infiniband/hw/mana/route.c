@@ -46,7 +46,20 @@ static void mana_routes_sweep(struct work_struct *work)
 		if (sink && sink->sweep)
 			sink->sweep(sink);
 	}
-	queue_delayed_work(system_power_efficient_wq, &ad->sweep, MANA_SWEEP_INTERVAL);
+	queue_delayed_work(ad->sweep_wq, &ad->sweep, MANA_SWEEP_INTERVAL);
+}
+
+/* Writeback may be waiting for a lost event, so @wq must be WQ_MEM_RECLAIM. */
+void mana_sweep_start(struct mana_adapter *ad, struct workqueue_struct *wq)
+{
+	ad->sweep_wq = wq;
+	queue_delayed_work(wq, &ad->sweep, MANA_SWEEP_INTERVAL);
+}
+
+/* Before the adapter is closed, if it was started. */
+void mana_sweep_stop(struct mana_adapter *ad)
+{
+	disable_delayed_work_sync(&ad->sweep);
 }
 
 void mana_routes_init(struct mana_adapter *ad)
@@ -54,9 +67,6 @@ void mana_routes_init(struct mana_adapter *ad)
 	xa_init(&ad->routes);
 	mutex_init(&ad->route_lock);
 	INIT_DELAYED_WORK(&ad->sweep, mana_routes_sweep);
-	if (ad->rnic)
-		queue_delayed_work(system_power_efficient_wq, &ad->sweep,
-				   MANA_SWEEP_INTERVAL);
 }
 
 /* Once our EQs are gone, so that no event names one of these ids. */
@@ -64,8 +74,6 @@ void mana_routes_cleanup(struct mana_adapter *ad)
 {
 	struct mana_route *route;
 	unsigned long id;
-
-	disable_delayed_work_sync(&ad->sweep);
 
 	/* The id may be somebody else's by now. */
 	xa_for_each(&ad->routes, id, route)
