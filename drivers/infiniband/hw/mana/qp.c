@@ -146,7 +146,6 @@ static int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 		return err;
 
 	qp->kernel = true;
-	/* The firmware is told no port for a UD QP, and sends from the first. */
 	attr.port_mtu = &mana_ib_port(dev, attr.type == IB_QPT_GSI ? ibqp->port : 1)->mtu;
 	if (attr.type == IB_QPT_RC)
 		spec.slot_size = mana_rc_slot_size(attr.cap.max_send_sge);

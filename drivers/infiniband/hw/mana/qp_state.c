@@ -33,6 +33,9 @@ static bool mana_ib_values_ok(const struct mana_ib_qp *qp, const struct ib_qp_at
 
 	if (mask & IB_QP_PORT && !rdma_is_port_valid(qp->ibqp.device, attr->port_num))
 		return false;
+	/* The firmware is told no port for a UD QP, and sends from the first. */
+	if (mask & IB_QP_PORT && qp->ibqp.qp_type == IB_QPT_UD && attr->port_num != 1)
+		return false;
 	if (mask & IB_QP_PKEY_INDEX && attr->pkey_index)
 		return false;
 	if (mask & IB_QP_PATH_MTU &&
