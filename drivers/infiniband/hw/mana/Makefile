@@ -3,8 +3,8 @@ obj-$(CONFIG_MANA_INFINIBAND) += mana_ib.o
 
 # Verbs objects
 mana_ib-y := ah.o context.o counters.o cq.o device.o main.o mr.o mr_user.o pd.o \
-	     port.o qp.o qp_error.o qp_state.o qp_user.o raw.o restrack.o rss.o \
-	     sysfs.o
+	     port.o qp.o qp_error.o qp_gsi.o qp_state.o qp_user.o raw.o restrack.o \
+	     rss.o sysfs.o
 
 # The kernel data path and its queues, which need neither mana.ko nor ib_core.ko
 mana_ib-y += blame.o flush.o fmr.o inspect.o kcq.o kqp.o notify.o poll.o post_rc.o \

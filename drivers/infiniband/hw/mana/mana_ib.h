@@ -277,6 +277,10 @@ void mana_ib_qp_fault(struct mana_kqp *kqp, enum mana_fault fault,
 void mana_ib_qp_fatal_event(struct mana_adapter *ad, u32 qpn);
 void mana_ib_abandon_qps(struct work_struct *work);
 
+/* qp_gsi.c */
+bool mana_ib_restart_gsi(struct mana_ib_qp *qp);
+bool mana_ib_is_gsi_revival(const struct mana_ib_qp *qp, const struct ib_qp_attr *attr, int mask);
+
 /* raw.c */
 extern const struct ib_device_ops mana_ib_raw_ops;
 int mana_ib_raw_number(struct mana_ib_dev *dev);

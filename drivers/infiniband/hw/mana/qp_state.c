@@ -191,18 +191,6 @@ static int mana_ib_qp_advance(struct mana_ib_qp *qp, const struct ib_qp_attr *at
 	return 0;
 }
 
-/*
- * The MAD layer answers a failed send by asking for SQE to RTS. The adapter has
- * no such state, and the QP has been restarted by then: see qp_error.c.
- */
-static bool mana_ib_is_gsi_revival(const struct mana_ib_qp *qp,
-				   const struct ib_qp_attr *attr, int mask)
-{
-	return qp->ibqp.qp_type == IB_QPT_GSI && qp->attr.qp_state == IB_QPS_RTS &&
-	       mask == (IB_QP_STATE | IB_QP_CUR_STATE) &&
-	       attr->cur_qp_state == IB_QPS_SQE && attr->qp_state == IB_QPS_RTS;
-}
-
 int mana_ib_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		      struct ib_udata *udata)
 {
