@@ -157,7 +157,7 @@ static void mana_ib_log_failure(struct mana_ib_qp *qp)
 	}
 
 	mana_count(&dev->stats, MANA_STAT_FAILED_QPS);
-	ibdev_notice_ratelimited(&dev->ibdev, "QP %u failed: %s queue: %s (%#x)\n",
+	ibdev_notice_ratelimited(&dev->ibdev, "QP %u failed: %s queue: %s (0x%x)\n",
 				 qp->ibqp.qp_num, queue, error, code);
 }
 

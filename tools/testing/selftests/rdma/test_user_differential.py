@@ -22,6 +22,9 @@ def test_the_drivers_differ_exactly_as_listed(pair):
     assert not unlisted, "\n".join(unlisted)
     assert not [str(known) for known in patterns if not any(map(known.covers, found))]
 
+    for port in ("counters of port 1", "counters of port 2"):
+        assert ours.values[port].startswith(in_tree.values[port] + " sw_")
+
     # Agreement means little unless the steps did what their names say.
     def commands(step):
         return ours.commands[f"mana_0: {step}"]
