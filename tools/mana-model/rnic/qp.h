@@ -227,6 +227,7 @@ struct qp *qp_get(struct model *m, u64 adapter, u64 handle);
 void qp_free(struct model *m, struct qp *qp);
 
 /* qp_state.c */
+#define SET_QP_V1_SIZE	offsetof(struct mana_cmd_set_qp_req, reserved0)
 u32 qp_set_state(struct model *m, struct command *cmd);
 void qp_reset(struct qp *qp);
 

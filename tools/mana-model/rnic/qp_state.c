@@ -19,6 +19,7 @@
 #define ATTR_DEST_QPN		BIT(20)
 
 #define ATTRS_OF_CONNECTION	(ATTR_MTU | ATTR_RQ_PSN | ATTR_DEST_QPN)
+#define V1_TIMEOUT		14
 
 const char *const qp_state_names[QP_ERR + 1] = {
 	"RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR",
@@ -125,6 +126,14 @@ static const char *decode_attributes(struct model *m, const struct mana_cmd_set_
 	return NULL;
 }
 
+/* Version 1, from the driver of Linux 6.12, ends with the path. What holds instead is a guess. */
+static void assume_attributes(struct model *m, struct qp_attributes *attr)
+{
+	attr->access = QP_ACCESS_REMOTE_WRITE | QP_ACCESS_REMOTE_READ;
+	attr->timeout = V1_TIMEOUT;
+	attr->max_outbound_reads = m->rnic->opt.max_outbound_reads;
+}
+
 static u32 refuse(struct model *m, const struct qp *qp, u32 to, const char *why, bool blame)
 {
 	const char *name = to <= QP_ERR ? qp_state_names[to] : "an unknown state";
@@ -148,6 +157,9 @@ u32 qp_set_state(struct model *m, struct command *cmd)
 
 	if (!qp)
 		return STATUS_INVALID;
+	if (cmd->req_version > 1 && cmd->req_size < sizeof(*req))
+		return command_refuse(m, "command-size", "%u bytes, not %zu", cmd->req_size,
+				      sizeof(*req));
 	to = mask & ATTR_STATE ? le32_to_cpu(req->state) : qp->state;
 	why = transition_fault(qp, to, mask);
 	/* The driver may not have heard yet that the device stopped the QP. */
@@ -170,6 +182,8 @@ u32 qp_set_state(struct model *m, struct command *cmd)
 	why = decode_attributes(m, req, &attr);
 	if (why)
 		return refuse(m, qp, to, why, false);
+	if (cmd->req_version == 1)
+		assume_attributes(m, &attr);
 
 	qp->attr = attr;
 	if (mask & ATTR_RQ_PSN)

@@ -209,7 +209,7 @@ static const struct command_def rnic_commands[] = {
 	  qp_create_ud },
 	COMMAND("destroy_qp", MANA_CMD_DESTROY_QP, object_req, qp_destroy),
 	COMMAND("destroy_ud_qp", MANA_CMD_DESTROY_UD_QP, object_req, qp_destroy),
-	COMMAND("set_qp_state", MANA_CMD_SET_QP_STATE, set_qp_req, qp_set_state),
+	{ "set_qp_state", MANA_CMD_SET_QP_STATE, SET_QP_V1_SIZE, DEVICE_RNIC, qp_set_state },
 	COMMAND("query_vf_counters", MANA_CMD_VF_COUNTERS, handle_req, counters_query_vf),
 	COMMAND("query_device_counters", MANA_CMD_DEVICE_COUNTERS, handle_req,
 		counters_query_device),

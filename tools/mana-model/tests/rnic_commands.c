@@ -135,6 +135,23 @@ static void only_legal_transitions_are_made(void **state)
 	}
 }
 
+static void only_version_1_of_a_state_change_may_be_short(void **state)
+{
+	struct pair p = half_pair_new(NULL, (struct qp_config){ .user = true });
+	struct mana_cmd_set_qp_req req = {
+		.adapter = cpu_to_le64(p.left->adapter),
+		.handle = cpu_to_le64(p.a->handle),
+		.mask = cpu_to_le64(BIT(3) | BIT(9)),
+	};
+
+	assert_int_not_equal(node_command(p.left, MANA_CMD_SET_QP_STATE, 3, &req, 160), 0);
+	host_expect_violation(p.a->h, "command-size");
+	assert_int_equal(node_command(p.left, MANA_CMD_SET_QP_STATE, 1, &req, 160), 0);
+	assert_int_equal(model_qp(p.a)->attr.access, 6);
+	assert_int_equal(model_qp(p.a)->attr.timeout, 14);
+	pair_free(&p);
+}
+
 static void addresses_are_counted_references(void **state)
 {
 	struct node *node = node_new(1, NULL);
@@ -216,6 +233,7 @@ static const struct CMUnitTest rnic_commands[] = {
 	cmocka_unit_test(limits_refuse_and_blame_only_the_kernel_for_sizes),
 	cmocka_unit_test(features_that_are_off_cannot_be_used),
 	cmocka_unit_test(only_legal_transitions_are_made),
+	cmocka_unit_test(only_version_1_of_a_state_change_may_be_short),
 	cmocka_unit_test(addresses_are_counted_references),
 	cmocka_unit_test(objects_go_in_order_and_leave_nothing),
 	cmocka_unit_test(the_firmware_reports_counters_in_its_order),
