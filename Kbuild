@@ -3,6 +3,13 @@
 # NOSTDINC_FLAGS comes before the kernel's include folders.
 export NOSTDINC_FLAGS := $(NOSTDINC_FLAGS) -I$(src)/include -I$(src)/include/uapi
 
+# What this kernel lacks, for compat.h; or why it will not do
+probed := $(shell sh $(src)/scripts/probe-kernel $(objtree) $(srctree))
+ifneq ($(.SHELLSTATUS),0)
+$(error $(probed))
+endif
+subdir-ccflags-y += $(probed)
+
 # Whether or not this kernel was configured with the in-tree driver
 export CONFIG_MANA_INFINIBAND := m
 

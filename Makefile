@@ -9,14 +9,13 @@ release = $(shell cut -s -d'"' -f2 "$(KDIR)/include/generated/utsrelease.h" 2>/d
 
 .PHONY: all clean help
 
+# Kbuild would refuse the same kernels, but among many lines of its own.
+refusal = $(shell why=$$(sh scripts/probe-kernel "$(KDIR)") || printf %s "$$why")
+stop = $(if $1,$(error $1))
+
 all:
-	@release="$(release)"; \
-	case $$release in 7.[3-9]*|7.[1-9][0-9]*|[89].*) ;; *) \
-		echo "mana_ib needs the headers of Linux 7.3 or later, and $(KDIR) has" \
-			"$${release:-none}: set KDIR=, or try \"make demo\"" >&2; exit 1;; \
-	esac
-	@mkdir -p "$(MO)"
-	$(MAKE) -C "$(KDIR)" M="$(CURDIR)" MO="$(abspath $(MO))" modules
+	$(call stop,$(refusal))
+	+@sh scripts/build-module "$(KDIR)" . "$(MO)"
 
 clean:
 	rm -rf build
@@ -24,6 +23,7 @@ clean:
 help:
 	@echo 'make [KDIR=DIR]   build mana_ib.ko against installed kernel headers'
 	@echo 'make install      have modprobe prefer it; "make uninstall" undoes that'
+	@echo 'make overlay      copy the driver into the kernel tree at KSRC=DIR'
 	@echo 'make module       build it against the stock kernel of the lab'
 	@echo 'make demo         NFS over RDMA between two emulated machines; or ULP=iser, nvme'
 	@echo 'make test         run the seven below; VECTORS=FILE adds "make vectors"'
@@ -37,6 +37,7 @@ help:
 	@echo 'make test-full    the slow tests; PART=NAME runs one part'
 	@echo '  make mutants      show that the unit tests catch planted faults'
 	@echo '  make barriers     model-check the barriers under weak memory ordering'
+	@echo '  make builds       build for arm64, with clang, and in a kernel tree'
 	@echo '  make fuzz         fuzz the parsers of the device model'
 	@echo 'make bench        count instructions, locks and doorbells for each operation'
 	@echo 'make clean        remove build/, but not the cache of the lab'

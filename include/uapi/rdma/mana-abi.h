@@ -38,7 +38,7 @@ struct mana_ib_alloc_pd_resp {
 };
 
 enum mana_ib_create_cq_flags {
-	MANA_IB_CREATE_RNIC_CQ	= 1 << 0,	/* ignored: the device decides */
+	MANA_IB_CREATE_RNIC_CQ	= 1 << 0,	/* counts if the device has raw CQs too */
 };
 
 struct mana_ib_create_cq {

@@ -17,9 +17,8 @@ def module(target: kernel.Kernel, source: Path, name: str, copy_to: Path | None 
     """Build the Kbuild tree `source` and return NAME.ko, or its copy in `copy_to`."""
     out = host.BUILD / target.name / name
     with host.locked(out):
-        out.mkdir(exist_ok=True)
-        warnings = host.run("make", "-s", host.JOBS, "-C", target.headers, f"M={source}",
-                            f"MO={out}", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules",
+        warnings = host.run("sh", host.CHECKOUT / "scripts/build-module", target.headers, source,
+                            out, "-s", host.JOBS, "CONFIG_DEBUG_INFO_BTF_MODULES=",
                             failure=f"{name}.ko did not build")
         sys.stderr.write(warnings)
         built = next(out.rglob(f"{name}.ko"), None)

@@ -9,6 +9,8 @@ from . import host
 from .kernel import Kernel
 
 _BOOT_MODULES = ("virtio_pci", "virtio_blk", "virtio_console", "ext4", "9pnet_virtio", "9p")
+# Faster checksums, which refuse to load on a CPU without their instructions
+_CPU_SPECIFIC = "/kernel/arch/x86/crypto/"
 
 
 def root_disk() -> Path:
@@ -33,7 +35,7 @@ def initramfs(kernel: Kernel) -> Path:
         plan = host.run("modprobe", "-d", kernel.prefix, "-S", kernel.release, "-a",
                         "--show-depends", *_BOOT_MODULES)
         modules = (line.removeprefix("insmod ").strip() for line in plan.splitlines()
-                   if line.startswith("insmod "))
+                   if line.startswith("insmod ") and _CPU_SPECIFIC not in line)
         for place, module in enumerate(dict.fromkeys(modules)):
             shutil.copy(module, tree / "modules" / f"{place:02}-{Path(module).name}")
         names = "\n".join(sorted(str(path.relative_to(tree)) for path in tree.rglob("*")))
@@ -42,5 +44,5 @@ def initramfs(kernel: Kernel) -> Path:
                            input=names.encode(), stdout=archive, check=True)
         shutil.rmtree(tree)
 
-    key = host.digest(kernel.prefix.name, init.read_bytes(), *_BOOT_MODULES)
+    key = host.digest(kernel.prefix.name, init.read_bytes(), _CPU_SPECIFIC, *_BOOT_MODULES)
     return host.cached(f"initramfs-{key}", fill) / "initramfs"

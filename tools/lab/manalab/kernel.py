@@ -59,8 +59,11 @@ def select_modules(modules_dep: str, patterns: list[str]) -> set[str]:
     return chosen
 
 
-def _stock() -> Kernel:
-    release = Path("/etc/lab-kernel").read_text().strip()
+def _packaged(name: str, record: Path) -> Kernel:
+    """One of Debian's, whose release the set-up of the root has left in `record`."""
+    if not record.exists():
+        raise LabError(f'the {name} kernel is in the full root: use "lab --full"')
+    release = record.read_text().strip()
     packaged = Path("/usr/lib/modules") / release
     patterns = host.words(host.LAB / "kernels/modules.list")
 
@@ -83,7 +86,7 @@ def _stock() -> Kernel:
         host.run("depmod", "-b", prefix, release)
 
     prefix = host.cached(f"kernel-{release}-{host.digest("no BTF", *patterns)}", unpack)
-    return Kernel("stock", release, prefix / "vmlinux", packaged / "build", prefix)
+    return Kernel(name, release, prefix / "vmlinux", packaged / "build", prefix)
 
 
 def dropped_options(wanted: str, config: str) -> list[str]:
@@ -129,7 +132,11 @@ def _debug() -> Kernel:
     return Kernel("debug", release, tree / "arch/x86/boot/bzImage", tree, prefix, slowdown=10)
 
 
-KERNELS: dict[str, Callable[[], Kernel]] = {"stock": _stock, "debug": _debug}
+KERNELS: dict[str, Callable[[], Kernel]] = {
+    "stock": lambda: _packaged("stock", Path("/etc/lab-kernel")),
+    "lts": lambda: _packaged("lts", Path("/etc/lab-kernel-lts")),
+    "debug": _debug,
+}
 
 
 @functools.cache

@@ -14,7 +14,7 @@ from . import host
 SELFTESTS = "tools/testing/selftests"
 
 _TOOLCHAIN = ("tools/lab/lab", "tools/lab/setup", "tools/lab/recipes")
-_DRIVER = ("drivers", "include", "Kbuild")
+_DRIVER = ("drivers", "include", "Kbuild", "scripts/build-module", "scripts/probe-kernel")
 
 # Make targets that are not listed depend on the whole checkout.
 _TARGETS = {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Bringing an auxiliary device up and down, and what it shares with mana.ko. */
 
+#include <linux/pci.h>
 #include <linux/sizes.h>
 #include <net/mana/rnic_db.h>
 
@@ -70,7 +71,7 @@ static int mana_query_rnic_caps(struct mana_adapter *ad)
 		.max_inbound_reads = min(le32_to_cpu(resp.max_inbound_reads), U8_MAX),
 		.max_outbound_reads = min(le32_to_cpu(resp.max_outbound_reads), U8_MAX),
 	};
-	if (ad->gc->pf_cap_flags1 & GDMA_DRV_CAP_FLAG_1_GDMA_PAGES_4MB_1GB_2GB)
+	if (mana_takes_huge_pages(ad->gc))
 		ad->caps.page_sizes |= MANA_HUGE_PAGE_SIZES;
 	return 0;
 }
@@ -97,20 +98,30 @@ static int mana_rnic_open(struct mana_adapter *ad)
 {
 	int err;
 
-	err = mana_query_rnic_caps(ad);
+	err = mana_rnic_register(ad->gd);
 	if (err)
 		return err;
 
-	if (!(ad->caps.features & MANA_FEATURE_MULTI_PORT))
-		ad->nr_ports = 1;
+	err = mana_query_rnic_caps(ad);
+	if (err)
+		goto deregister;
+
+	/* No driver is known to have used more ports under a mana.ko that shares the device. */
+	ad->roce_ports = ad->caps.features & MANA_FEATURE_MULTI_PORT && !ad->raw ? ad->nr_ports : 1;
+	if (!ad->raw)
+		ad->nr_ports = ad->roce_ports;
 
 	err = mana_eqs_create(ad);
 	if (err)
-		return err;
+		goto deregister;
 
 	err = mana_create_adapter(ad);
-	if (err)
-		mana_eqs_destroy(ad);
+	if (!err)
+		return 0;
+
+	mana_eqs_destroy(ad);
+deregister:
+	mana_rnic_deregister(ad->gd);
 	return err;
 }
 
@@ -127,19 +138,25 @@ int mana_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev)
 	struct gdma_context *gc = gd->gdma_context;
 	int err;
 
+	ad->raw = gd->dev_id.type != GDMA_DEVICE_MANA_IB;
+	if (MANA_SHARED_ADEV && gc->mana_ib.dev_id.type == GDMA_DEVICE_MANA_IB)
+		gd = &gc->mana_ib;
+
 	ad->gc = gc;
 	ad->gd = gd;
 	ad->dma_dev = gc->dev;
 	ad->rnic = gd->dev_id.type == GDMA_DEVICE_MANA_IB;
 	ad->nr_ports = mana_eth_context(ad)->num_ports;
 	ad->nr_vectors = gc->max_num_queues;
-	ad->db_page = gd->doorbell;
-	ad->db = gc->db_page_base + gc->db_page_size * gd->doorbell;
 
 	err = ad->rnic ? mana_rnic_open(ad) : mana_query_raw_caps(ad);
-	if (!err)
-		mana_routes_init(ad);
-	return err;
+	if (err)
+		return err;
+
+	ad->db_page = gd->doorbell;
+	ad->db = gc->db_page_base + gc->db_page_size * gd->doorbell;
+	mana_routes_init(ad);
+	return 0;
 }
 
 void mana_adapter_close(struct mana_adapter *ad)
@@ -148,6 +165,7 @@ void mana_adapter_close(struct mana_adapter *ad)
 	if (ad->rnic) {
 		mana_cmd_on_handle(ad, MANA_CMD_DESTROY_ADAPTER, ad->handle);
 		mana_eqs_destroy(ad);
+		mana_rnic_deregister(ad->gd);
 	}
 	mana_routes_cleanup(ad);
 }
@@ -202,7 +220,8 @@ int mana_doorbell_alloc(struct mana_adapter *ad, u32 *page, phys_addr_t *addr)
 
 	*page = le32_to_cpu(resp.first);
 	*addr = gc->phys_db_page_base + gc->db_page_size * *page;
-	if (!PAGE_ALIGNED(*addr) || *addr + PAGE_SIZE > gc->bar0_pa + gc->bar0_size) {
+	if (!PAGE_ALIGNED(*addr) ||
+	    *addr + PAGE_SIZE - 1 > pci_resource_end(to_pci_dev(gc->dev), 0)) {
 		mana_doorbell_free(ad, *page);
 		return -EPROTO;
 	}

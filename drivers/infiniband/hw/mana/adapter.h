@@ -16,6 +16,8 @@
 #include <net/mana/rnic_wqe.h>
 #include <rdma/ib_verbs.h>
 
+#include "compat.h"
+
 struct gdma_context;
 struct gdma_dev;
 struct gdma_queue;
@@ -42,12 +44,14 @@ struct mana_caps {
 /**
  * struct mana_adapter - one auxiliary device of a PCI function
  * @gc: the function
- * @gd: the device within it
+ * @gd: the device within it: the RNIC, if we serve that
  * @dma_dev: for all DMA mapping
- * @rnic: the RoCE device, rather than the raw-packet one
+ * @rnic: it offers RoCE
+ * @raw: it offers raw packets; both hold only if mana.ko has one device for the two
  * @handle: RNIC: the firmware's
  * @caps: its limits
  * @nr_ports: ports that it offers
+ * @roce_ports: how many of them, from the first on, have RoCE
  * @nr_vectors: completion vectors
  * @db_page: the kernel's doorbell page
  * @db: that page, mapped
@@ -64,9 +68,11 @@ struct mana_adapter {
 	struct gdma_dev *gd;
 	struct device *dma_dev;
 	bool rnic;
+	bool raw;
 	u64 handle;
 	struct mana_caps caps;
 	u32 nr_ports;
+	u32 roce_ports;
 	u32 nr_vectors;
 	u32 db_page;
 	void __iomem *db;

@@ -9,7 +9,8 @@
 #include "trace_cmd.h"
 
 /* Generic commands name no device, whichever one sends them. */
-#define MANA_CMD_FIRST_OF_DEVICE	0x20000
+#define MANA_CMD_FIRST_OF_ETHERNET	0x20000
+#define MANA_CMD_FIRST_OF_RNIC		0x30000
 
 /* Not the firmware's: it shows that no answer has overwritten ours. */
 #define MANA_CMD_STATUS_NONE		0xfffffffe
@@ -30,8 +31,10 @@ int mana_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req,
 
 	mana_cmd_describe(&req->req, code, req_size);
 	mana_cmd_describe(&req->resp, code, resp_size);
-	if (code >= MANA_CMD_FIRST_OF_DEVICE)
+	if (code >= MANA_CMD_FIRST_OF_RNIC)
 		req->dev_id = cpu_to_le32(ad->gd->dev_id.as_uint32);
+	else if (code >= MANA_CMD_FIRST_OF_ETHERNET)
+		req->dev_id = cpu_to_le32(ad->gc->mana.dev_id.as_uint32);
 	/* The top bit keeps it apart from 0 and from the netdev's numbers. */
 	req->activity = cpu_to_le32(atomic_inc_return(&ad->activity) | BIT(31));
 

@@ -32,7 +32,7 @@ static void mana_ib_cq_free(struct mana_ib_cq *cq)
 
 	if (cq->kernel)
 		mana_kcq_cleanup(&cq->k);
-	if (ad->rnic)
+	if (!cq->raw)
 		err = mana_cmd_destroy_cq(ad, cq->handle);
 	mana_queue_release(ad, &cq->queue, mana_adapter_let_go(ad, err));
 }
@@ -44,6 +44,7 @@ static int mana_ib_cq_start(struct mana_ib_cq *cq, u32 db_page)
 	struct mana_adapter *ad = &dev->ad;
 	int err;
 
+	cq->spent = 1;
 	err = mana_cmd_create_cq(ad, &cq->queue, cq->vector, db_page, &cq->handle);
 	if (err) {
 		mana_queue_release(ad, &cq->queue, true);
@@ -68,7 +69,7 @@ static int mana_ib_silence_cq(struct ib_cq *ibcq)
 	struct mana_adapter *ad = &to_mdev(ibcq->device)->ad;
 	struct mana_ib_cq *cq = to_mcq(ibcq);
 
-	if (ad->rnic)
+	if (!cq->raw)
 		mana_route_del(ad, cq->queue.id);
 	if (cq->kernel)
 		mana_kcq_silence(&cq->k);
@@ -109,10 +110,13 @@ static int mana_ib_create_user_cq(struct ib_cq *ibcq, const struct ib_cq_init_at
 	if (attr->flags || cmd.reserved0 || cmd.reserved1)
 		return -EOPNOTSUPP;
 
+	/* The flag counts only on a device that has both kinds. */
+	cq->raw = ad->raw && !(ad->rnic && cmd.comp_mask & MANA_IB_CREATE_RNIC_CQ);
+
 	/* libmana rounds an RNIC CQ up, so it may come to more than max_cqe. */
 	if (check_mul_overflow(attr->cqe, sizeof(struct mana_cqe), &size) ||
 	    !mana_ring_size_ok(size) ||
-	    (!ad->rnic && attr->cqe > ibcq->device->attrs.max_cqe))
+	    (cq->raw && attr->cqe > ibcq->device->attrs.max_cqe))
 		return -EINVAL;
 
 	cq->vector = attr->comp_vector;
@@ -120,7 +124,7 @@ static int mana_ib_create_user_cq(struct ib_cq *ibcq, const struct ib_cq_init_at
 	ibcq->cqe = attr->cqe;
 
 	err = mana_queue_pin(ad, &cq->queue, ibcq->device, cmd.buf_addr, size);
-	if (!err && ad->rnic)
+	if (!err && !cq->raw)
 		err = mana_ib_cq_start(cq, mana_ib_user_db_page(udata));
 	if (err)
 		return err;
@@ -132,21 +136,13 @@ static int mana_ib_create_user_cq(struct ib_cq *ibcq, const struct ib_cq_init_at
 	return err;
 }
 
-const struct ib_device_ops mana_ib_cq_ops = {
-	.create_user_cq = mana_ib_create_user_cq,
-	.destroy_cq = mana_ib_destroy_cq,
-
-	INIT_RDMA_OBJ_SIZE(ib_cq, mana_ib_cq, ibcq),
-};
-
-static int mana_ib_create_kernel_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
-				    struct uverbs_attr_bundle *attrs)
+static int mana_ib_create_kernel_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr)
 {
 	struct mana_adapter *ad = &to_mdev(ibcq->device)->ad;
 	struct mana_ib_cq *cq = to_mcq(ibcq);
 	int err;
 
-	if (attr->flags)
+	if (attr->flags || !ad->rnic)
 		return -EOPNOTSUPP;
 	if (attr->cqe > ibcq->device->attrs.max_cqe || attr->comp_vector >= ad->nr_vectors)
 		return -EINVAL;
@@ -162,6 +158,20 @@ static int mana_ib_create_kernel_cq(struct ib_cq *ibcq, const struct ib_cq_init_
 	return err ?: mana_ib_cq_start(cq, ad->db_page);
 }
 
+static int mana_ib_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
+			     struct uverbs_attr_bundle *attrs)
+{
+	return attrs ? mana_ib_create_user_cq(ibcq, attr, attrs) :
+		       mana_ib_create_kernel_cq(ibcq, attr);
+}
+
+const struct ib_device_ops mana_ib_cq_ops = {
+	.create_cq = mana_ib_create_cq,
+	.destroy_cq = mana_ib_destroy_cq,
+
+	INIT_RDMA_OBJ_SIZE(ib_cq, mana_ib_cq, ibcq),
+};
+
 static int mana_ib_poll_cq(struct ib_cq *ibcq, int budget, struct ib_wc *wc)
 {
 	return mana_kcq_poll(&to_mcq(ibcq)->k, budget, wc);
@@ -173,7 +183,6 @@ static int mana_ib_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags fla
 }
 
 const struct ib_device_ops mana_ib_kernel_cq_ops = {
-	.create_cq = mana_ib_create_kernel_cq,
 	.poll_cq = mana_ib_poll_cq,
 	.post_destroy_cq = mana_ib_free_cq,
 	.pre_destroy_cq = mana_ib_silence_cq,

@@ -5,7 +5,7 @@
 
 #include "mana_ib.h"
 
-/* DPDK tells the two devices apart by these. */
+/* DPDK tells the two devices apart by these, and takes 0 for one that is both. */
 #define MANA_PART_RAW		2
 #define MANA_PART_RNIC		3
 
@@ -17,7 +17,7 @@ static void mana_ib_rnic_attrs(const struct mana_ib_dev *dev, struct ib_device_a
 {
 	const struct mana_caps *caps = &dev->ad.caps;
 
-	attr->vendor_part_id = MANA_PART_RNIC;
+	attr->vendor_part_id = dev->ad.raw ? 0 : MANA_PART_RNIC;
 	attr->sys_image_guid = dev->ibdev.node_guid;
 	attr->max_qp_wr = min(caps->max_qp_wr, MANA_KQP_MAX_WR);
 	attr->max_cqe = MANA_MAX_CQE;
@@ -69,9 +69,11 @@ static int mana_ib_query_device(struct ib_device *ibdev, struct ib_device_attr *
 		mana_ib_rnic_attrs(dev, attr);
 	} else {
 		attr->vendor_part_id = MANA_PART_RAW;
-		attr->raw_packet_caps = IB_RAW_PACKET_CAP_IP_CSUM;
 		attr->max_qp_wr = caps->max_qp_wr;
 		attr->max_cqe = caps->max_qp_wr;
+	}
+	if (dev->ad.raw) {
+		attr->raw_packet_caps = IB_RAW_PACKET_CAP_IP_CSUM;
 		attr->max_wq_type_rq = caps->max_qp;
 		attr->rss_caps.supported_qpts = BIT(IB_QPT_RAW_PACKET);
 		/* More can exist, but each port steers by one at a time. */
@@ -85,7 +87,7 @@ const struct ib_device_ops mana_ib_device_ops = {
 	.owner = THIS_MODULE,
 	.driver_id = RDMA_DRIVER_MANA,
 	.uverbs_abi_ver = MANA_IB_UVERBS_ABI_VERSION,
-	.uverbs_robust_udata = true,
+	MANA_IF_ROBUST_UDATA(.uverbs_robust_udata = true,)
 
 	.query_device = mana_ib_query_device,
 };

@@ -15,6 +15,7 @@
 
 #include <linux/rcupdate.h>
 
+#include "compat.h"
 #include "datapath.h"
 
 static __always_inline enum mana_gate mana_post_begin(struct mana_wq *wq,

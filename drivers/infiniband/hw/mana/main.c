@@ -28,6 +28,38 @@ static void mana_ib_check_kernel_rc(struct mana_ib_dev *dev, struct device *log)
 			   pow2 ? "" : "power-of-two send queues");
 }
 
+static const struct ib_device_ops *mana_ib_ops_of(const struct ib_qp *ibqp)
+{
+	return ibqp->qp_type == IB_QPT_RAW_PACKET ? &mana_ib_raw_ops : &mana_ib_qp_ops;
+}
+
+static int mana_ib_create_any_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
+				 struct ib_udata *udata)
+{
+	return mana_ib_ops_of(ibqp)->create_qp(ibqp, init, udata);
+}
+
+static int mana_ib_modify_any_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+				 struct ib_udata *udata)
+{
+	if (ibqp->qp_type == IB_QPT_RAW_PACKET)
+		return -EOPNOTSUPP;
+	return mana_ib_modify_qp(ibqp, attr, mask, udata);
+}
+
+static int mana_ib_destroy_any_qp(struct ib_qp *ibqp, struct ib_udata *udata)
+{
+	return mana_ib_ops_of(ibqp)->destroy_qp(ibqp, udata);
+}
+
+/* For a device with both RoCE and raw packets, as programs expect on Linux 6.12 */
+static const struct ib_device_ops mana_ib_any_qp_ops = {
+	.create_qp = mana_ib_create_any_qp,
+	.destroy_qp = mana_ib_destroy_any_qp,
+	.modify_qp = mana_ib_modify_any_qp,
+};
+
+/* Of two tables that have an operation, the first counts. */
 static void mana_ib_set_ops(struct mana_ib_dev *dev)
 {
 	struct ib_device *ibdev = &dev->ibdev;
@@ -47,6 +79,11 @@ static void mana_ib_set_ops(struct mana_ib_dev *dev)
 		ib_set_device_ops(ibdev, &mana_ib_raw_ops);
 		ib_set_device_ops(ibdev, &mana_ib_rss_ops);
 		return;
+	}
+
+	if (dev->ad.raw) {
+		ib_set_device_ops(ibdev, &mana_ib_any_qp_ops);
+		ib_set_device_ops(ibdev, &mana_ib_rss_ops);
 	}
 
 	ib_set_device_ops(ibdev, &mana_ib_roce_port_ops);
@@ -179,4 +216,5 @@ module_auxiliary_driver(mana_ib_driver);
 MODULE_DESCRIPTION("RDMA driver for the Microsoft Azure Network Adapter");
 MODULE_LICENSE("GPL");
 MODULE_VERSION("1.0.0");
-MODULE_IMPORT_NS("NET_MANA");
+/* MODULE_IMPORT_NS() takes a string on some kernels and a bare name on others. */
+MODULE_INFO(import_ns, "NET_MANA");

@@ -31,7 +31,7 @@ struct mana_ib_port {
 };
 
 /**
- * struct mana_ib_dev - an RDMA device: mana_N for RoCE, or manae_N for raw packets
+ * struct mana_ib_dev - an RDMA device: mana_N with RoCE, or manae_N for raw packets only
  * @ibdev: the core's part
  * @ad: the adapter
  * @kernel_rc: the firmware has what kernel RC QPs and fast MRs need
@@ -111,7 +111,8 @@ struct mana_ib_mw {
  * @handle: the firmware's; a raw CQ is instead part of its work queue
  * @vector: completion vector
  * @kernel: polled by the kernel, through @k
- * @spent: raw: given to a work queue, which can happen only once
+ * @raw: for raw-packet queues, rather than the RNIC's
+ * @spent: no work queue can have it: it is the RNIC's, or one has had it
  * @sink: receives its events
  * @k: the data path's part
  */
@@ -121,6 +122,7 @@ struct mana_ib_cq {
 	u64 handle;
 	u32 vector;
 	bool kernel;
+	bool raw;
 	int spent;
 	struct mana_cq_sink sink;
 	struct mana_kcq k;
@@ -189,6 +191,11 @@ static inline u32 mana_ib_user_db_page(struct ib_udata *udata)
 static inline struct mana_ib_port *mana_ib_port(struct mana_ib_dev *dev, u32 port)
 {
 	return &dev->ports[port - 1];
+}
+
+static inline bool mana_ib_port_has_roce(const struct mana_ib_dev *dev, u32 port)
+{
+	return port && port <= dev->ad.roce_ports;
 }
 
 static inline struct mana_ring mana_queue_ring(const struct mana_queue *queue)

@@ -48,14 +48,12 @@ static struct ib_mr *mana_ib_reg_umem(struct ib_pd *ibpd, struct ib_umem *umem,
 }
 
 static struct ib_mr *mana_ib_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length,
-					 u64 iova, int access, struct ib_dmah *dmah,
+					 u64 iova, int access,
+					 MANA_IF_DMAH(struct ib_dmah *dmah,)
 					 struct ib_udata *udata)
 {
 	struct ib_umem *umem;
 	int err;
-
-	if (dmah)
-		return ERR_PTR(-EOPNOTSUPP);
 
 	err = ib_no_udata_io(udata);
 	if (err)
@@ -76,12 +74,12 @@ static struct ib_mr *mana_ib_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 leng
 /* The buffer is pinned, as the adapter cannot follow one that moves. */
 static struct ib_mr *mana_ib_reg_dmabuf_mr(struct ib_pd *ibpd, u64 offset, u64 length,
 					   u64 iova, int fd, int access,
-					   struct ib_dmah *dmah,
+					   MANA_IF_DMAH(struct ib_dmah *dmah,)
 					   struct uverbs_attr_bundle *attrs)
 {
 	struct ib_umem_dmabuf *buf;
 
-	if (dmah || access & ~MANA_USER_ACCESS)
+	if (access & ~MANA_USER_ACCESS)
 		return ERR_PTR(-EOPNOTSUPP);
 
 	buf = ib_umem_dmabuf_get_pinned(ibpd->device, offset, length, fd,

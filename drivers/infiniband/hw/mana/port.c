@@ -39,7 +39,7 @@ static int mana_ib_query_port(struct ib_device *ibdev, u32 port,
 
 	/* Without a netdev to ask, the speed is simply unknown. */
 	ib_get_eth_speed(ibdev, port, &attr->active_speed, &attr->active_width);
-	if (!dev->ad.rnic)
+	if (!mana_ib_port_has_roce(dev, port))
 		return 0;
 
 	attr->gid_tbl_len = MANA_GID_TABLE_SIZE;
@@ -56,18 +56,17 @@ static int mana_ib_get_port_immutable(struct ib_device *ibdev, u32 port,
 	struct mana_ib_dev *dev = to_mdev(ibdev);
 
 	immutable->pkey_tbl_len = 1;
-	if (!dev->ad.rnic) {
-		immutable->core_cap_flags = RDMA_CORE_PORT_RAW_PACKET;
+	immutable->core_cap_flags = dev->ad.raw ? RDMA_CORE_PORT_RAW_PACKET : 0;
+	if (!mana_ib_port_has_roce(dev, port))
 		return 0;
-	}
 
 	immutable->gid_tbl_len = MANA_GID_TABLE_SIZE;
 	if (mana_ib_port_has_cm(dev, port)) {
-		immutable->core_cap_flags = RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP;
+		immutable->core_cap_flags |= RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP;
 		immutable->max_mad_size = IB_MGMT_MAD_SIZE;
 	} else {
-		immutable->core_cap_flags = RDMA_CORE_CAP_PROT_ROCE_UDP_ENCAP |
-					    RDMA_CORE_CAP_ETH_AH;
+		immutable->core_cap_flags |= RDMA_CORE_CAP_PROT_ROCE_UDP_ENCAP |
+					     RDMA_CORE_CAP_ETH_AH;
 	}
 	return 0;
 }
@@ -109,8 +108,8 @@ static struct net_device *mana_ib_get_raw_netdev(struct ib_device *ibdev, u32 po
 }
 
 /* The core would follow the master's link. mana_ib_sync_link() follows the port's. */
-static void mana_ib_ignore_master_link(struct ib_device *ibdev, struct net_device *ndev,
-				       unsigned long event)
+static void __maybe_unused mana_ib_ignore_master_link(struct ib_device *ibdev,
+						      struct net_device *ndev, unsigned long event)
 {
 }
 
@@ -124,7 +123,7 @@ const struct ib_device_ops mana_ib_port_ops = {
 const struct ib_device_ops mana_ib_roce_port_ops = {
 	.add_gid = mana_ib_add_gid,
 	.del_gid = mana_ib_del_gid,
-	.report_port_event = mana_ib_ignore_master_link,
+	MANA_IF_PORT_EVENTS(.report_port_event = mana_ib_ignore_master_link)
 };
 
 const struct ib_device_ops mana_ib_raw_port_ops = {
@@ -189,7 +188,9 @@ static int mana_ib_sync_port(struct mana_ib_dev *dev, u32 number)
 	err = ib_device_set_netdev(&dev->ibdev, master, number);
 	netdev_put(master, &tracker);
 
-	return err ?: mana_ib_sync_mac(dev, port, ndev->dev_addr);
+	if (err || !mana_ib_port_has_roce(dev, number))
+		return err;
+	return mana_ib_sync_mac(dev, port, ndev->dev_addr);
 }
 
 static int mana_ib_netdev_event(struct notifier_block *notifier, unsigned long event,

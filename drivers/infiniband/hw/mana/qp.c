@@ -103,7 +103,7 @@ static int mana_ib_check_kernel_qp(struct mana_ib_qp *qp)
 			return -EOPNOTSUPP;
 		break;
 	case IB_QPT_GSI:
-		if (!rdma_is_port_valid(&dev->ibdev, qp->ibqp.port))
+		if (!mana_ib_port_has_roce(dev, qp->ibqp.port))
 			return -EINVAL;
 		fallthrough;
 	case IB_QPT_UD:
@@ -182,6 +182,7 @@ static int mana_ib_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	if (init->create_flags & ~known || init->srq)
 		return -EOPNOTSUPP;
 	if (init->rwq_ind_tbl || !init->send_cq || !init->recv_cq ||
+	    to_mcq(init->send_cq)->raw || to_mcq(init->recv_cq)->raw ||
 	    init->cap.max_send_wr > limits->max_qp_wr ||
 	    init->cap.max_recv_wr > limits->max_qp_wr ||
 	    init->cap.max_recv_sge > limits->max_recv_sge)

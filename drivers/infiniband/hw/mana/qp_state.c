@@ -29,9 +29,12 @@ void mana_ib_qp_enter(struct mana_ib_qp *qp, enum ib_qp_state state)
 static bool mana_ib_values_ok(const struct mana_ib_qp *qp, const struct ib_qp_attr *attr,
 			      int mask)
 {
-	const struct mana_caps *caps = &to_mdev(qp->ibqp.device)->ad.caps;
+	const struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
+	const struct mana_caps *caps = &dev->ad.caps;
 
-	if (mask & IB_QP_PORT && !rdma_is_port_valid(qp->ibqp.device, attr->port_num))
+	if (mask & IB_QP_PORT && !mana_ib_port_has_roce(dev, attr->port_num))
+		return false;
+	if (mask & IB_QP_AV && !mana_ib_port_has_roce(dev, rdma_ah_get_port_num(&attr->ah_attr)))
 		return false;
 	/* The firmware is told no port for a UD QP, and sends from the first. */
 	if (mask & IB_QP_PORT && qp->ibqp.qp_type == IB_QPT_UD && attr->port_num != 1)

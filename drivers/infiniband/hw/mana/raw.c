@@ -7,10 +7,12 @@
 
 #include "mana_ib.h"
 
-/* Clear of the special QP numbers, so that resource tracking sees each. */
+/* Clear of the special QP numbers and the RNIC's, so that resource tracking sees each. */
 int mana_ib_raw_number(struct mana_ib_dev *dev)
 {
-	return ida_alloc_range(&dev->raw_numbers, 2, MANA_SEQ_MASK, GFP_KERNEL);
+	u32 first = dev->ad.rnic ? MANA_SEQ_MASK / 2 + 1 : 2;
+
+	return ida_alloc_range(&dev->raw_numbers, first, MANA_SEQ_MASK, GFP_KERNEL);
 }
 
 /**
@@ -182,18 +184,7 @@ static int mana_ib_destroy_raw_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	return 0;
 }
 
-/*
- * The kernel has no use for a raw CQ. But without this operation the core also
- * withdraws the write() commands by which older libraries create theirs.
- */
-static int mana_ib_refuse_kernel_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
-				    struct uverbs_attr_bundle *attrs)
-{
-	return -EOPNOTSUPP;
-}
-
 const struct ib_device_ops mana_ib_raw_ops = {
-	.create_cq = mana_ib_refuse_kernel_cq,
 	.create_qp = mana_ib_create_raw_qp,
 	.destroy_qp = mana_ib_destroy_raw_qp,
 	.query_qp = mana_ib_query_qp,

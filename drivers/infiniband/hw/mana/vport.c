@@ -48,7 +48,7 @@ int mana_vport_add_queue(struct mana_adapter *ad, u32 port, bool send,
 	struct mana_obj_spec cq_spec = {
 		.gdma_region = cq->region,
 		.queue_size = cq->size,
-		.attached_eq = vport->eqs[vector % vport->num_queues].eq->id,
+		.attached_eq = mana_vport_eq_id(vport, vector),
 	};
 	int err;
 
