@@ -47,6 +47,7 @@ enum mana_cmd_code {
 
 #define MANA_CMD_MAX_SIZE		4096
 #define MANA_CMD_STATUS_MORE		0x105	/* more pages are expected */
+#define MANA_CMD_STATUS_UNSUPPORTED	0xffffffff
 
 struct mana_cmd_msg {
 	__le32 hdr_type;
