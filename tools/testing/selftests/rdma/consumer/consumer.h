@@ -95,10 +95,11 @@ struct ct_case {
 
 extern const struct ct_case ct_transfer_cases[], ct_order_cases[], ct_post_cases[],
 	ct_mr_cases[], ct_notify_cases[], ct_error_cases[], ct_drain_cases[], ct_state_cases[],
-	ct_lifetime_cases[], ct_datagram_cases[], ct_concurrency_cases[];
+	ct_lifetime_cases[], ct_datagram_cases[], ct_concurrency_cases[], ct_probes[];
 
 /* main.c */
 __printf(2, 3) void ct_ask(struct ct *t, const char *fmt, ...);
+void ct_note(struct ct *t, const char *word);
 
 /* runner.c */
 void ct_run(struct ct *t, const struct ct_case *test);

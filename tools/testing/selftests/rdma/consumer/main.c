@@ -1,17 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The module's face, in debugfs under rdma_consumer/.
- *
- * "cases" lists each case and what it needs. "run" is a dialogue of lines:
+ * The module's face. rdma_consumer/cases in debugfs lists each case and what
+ * it needs. /dev/rdma_consumer runs a case or a probe, in a dialogue of lines:
  *
  *	> DEVICE CASE exact|vague
  *	< ask STEP			any number of times; see ct_ask()
  *	> done|failed
+ *	< note WORD			from probes only; see ct_note()
  *	< ok CASE  or  not ok CASE: WHY
+ *
+ * That is a device because a kernel in lockdown, as under Secure Boot, lets
+ * nobody write to debugfs.
  */
 
 #include <linux/debugfs.h>
+#include <linux/miscdevice.h>
 #include <linux/module.h>
+#include <linux/poll.h>
 #include <linux/seq_file.h>
 
 #include "consumer.h"
@@ -28,8 +33,8 @@ struct ct_device {
 };
 
 /**
- * struct ct_dialogue - the state behind "run", which one script has open
- * @open: bit 0 says so
+ * struct ct_dialogue - the state behind the device, which one script has open
+ * @open: whether one has
  * @t: the case that is running, if its dev is set
  * @test: which one
  * @work: runs it
@@ -40,7 +45,7 @@ struct ct_device {
  * @wait: woken for @output
  */
 struct ct_dialogue {
-	unsigned long open;
+	bool open;
 	struct ct t;
 	const struct ct_case *test;
 	struct work_struct work;
@@ -51,7 +56,7 @@ struct ct_dialogue {
 	wait_queue_head_t wait;
 };
 
-/* Protects the list, and the dialogue's t.dev, asking, granted and output. */
+/* Protects the list, and the dialogue's open, t.dev, asking, granted and output. */
 static DEFINE_MUTEX(ct_lock);
 static LIST_HEAD(ct_devices);
 static struct ct_dialogue ct_dialogue;
@@ -94,6 +99,8 @@ void ct_ask(struct ct *t, const char *fmt, ...)
 		d->asking = true;
 		d->granted = false;
 		ct_say(d, "ask %s\n", step);
+		if (!d->open)
+			complete(&d->answered);
 	}
 	wait_for_completion_timeout(&d->answered, CT_TIMEOUT);
 	scoped_guard(mutex, &ct_lock) {
@@ -103,11 +110,21 @@ void ct_ask(struct ct *t, const char *fmt, ...)
 	ct_check(t, granted, "the script did not %s", step);
 }
 
+/* Tell the script what a probe has found. */
+void ct_note(struct ct *t, const char *word)
+{
+	guard(mutex)(&ct_lock);
+	ct_say(container_of(t, struct ct_dialogue, t), "note %s\n", word);
+}
+
 static void ct_work(struct work_struct *work)
 {
 	struct ct_dialogue *d = container_of(work, struct ct_dialogue, work);
 
 	ct_run(&d->t, d->test);
+
+	/* Before the result, on which the script may unload us. ct_exit() waits for the rest. */
+	module_put(THIS_MODULE);
 
 	guard(mutex)(&ct_lock);
 	d->t.dev = NULL;
@@ -117,13 +134,21 @@ static void ct_work(struct work_struct *work)
 		ct_say(d, "ok %s\n", d->test->name);
 }
 
+static const struct ct_case *ct_find_among(const struct ct_case *test, const char *name)
+{
+	for (; test->name; test++)
+		if (!strcmp(test->name, name))
+			return test;
+	return NULL;
+}
+
 static const struct ct_case *ct_find_case(const char *name)
 {
-	for (const struct ct_case *const *subject = ct_subjects; *subject; subject++)
-		for (const struct ct_case *test = *subject; test->name; test++)
-			if (!strcmp(test->name, name))
-				return test;
-	return NULL;
+	const struct ct_case *test = ct_find_among(ct_probes, name);
+
+	for (const struct ct_case *const *subject = ct_subjects; *subject && !test; subject++)
+		test = ct_find_among(*subject, name);
+	return test;
 }
 
 static struct ib_device *ct_find_device(const char *name)
@@ -156,6 +181,7 @@ static int ct_begin(struct ct_dialogue *d, char *line)
 
 	init_completion(&d->t.removing);
 	kfifo_reset(&d->output);
+	__module_get(THIS_MODULE);
 	queue_work(system_long_wq, &d->work);
 	return 0;
 }
@@ -195,17 +221,30 @@ static ssize_t ct_run_read(struct file *file, char __user *to, size_t size, loff
 
 static int ct_run_open(struct inode *inode, struct file *file)
 {
-	if (test_and_set_bit_lock(0, &ct_dialogue.open))
+	struct ct_dialogue *d = &ct_dialogue;
+
+	guard(mutex)(&ct_lock);
+	if (d->open || d->t.dev)
 		return -EBUSY;
+
+	d->open = true;
+	kfifo_reset(&d->output);
 	return stream_open(inode, file);
 }
 
+/* A case goes on to its end by itself, so that dead firmware cannot hold up the script. */
 static int ct_run_release(struct inode *inode, struct file *file)
 {
+	guard(mutex)(&ct_lock);
+	ct_dialogue.open = false;
 	complete(&ct_dialogue.answered);
-	flush_work(&ct_dialogue.work);
-	clear_bit_unlock(0, &ct_dialogue.open);
 	return 0;
+}
+
+static __poll_t ct_run_poll(struct file *file, poll_table *table)
+{
+	poll_wait(file, &ct_dialogue.wait, table);
+	return EPOLLOUT | (kfifo_is_empty(&ct_dialogue.output) ? 0 : EPOLLIN | EPOLLRDNORM);
 }
 
 static const struct file_operations ct_run_fops = {
@@ -214,6 +253,14 @@ static const struct file_operations ct_run_fops = {
 	.release = ct_run_release,
 	.read = ct_run_read,
 	.write = ct_run_write,
+	.poll = ct_run_poll,
+};
+
+static struct miscdevice ct_misc = {
+	.minor = MISC_DYNAMIC_MINOR,
+	.name = KBUILD_MODNAME,
+	.fops = &ct_run_fops,
+	.mode = 0600,
 };
 
 static int ct_cases_show(struct seq_file *file, void *unused)
@@ -276,15 +323,22 @@ static int __init ct_init(void)
 	if (err)
 		return err;
 
+	err = misc_register(&ct_misc);
+	if (err) {
+		ib_unregister_client(&ct_client);
+		return err;
+	}
+
 	ct_directory = debugfs_create_dir(KBUILD_MODNAME, NULL);
 	debugfs_create_file("cases", 0400, ct_directory, NULL, &ct_cases_fops);
-	debugfs_create_file("run", 0600, ct_directory, NULL, &ct_run_fops);
 	return 0;
 }
 
 static void __exit ct_exit(void)
 {
 	debugfs_remove(ct_directory);
+	misc_deregister(&ct_misc);
+	flush_work(&ct_dialogue.work);
 	ib_unregister_client(&ct_client);
 }
 
