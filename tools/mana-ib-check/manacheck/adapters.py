@@ -1,0 +1,190 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Reads the adapters from sysfs, and says what keeps each from serving any consumer."""
+
+from __future__ import annotations
+
+import ipaddress
+from pathlib import Path
+
+from .kernel import Kernel, read
+from .report import Adapter, Driver, Firmware, Gids, Port, Problem, without_addresses
+
+PCI_VENDOR = 0x1414
+PCI_DEVICES = (0x00b9, 0x00ba, 0x00c1)
+
+# MANA_FEATURE_* in include/net/mana/rnic_cmd.h
+FEATURES = {4: "error_cqe", 5: "dev_counters", 6: "multi_port", 7: "msn_in_wqe",
+            8: "fmr_in_oob", 9: "extended_wqe", 14: "pow2_sq", 15: "multi_gsi"}
+KERNEL_RC = {"extended_wqe": "the extended WQE format", "pow2_sq": "power-of-two send queues"}
+
+PORT_ACTIVE = "4:"
+PORT_CM_SUPPORTED = 1 << 16
+# What the RDMA core sets aside for headers when it derives a path MTU
+ROCE_HEADERS = 96
+
+NEWER_HOST = ("The firmware belongs to the host. Deallocate the machine and start it again to get "
+              "another host, or ask Azure which sizes have it.")
+INSTALL = "Install this driver with \"make && sudo make install\", or its DKMS package."
+# "modprobe -r" would take mana.ko too, and the Ethernet interface with it.
+RELOAD = "\"rmmod mana_ib && modprobe mana_ib\""
+
+NO_ADAPTER = Problem(
+    "no_adapter", "This machine has no MANA adapter.",
+    "Use an Azure size that has MANA, and turn on accelerated networking for its interface.")
+NO_RNIC = Problem(
+    "no_rnic", "The adapter has no RDMA function (RNIC): it offers only Ethernet.",
+    "Use an Azure size that offers RDMA on MANA. No driver can add the function.")
+
+
+def _number(path: Path) -> int | None:
+    try:
+        return int(read(path) or "", 0)
+    except ValueError:
+        return None
+
+
+def _bits(mask: int) -> list[int]:
+    return [bit for bit in range(mask.bit_length()) if mask >> bit & 1]
+
+
+def _bound_driver(device: Path) -> str | None:
+    link = device / "driver"
+    return link.resolve().name if link.is_symlink() else None
+
+
+def _read_firmware(directory: Path) -> Firmware | None:
+    mask = _number(directory / "features")
+    if mask is None:
+        return None
+    return Firmware(
+        feature_mask=hex(mask),
+        features=[name for bit, name in FEATURES.items() if mask >> bit & 1],
+        page_sizes=[1 << bit for bit in _bits(_number(directory / "page_sizes") or 0)],
+        limits={path.name: value for path in sorted(directory.glob("max_*"))
+                if (value := _number(path)) is not None})
+
+
+def _read_port(function: Path, port: Path) -> Port:
+    gids = Gids()
+    netdev = None
+    for entry in sorted(port.glob("gids/*"), key=lambda path: int(path.name)):
+        gid = ipaddress.IPv6Address(read(entry) or "::")
+        if gid.is_unspecified:
+            continue
+        netdev = netdev or read(port / "gid_attrs/ndevs" / entry.name)
+        if gid.ipv4_mapped:
+            gids.ipv4 += 1
+        elif gid.is_link_local:
+            gids.link_local += 1
+        else:
+            gids.ipv6 += 1
+
+    # The GIDs name the interface with the addresses, which on Azure is above the port's own.
+    own = next((path for path in function.glob("net/*")
+                if _number(path / "dev_port") == int(port.name) - 1), None)
+    netdev = netdev or (own.name if own else None)
+    mtu = _number(own / "mtu") if own else None
+    return Port(
+        number=int(port.name),
+        active=(read(port / "state") or "").startswith(PORT_ACTIVE),
+        connection_manager=bool((_number(port / "cap_mask") or 0) & PORT_CM_SUPPORTED),
+        netdev=netdev and without_addresses(netdev),
+        mtu=mtu,
+        path_mtu=mtu and next((size for size in (4096, 2048, 1024, 512)
+                               if size + ROCE_HEADERS <= mtu), 256),
+        gids=gids)
+
+
+def _roce_ports(device: Path) -> list[Path]:
+    """A port for raw packets alone has no table of GIDs."""
+    return sorted((port for port in device.glob("ports/*") if (port / "gids/0").exists()),
+                  key=lambda path: int(path.name))
+
+
+def _wrong_driver(driver: Driver) -> Problem:
+    if driver.installed == "built_in":
+        remedy = "It is built into this kernel. Boot one that has it as a module."
+    elif driver.installed == "ours":
+        remedy = (f"This driver is installed: run {RELOAD}. If the other comes back at boot, "
+                  "rebuild the initramfs.")
+    else:
+        remedy = f"{INSTALL} Then run {RELOAD}."
+    return Problem("in_tree_driver", "The loaded mana_ib is the kernel's own, which has no RC "
+                   "queue pairs or fast registration for kernel consumers.", remedy)
+
+
+def port_problem(port: Port) -> Problem | None:
+    name = port.netdev or "its interface"
+    if not port.connection_manager:
+        return Problem("no_connection_manager",
+                       f"The firmware cannot make connections on port {port.number}.",
+                       "Use the first port.")
+    if not port.active:
+        return Problem("link_down", f"The link of port {port.number} is down.",
+                       f"Run \"ip link set {port.netdev or 'INTERFACE'} up\". If it is up but has "
+                       "no carrier, the fault is in the host or the network.")
+    if not port.gids.ipv4 + port.gids.ipv6:
+        return Problem("no_address", f"Port {port.number} has no GID that can be routed.",
+                       f"Give {name} an IP address. If it has one, the firmware refused it: "
+                       "see the kernel log.")
+    return None
+
+
+class Function:
+    """An adapter's PCI function."""
+
+    def __init__(self, path: Path, driver: Driver) -> None:
+        self._path = path
+        self.device = next(filter(_roce_ports, sorted(path.glob("infiniband/*"))), None)
+        self.adapter = Adapter(
+            pci_id=f"{PCI_VENDOR:04x}:{_number(path / 'device') or 0:04x}",
+            pci_driver=_bound_driver(path), rdma_device=None, firmware=None, ports=[])
+        if self.device:
+            self.adapter.rdma_device = without_addresses(self.device.name)
+            self.adapter.firmware = _read_firmware(self.device / "firmware")
+            self.adapter.ports = [_read_port(path, port) for port in _roce_ports(self.device)]
+
+        missing = self._missing_layer(driver)
+        self.adapter.problems = [missing] if missing else self._unfitness()
+
+    def _missing_layer(self, driver: Driver) -> Problem | None:
+        """The first of mana.ko, the RDMA function and this driver that is not there"""
+        if self.adapter.pci_driver != "mana":
+            holder = self.adapter.pci_driver
+            return Problem("mana_not_bound", "The Ethernet driver, mana.ko, does not have the "
+                           "adapter" + (f": {holder} has." if holder else "."),
+                           f"Unbind {holder}, and bind mana." if holder else
+                           "Run \"modprobe mana\". If it is loaded, the kernel log says why not.")
+
+        auxiliary = next(self._path.glob("mana.rdma.*"), None)
+        if not auxiliary:
+            return NO_RNIC
+        if driver.loaded == "none":
+            return Problem("driver_not_loaded", "mana_ib is not loaded.",
+                           ("" if driver.installed == "ours" else f"{INSTALL} ") +
+                           "Run \"modprobe mana_ib\".")
+        if driver.loaded == "other":
+            return _wrong_driver(driver)
+        if not _bound_driver(auxiliary):
+            return Problem("driver_not_bound", "mana_ib is loaded, but does not have the adapter.",
+                           f"Run {RELOAD}. If that does not help, the kernel log says why not.")
+        # Linux 6.12 makes the auxiliary device whether or not there is an RNIC.
+        if not self.device:
+            return NO_RNIC
+        return None if self.adapter.firmware else _wrong_driver(driver)
+
+    def _unfitness(self) -> list[Problem]:
+        assert self.adapter.firmware
+        problems = [Problem(f"no_{feature}", f"The firmware lacks {words}, which kernel RC queue "
+                            "pairs need.", NEWER_HOST)
+                    for feature, words in KERNEL_RC.items()
+                    if feature not in self.adapter.firmware.features]
+        of_ports = [port_problem(port) for port in self.adapter.ports]
+        if all(of_ports):
+            problems += filter(None, of_ports)
+        return problems
+
+
+def find(kernel: Kernel, driver: Driver) -> list[Function]:
+    return [Function(path, driver) for path in sorted(kernel.root.glob("sys/bus/pci/devices/*"))
+            if _number(path / "vendor") == PCI_VENDOR and _number(path / "device") in PCI_DEVICES]

@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What each storage consumer needs of the kernel and of an adapter, with default settings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from .adapters import NEWER_HOST, NO_ADAPTER
+from .kernel import Kernel
+from .report import Adapter, Consumer, Problem, Verdict, all_of, any_of
+
+
+@dataclass(frozen=True)
+class Needs:
+    modules: tuple[str, ...]
+    # The least of each of the firmware's limits. A kernel QP gets one send SGE fewer.
+    limits: dict[str, int]
+    option: str | None = None
+    # Parameters of the first module. With any other value it wants a key for all of memory.
+    parameters: dict[str, str] = field(default_factory=dict)
+
+
+# Data goes to a server by the server's READs.
+_CLIENT = {"max_inbound_reads": 1}
+_SERVER = {"max_outbound_reads": 1}
+_SMB = {"max_send_sge": 7, "max_qp_wr": 256}
+
+NEEDS = {
+    "nfs-client": Needs(("rpcrdma", "nfs"), {**_CLIENT, "max_send_sge": 4, "max_qp_wr": 40}),
+    "nfs-server": Needs(("rpcrdma", "nfsd"), _SERVER),
+    "iser-initiator": Needs(("ib_iser",), {**_CLIENT, "max_send_sge": 3, "max_qp_wr": 513}),
+    "iser-target": Needs(("ib_isert",), {**_SERVER, "max_qp_wr": 139}),
+    "nvme-host": Needs(("nvme_rdma",), {**_CLIENT, "max_qp_wr": 385},
+                       parameters={"register_always": "Y"}),
+    "nvme-target": Needs(("nvmet_rdma",), {**_SERVER, "max_recv_sge": 2}),
+    "srp-initiator": Needs(("ib_srp",), {**_CLIENT, "max_qp_wr": 320},
+                           parameters={"register_always": "Y", "never_register": "N"}),
+    "srp-target": Needs(("ib_srpt",), {**_SERVER, "max_qp_wr": 128}),
+    "rds": Needs(("rds_rdma",), {"max_recv_sge": 2}),
+    "smb-client": Needs(("cifs",), {**_CLIENT, **_SMB}, "CONFIG_CIFS_SMB_DIRECT"),
+    "smb-server": Needs(("ksmbd",), {**_SERVER, **_SMB}, "CONFIG_SMB_SERVER_SMBDIRECT"),
+}
+
+
+def _of_kernel(needs: Needs, kernel: Kernel) -> Iterator[Problem]:
+    for module in needs.modules:
+        present = kernel.has(module)
+        if present is None:
+            yield Problem("modules_unknown", "The kernel's list of modules cannot be read.",
+                          "Run this outside any container, or run \"depmod\".", "unknown")
+            return
+        if not present:
+            yield Problem("no_module", f"This kernel has no {module} module.",
+                          "Install the distribution's package of extra modules, or a kernel "
+                          "that has it.")
+            return
+
+    built = kernel.was_built_with(needs.option) if needs.option else True
+    if built is None:
+        yield Problem("config_unknown", "The kernel's configuration cannot be read.",
+                      f"Run this as root, or look for {needs.option} yourself.", "unknown")
+    elif not built:
+        yield Problem("not_configured", f"This kernel was built without {needs.option}.",
+                      "Use a kernel that has it.")
+
+    module = needs.modules[0]
+    for name, wanted in needs.parameters.items():
+        value = kernel.parameter(module, name)
+        if value not in (None, wanted):
+            yield Problem("module_parameter", f"With {name}={value}, {module} wants a remote key "
+                          "for all of memory, which the driver does not give.",
+                          f"Load {module} with {name}={wanted}, its default.")
+
+
+def _of_adapter(needs: Needs, adapter: Adapter) -> Iterator[Problem]:
+    yield from adapter.problems
+    limits = adapter.firmware.limits if adapter.firmware else {}
+    for name, least in needs.limits.items():
+        if limits.get(name, least) < least:
+            yield Problem("limit_too_low", f"The firmware's {name} is {limits[name]}, and "
+                          f"must be at least {least}.", NEWER_HOST)
+
+
+def _verdict(problems: list[Problem]) -> Verdict:
+    return all_of(problem.verdict for problem in problems)
+
+
+def judge(name: str, kernel: Kernel, adapters: list[Adapter]) -> Consumer:
+    """One adapter that serves is enough."""
+    needs = NEEDS[name]
+    each = [list(_of_adapter(needs, adapter)) for adapter in adapters] or [[NO_ADAPTER]]
+    best = any_of(map(_verdict, each))
+    problems = [problem for found in each if _verdict(found) == best for problem in found]
+    problems += _of_kernel(needs, kernel)
+    return Consumer(name, _verdict(problems), list(dict.fromkeys(problems)))

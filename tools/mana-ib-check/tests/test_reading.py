@@ -1,0 +1,191 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What is read from sysfs, and the verdicts that follow."""
+
+import gzip
+
+import pytest
+
+from conftest import LIMITS, NO_GID
+from manacheck.report import without_addresses
+
+
+def test_healthy_machine_is_described_and_serves_all(machine):
+    assert machine.objections() == {}
+    report = machine.report()
+    assert report["mana_ib"] == {"loaded": "ours", "installed": "ours", "version": "1.0.0"}
+    assert report["adapters"] == [{
+        "pci_id": "1414:00ba", "pci_driver": "mana", "rdma_device": "mana_0",
+        "firmware": {
+            "feature_mask": "0x8000c3f0", "page_sizes": [4096, 2 << 20, 1 << 30], "limits": LIMITS,
+            "features": ["error_cqe", "dev_counters", "multi_port", "msn_in_wqe", "fmr_in_oob",
+                         "extended_wqe", "pow2_sq", "multi_gsi"]},
+        "ports": [{"number": 1, "active": True, "connection_manager": True, "netdev": "eth0",
+                   "mtu": 1500, "path_mtu": 1024, "gids": {"ipv4": 1, "ipv6": 1, "link_local": 1}}],
+        "problems": [], "loopback": None}]
+    text = machine.run()[1]
+    assert "4K 2M 1G" in text and "Verdict: yes, from reading alone." in text
+
+
+def test_no_adapter(machine):
+    machine.remove(machine.function)
+    machine.refuses("no_adapter", "This machine has no MANA adapter.")
+
+
+def test_ethernet_driver_missing_or_displaced(machine):
+    machine.remove(machine.function / "infiniband")
+    machine.remove(machine.function / "driver")
+    machine.refuses("mana_not_bound", '"modprobe mana"')
+    machine.bind(machine.function, "vfio-pci")
+    machine.refuses("mana_not_bound", "Unbind vfio-pci")
+
+
+@pytest.mark.parametrize("linux_6_12", [False, True])
+def test_no_rnic(machine, linux_6_12):
+    machine.remove(machine.device)
+    if not linux_6_12:
+        machine.remove(machine.function / "mana.rdma.0")
+    machine.refuses("no_rnic", "no RDMA function")
+
+
+def test_driver_not_loaded_or_not_bound(machine):
+    machine.remove(machine.function / "infiniband")
+    machine.remove(machine.function / "mana.rdma.0/driver")
+    machine.refuses("driver_not_bound", "the kernel log says why")
+    machine.remove("sys/module/mana_ib")
+    machine.refuses("driver_not_loaded", 'not loaded. Run "modprobe mana_ib".')
+    machine.list_modules(without="mana_ib")
+    machine.refuses("driver_not_loaded", "make install")
+
+
+def test_remedy_for_the_in_tree_driver_depends_on_what_is_installed(machine):
+    machine.remove("sys/module/mana_ib/version")
+    machine.remove(machine.device / "firmware")
+    machine.refuses("in_tree_driver", "mana_ib is the kernel's own", "rebuild the initramfs",
+                    '"rmmod mana_ib && modprobe mana_ib"')
+    machine.list_modules(without="mana_ib", extra=["kernel/drivers/mana_ib.ko.xz"])
+    machine.refuses("in_tree_driver", "make install")
+    machine.remove("sys/module/mana_ib")
+    machine.write(machine.modules / "modules.builtin", "kernel/drivers/mana_ib.ko")
+    machine.refuses("in_tree_driver", "built into this kernel")
+
+
+def test_a_version_alone_does_not_make_a_driver_ours(machine):
+    machine.remove(machine.device / "firmware")
+    machine.refuses("in_tree_driver")
+
+
+@pytest.mark.parametrize("mask, code, words", [("0x4000", "no_extended_wqe", "extended WQE format"),
+                                               ("0x200", "no_pow2_sq", "power-of-two")])
+def test_firmware_without_kernel_rc(machine, mask, code, words):
+    machine.write(machine.device / "firmware/features", mask)
+    machine.refuses(code, words)
+
+
+def test_one_usable_port_is_enough(machine):
+    machine.write(machine.port / "state", "1: DOWN")
+    machine.refuses("link_down", "The link of port 1 is down.", "ip link set eth0 up")
+    second = machine.add_port(machine.device, 2)
+    assert machine.objections() == {}
+    machine.write(second / "cap_mask", "0x04000000")
+    assert machine.objections()["rds"] == ["no", "link_down", "no_connection_manager"]
+
+
+def test_link_local_address_is_not_enough(machine):
+    for index in (2, 3):
+        machine.write(machine.port / f"gids/{index}", NO_GID)
+    machine.refuses("no_address", "Give eth0 an IP address.")
+    machine.write(machine.port / "gids/0", NO_GID)
+    machine.refuses("no_address", "Give enP1s1 an IP address.")
+
+
+@pytest.mark.parametrize("mtu, path_mtu", [(68, 256), (1119, 512), (1120, 1024), (4191, 2048),
+                                           (4192, 4096), (9000, 4096)])
+def test_path_mtu_leaves_room_for_headers(machine, mtu, path_mtu):
+    machine.write(machine.function / "net/enP1s1/mtu", mtu)
+    assert machine.report()["adapters"][0]["ports"][0]["path_mtu"] == path_mtu
+
+
+def test_one_usable_adapter_is_enough_and_the_other_is_still_explained(machine):
+    machine.add_adapter("7871:00:00.0", "mana_1")
+    machine.write(machine.port / "state", "1: DOWN")
+    assert machine.objections() == {}
+    assert "The link of port 1 is down." in machine.run()[1]
+
+
+@pytest.mark.parametrize("module, consumers", [
+    ("rpcrdma", ["nfs-client", "nfs-server"]), ("nfsd.ko", ["nfs-server"]),
+    ("ib_iser.", ["iser-initiator"]), ("nvmet-", ["nvme-target"]), ("ib_srp.", ["srp-initiator"]),
+    ("rds", ["rds"]), ("ksmbd", ["smb-server"])])
+def test_missing_module_stops_only_its_consumers(machine, module, consumers):
+    machine.list_modules(without=module)
+    assert machine.objections() == dict.fromkeys(consumers, ["no", "no_module"])
+
+
+def test_module_may_be_built_in_or_loaded_from_elsewhere(machine):
+    machine.list_modules(without="nvme")
+    machine.write(machine.modules / "modules.builtin", "kernel/drivers/nvme/host/nvme-rdma.ko")
+    machine.write("sys/module/nvmet_rdma/refcnt", 0)
+    assert machine.objections() == {}
+
+
+def test_modules_out_of_sight_give_no_verdict(machine):
+    machine.remove(machine.modules)
+    machine.refuses("modules_unknown", "outside any container", verdict="unknown")
+
+
+def test_smb_direct_must_be_configured(machine):
+    machine.remove(machine.config)
+    assert machine.objections() == dict.fromkeys(["smb-client", "smb-server"],
+                                                 ["unknown", "config_unknown"])
+    (machine.root / "proc").mkdir()
+    (machine.root / "proc/config.gz").write_bytes(
+        gzip.compress(b"# CONFIG_CIFS_SMB_DIRECT is not set\nCONFIG_SMB_SERVER_SMBDIRECT=y\n"))
+    assert machine.objections() == {"smb-client": ["no", "not_configured"]}
+
+
+def test_parameter_that_needs_a_global_key(machine):
+    machine.write("sys/module/nvme_rdma/parameters/register_always", "N")
+    machine.write("sys/module/ib_srp/parameters/register_always", "Y")
+    assert machine.objections() == {"nvme-host": ["no", "module_parameter"]}
+
+
+def test_smb_direct_needs_six_sges_besides_the_one_that_the_driver_takes(machine):
+    machine.write(machine.device / "firmware/max_send_sge", 7)
+    assert machine.objections() == {}
+    machine.write(machine.device / "firmware/max_send_sge", 6)
+    assert machine.objections() == dict.fromkeys(["smb-client", "smb-server"],
+                                                 ["no", "limit_too_low"])
+
+
+def test_any_consumer_will_do_unless_some_are_named(machine):
+    machine.list_modules(without="rds")
+    machine.remove(machine.config)
+    assert machine.run()[0] == 0
+    assert machine.run("--consumer=nfs-client", "--consumer=nvme-host")[0] == 0
+    assert machine.run("--consumer=nfs-client", "--consumer=smb-client")[0] == 3
+    assert machine.run("--consumer=smb-client", "--consumer=rds")[0] == 1
+    assert len(machine.report("--consumer=rds", "--consumer=rds")["consumers"]) == 1
+
+
+def test_names_that_udev_makes_from_addresses_are_hidden(machine):
+    machine.add_port(machine.device, 1, netdev="enx7c1e520a0b0c")
+    machine.write(machine.port / "state", "1: DOWN")
+    machine.device.rename(machine.device.with_name("rocex7e1e52fffe0a0b0c"))
+    for argv in ([], ["--json"]):
+        output = machine.run(*argv)[1].replace(machine.modules.name, "")
+        assert "enx<hidden>" in output and "rocex<hidden>" in output
+        for part in ("0b0c", "fe80", "2001", "c000", "192.", "7870"):
+            assert part not in output
+
+
+@pytest.mark.parametrize("address", [
+    "192.0.2.1", "2001:db8::1", "::ffff:192.0.2.1", "7C:1E:52:0A:0B:0C", "7e1e:52ff:fe0a:0b0c",
+    "0xffff888003a4c000", "ffff888003a4c000", "18446612682131161088", "7870:00:00.0"])
+def test_every_kind_of_address_is_hidden(address):
+    assert without_addresses(f"line 7: at {address}, vendor 0x1c7") == \
+        "line 7: at <hidden>, vendor 0x1c7"
+
+
+def test_what_cannot_be_understood_is_not_a_no(machine):
+    machine.write(machine.port / "gids/0", "junk")
+    assert machine.run() == (3, "")

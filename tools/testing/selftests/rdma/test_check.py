@@ -1,0 +1,201 @@
+# SPDX-License-Identifier: GPL-2.0
+"""mana-ib-check, as it is installed, on the model. Its unit tests are beside its source."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+import contract
+from manalab import build, host
+
+pytestmark = pytest.mark.lab(**contract.MACHINES)
+
+COMMAND = "/lab/files/mana-ib-check"
+YES, NO, UNKNOWN = 0, 1, 3
+# The lab's kernels need not have SMB Direct, and its guests never have the modules.
+LOADABLE = {"nfs-client", "nfs-server", "iser-initiator", "iser-target", "nvme-host",
+            "nvme-target", "srp-initiator", "srp-target", "rds"}
+
+
+@pytest.fixture
+def guest(pair):
+    """The client, with the command installed and the test module not loaded."""
+    guest = pair.client
+    files = guest.share / "files"
+    if not (files / "mana-ib-check").exists():
+        subprocess.run(["make", "-s", "-C", host.CHECKOUT / "tools/mana-ib-check", f"O={files}"],
+                       check=True)
+        build.module(guest.kernel, contract.SOURCE, "rdma_consumer",
+                     copy_to=guest.share / "lib/modules" / guest.kernel.release / "updates")
+        host.run("depmod", "-b", guest.share, guest.kernel.release)
+        guest.run("mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing")
+    borrowed = guest.run("rmmod rdma_consumer", check=False).status == 0
+    before = guest.model.command("options")
+    yield guest
+    if pair.guests:
+        after = guest.model.command("options")
+        if changed := {name: value for name, value in before.items() if after[name] != value}:
+            contract.probe_again(guest, **changed)
+        if borrowed:
+            guest.run("modprobe rdma_consumer")
+
+
+def report(guest, status, options="", prefix=""):
+    result = guest.run(f"{prefix} {COMMAND} --json {options}", check=False, timeout=200)
+    assert result.status == status, result.output
+    assert_no_address(guest, result.output)
+    return json.loads(result.output)
+
+
+def assert_says(guest, status, sentence, options=""):
+    result = guest.run(f"{COMMAND} {options}", check=False)
+    assert result.status == status and sentence in " ".join(result.output.split()), result.output
+    assert_no_address(guest, result.output)
+
+
+def assert_no_address(guest, output):
+    for address in (guest.address, "2001:", "fe80", guest.mac[:8], "0000:", "ffff"):
+        assert address not in output
+    assert not re.search(r"[0-9a-f]{12}", output)
+
+
+def assert_clean(guest, objects):
+    assert guest.output("ls /sys/kernel/tracing/instances; ls /sys/module | grep -c ^rdma_consumer"
+                        " || :") == "0"
+    assert guest.model.objects() == objects
+
+
+def codes(found):
+    return [problem["code"] for problem in found["adapters"][0]["problems"]]
+
+
+def differences(found):
+    loopback = found["adapters"][0]["loopback"]
+    assert {test["result"] for test in loopback["tests"]} == {"passed"}, loopback["tests"]
+    return {probe["name"]: probe["observed"] for probe in loopback["probes"]
+            if probe["result"] != "expected"}
+
+
+def test_healthy_adapter_passes_and_behaves_as_expected(guest):
+    objects, frames = guest.model.objects(), guest.model.counters()
+    found = report(guest, YES, "--loopback")
+    assert not differences(found)
+    assert {c["name"] for c in found["consumers"] if c["verdict"] == "yes"} == LOADABLE
+
+    adapter, = found["adapters"]
+    assert adapter["rdma_device"] == guest.rdma_device
+    assert {"extended_wqe", "pow2_sq"} < set(adapter["firmware"]["features"])
+    assert adapter["firmware"]["limits"]["max_qp"] == 4096
+    assert adapter["ports"] == [{
+        "number": 1, "active": True, "connection_manager": True, "netdev": "eth0", "mtu": 1500,
+        "path_mtu": 1024, "gids": adapter["ports"][0]["gids"] | {"ipv4": 1, "ipv6": 1}}]
+    for kind in ("tx_send_requests", "tx_write_requests", "tx_read_requests", "reg_mr",
+                 "local_inv", "remote_inv"):
+        assert guest.model.counters()[kind] > frames[kind]
+    assert_clean(guest, objects)
+
+
+NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
+
+
+@pytest.mark.full
+def test_reading_needs_no_root_and_loopback_says_that_it_does(guest):
+    guest.run(f"install -m 755 {COMMAND} /run/mana-ib-check")
+    created = guest.model.counters()["rc_qps_created"]
+    result = guest.run(f"cd /; {NOBODY} /run/mana-ib-check")
+    assert "Verdict: yes, from reading alone." in result.output
+    result = guest.run(f"cd /; {NOBODY} /run/mana-ib-check --loopback", check=False)
+    assert result.status == UNKNOWN and "needs root" in result.output, result.output
+    assert guest.model.counters()["rc_qps_created"] == created
+
+
+@pytest.mark.full
+def test_firmware_without_the_extended_format(guest):
+    contract.probe_again(guest, extended_wqe=0)
+    assert_says(guest, NO, "The firmware lacks the extended WQE format", "--loopback")
+
+
+@pytest.mark.full
+def test_firmware_that_refuses_rc(guest):
+    objects = guest.model.objects()
+    guest.model.command("refuse create_rc_qp")
+    assert_says(guest, NO, "The firmware refuses RC queue pairs", "--loopback")
+    assert guest.model.command("faults clear") == {"waiting": 0, "fired": 1}
+    assert_clean(guest, objects)
+
+
+@pytest.mark.full
+def test_in_tree_module(guest):
+    guest.load_driver("in-tree")
+    assert_says(guest, NO, "The loaded mana_ib is the kernel's own")
+    guest.load_driver("ours")
+
+
+@pytest.mark.full
+def test_link_down(guest):
+    guest.set_link(False)
+    guest.run("until grep -q DOWN /sys/class/infiniband/$RDMA_DEV/ports/1/state; do :; done")
+    assert_says(guest, NO, "The link of port 1 is down.")
+    guest.set_link(True)
+    guest.run("wait-rdma")
+
+
+# Between them, these flip each probe for which the model has an option. Nothing else may move.
+FLIPS = {
+    "keys": (dict(invalidate_free="fails", mmq_cqe="all", error_cqes=3, error_psn="last",
+                  nak_arm=1, id_reuse="late", error_report="cqe"),
+             dict(invalidating_a_free_mr="fails", cqe_for_unsignaled_registration="written",
+                  error_cqes="several", error_psn="last", cqe_for_a_nak="written",
+                  qp_number_reuse="later", fatal_event="none")),
+    "queues": (dict(qp_access=0, ud_cqe="all", stop_cqes="none", early_arm=100, ack_floor_ms=0,
+                    local_fault="at_once", error_psn="outside"),
+               dict(qp_access_flags="ignored", cqe_for_unsignaled_datagram="written",
+                    cqe_on_stop="none", cqe_short_of_the_arm="written", short_ack_timeout="kept",
+                    local_fault="at_once", error_psn="outside")),
+    "no_error_cqes": (dict(error_cqe=0),
+                      dict(error_cqes="none", error_psn=None, cqe_on_stop="none")),
+}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("options, flipped", FLIPS.values(), ids=FLIPS)
+def test_probes_report_what_is_flipped_in_the_model(guest, options, flipped):
+    contract.probe_again(guest, **options)
+    assert differences(report(guest, YES, "--loopback")) == flipped
+
+
+@pytest.mark.full
+def test_port_that_does_not_hear_itself_gets_no_verdict_and_time_is_kept(guest):
+    objects = guest.model.objects()
+    guest.model.set(loss=100)
+    assert codes(report(guest, UNKNOWN, "--loopback")) == ["no_loopback"]
+    assert_says(guest, UNKNOWN, "ran out of time", "--loopback --timeout 2")
+    assert_clean(guest, objects)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("signal, status, until", [
+    ("INT", 130, "/dev/rdma_consumer"),
+    ("TERM", 143, "/sys/kernel/tracing/instances/mana-ib-check"),
+], ids=["testing", "probing"])
+def test_interrupted_run_cleans_up(guest, signal, status, until):
+    objects = guest.model.objects()
+    # Without job control, a shell has its background jobs ignore SIGINT.
+    result = guest.run(f"""
+        env --default-signal {COMMAND} --loopback &
+        until [[ -e {until} ]]; do sleep 0.05; done
+        kill -s {signal} $!
+        wait $!""", check=False)
+    assert result.status == status and "Verdict" not in result.output, result.output
+    assert_clean(guest, objects)
+
+
+@pytest.mark.full
+def test_adapter_without_an_rnic(pair, guest):
+    guest.model.set(rnic=0)
+    guest.run("rmmod mana_ib mana; modprobe -a mana mana_ib")
+    assert_says(guest, NO, "The adapter has no RDMA function")
+    pair.verify()
+    pair.close()
