@@ -3,7 +3,7 @@
  * A QEMU plugin that counts how often each instruction of an x86-64 guest
  * kernel runs. Each dump replaces the file given as out=FILE by lines of
  *
- *	address executions atomic(0|1) stores-to-MMIO
+ *	address executions atomic(0|1) nop(0|1) stores-to-MMIO
  *
  * Only modules are watched at first, so that booting stays quick.
  */
@@ -28,6 +28,7 @@ struct site {
 	gsize runs;
 	gsize mmio;
 	bool atomic;
+	bool nop;
 };
 
 static guint64 plugin_id;
@@ -63,8 +64,8 @@ static void dump_site(void *key, void *value, void *text)
 	struct site *site = value;
 
 	if (site->runs)
-		g_string_append_printf(text, "%" PRIx64 " %zu %d %zu\n", site->addr, site->runs,
-				       site->atomic, site->mmio);
+		g_string_append_printf(text, "%" PRIx64 " %zu %d %d %zu\n", site->addr, site->runs,
+				       site->atomic, site->nop, site->mmio);
 	site->runs = 0;
 	site->mmio = 0;
 }
@@ -119,6 +120,12 @@ static bool is_atomic(const guint8 *code)
 	return code[0] == 0xf0 || ((code[0] & 0xfe) == 0x86 && code[1] < 0xc0);
 }
 
+/* The two forms that the kernel gives a static branch that is not taken */
+static bool is_nop(const guint8 *code)
+{
+	return !memcmp(code, "\x66\x90", 2) || !memcmp(code, "\x0f\x1f\x44\x00\x00", 5);
+}
+
 static struct site *site_at(guint64 addr)
 {
 	struct site *site;
@@ -153,6 +160,7 @@ static void watch(void *insn)
 
 	site = site_at(addr);
 	site->atomic = is_atomic(code);
+	site->nop = is_nop(code);
 	qemu_plugin_register_vcpu_insn_exec_cb(insn, count_run, NO_REGISTERS, site);
 	if (addr >= MODULES_START)
 		qemu_plugin_register_vcpu_mem_cb(insn, count_store, NO_REGISTERS, STORES, site);

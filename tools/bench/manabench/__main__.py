@@ -55,10 +55,13 @@ def run_all(report: Report, keep: bool) -> None:
         counter.widen()
         ours = verbs.measure(counter, (*verbs.ROWS, *verbs.SHARED_CQ))
         verbs.check_depth(report, counter)
+        counter.use_untraced()
+        untraced = verbs.measure(counter, verbs.ROWS)
         counter.use("in-tree")
         in_tree = verbs.measure(counter, (*verbs.DATAGRAM, *verbs.SHARED_CQ))
     verbs.check_ours(report, ours)
     verbs.compare(report, ours, in_tree)
+    verbs.check_tracepoints(report, ours, untraced)
 
     with meter.boot(exact_clock=False) as counter:
         storage.measure(report, counter)

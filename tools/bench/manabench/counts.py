@@ -36,6 +36,7 @@ class Cost:
     """Per operation."""
 
     instructions: float  # of the drivers, and of the memcpy and memset that they call
+    nops: float  # among them
     locks: float
     atomics: float  # beyond those of the locks
     doorbells: float
@@ -49,15 +50,16 @@ def tally(dump: str, symbols: Symbols, operations: int, owners: tuple[str, ...] 
     profile: Counter[str] = Counter()
     callees: Counter[str] = Counter()
     entries: Counter[str] = Counter()
-    locks = atomics = doorbells = 0
+    locks = atomics = doorbells = nops = 0
 
     for line in dump.splitlines():
         text, *numbers = line.split()
-        address, (runs, atomic, mmio) = int(text, 16), map(int, numbers)
+        address, (runs, atomic, nop, mmio) = int(text, 16), map(int, numbers)
         symbol = symbols.at(address)
         if symbol.module in owners:
             profile[symbol.name] += runs
             doorbells += mmio
+            nops += nop * runs
             if address == symbol.address:
                 entries[symbol.name] += runs
         elif symbol.module:
@@ -74,9 +76,9 @@ def tally(dump: str, symbols: Symbols, operations: int, owners: tuple[str, ...] 
         return {name: runs / operations for name, runs in counter.most_common()}
 
     locking = sum(runs for name, runs in callees.items() if is_locking(name))
-    return Cost(profile.total() / operations, locks / operations, atomics / operations,
-                doorbells / operations, locking / operations, each(profile), each(callees),
-                each(entries))
+    return Cost(profile.total() / operations, nops / operations, locks / operations,
+                atomics / operations, doorbells / operations, locking / operations, each(profile),
+                each(callees), each(entries))
 
 
 def is_locking(function: str) -> bool:

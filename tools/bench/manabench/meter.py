@@ -50,6 +50,22 @@ class Meter:
         self.guest.load_driver(driver)
         self._symbols = self._read_symbols()
 
+    def use_untraced(self) -> None:
+        """Load our driver built with no tracepoints. The lab would refuse it, so use() follows."""
+        out = host.BUILD / "stock/untraced"
+        host.run("sh", host.CHECKOUT / "scripts/build-module", self.guest.kernel.headers,
+                 host.CHECKOUT, out, "-s", host.JOBS, "CONFIG_DEBUG_INFO_BTF_MODULES=",
+                 "KCFLAGS=-DNOTRACE", failure="mana_ib.ko did not build without tracepoints")
+        host.run("objcopy", "--strip-debug", next(out.rglob("mana_ib.ko")),
+                 self.guest.share / "files/untraced.ko")
+        self.guest.run("""
+            rmmod mana_ib
+            insmod /lab/files/untraced.ko
+            wait-rdma
+            [ ! -e /sys/kernel/debug/tracing/events/mana_ib ]
+        """)
+        self._symbols = self._read_symbols()
+
     def widen(self) -> None:
         """Count the core kernel too. Everything is slower from here on."""
         self.guest.run(f"echo widen >{_PARAMETERS}/mark")

@@ -12,6 +12,7 @@ class Report:
     passed: int = 0
     failed: int = 0
     _verbs: list[str] = field(default_factory=list)
+    _tracing: list[str] = field(default_factory=list)
     _ios: list[str] = field(default_factory=list)
     _figures: list[str] = field(default_factory=list)
 
@@ -32,6 +33,9 @@ class Report:
             f"{row.cost.atomics:>9.2f}{row.cost.doorbells:>11.2f}{row.ticks:>9.1f}"
             + (f"{in_tree.ticks:>16.1f}" if in_tree else ""))
 
+    def tracing(self, name: str, without: float, nops: float, others: float) -> None:
+        self._tracing.append(f"{name:<16}{without:>14.1f}{nops:>+11.1f}{others:>+12.1f}")
+
     def io(self, name: str, instructions: float, doorbells: float, interrupts: float) -> None:
         self._ios.append(f"{name:<16}{instructions:>14.0f}{doorbells:>11.1f}{interrupts:>12.1f}")
 
@@ -43,5 +47,7 @@ class Report:
             "", f"{'row':<14}{'ours':>8}{'baseline':>10}{'ratio':>7}{'locks':>7}{'atomics':>9}"
             f"{'doorbells':>11}{'icount':>9}{'in-tree icount':>16}", *self._verbs,
             "The rc_* and nfs_io baselines are the vendor's code, measured another way.",
+            "", f"{'tracepoints off':<16}{'with none':>14}{'no-ops':>11}{'others':>12}",
+            *self._tracing,
             "", f"{'per I/O':<16}{'instructions':>14}{'doorbells':>11}{'interrupts':>12}",
             *self._ios, "", *self._figures, ""])

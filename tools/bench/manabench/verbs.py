@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The cost of single verbs, and how it scales."""
 
-from .counts import is_locking
+from .counts import Cost, is_locking
 from .meter import Meter, Row
 from .report import Report
 
@@ -57,6 +57,19 @@ def compare(report: Report, ours: dict[str, Row], in_tree: dict[str, Row]) -> No
     report.at_most("a completion among 1,000 QPs, over one alone",
                    ours["poll_1000_qps"].cost.instructions / ours["poll_1_qp"].cost.instructions,
                    1.1)
+
+
+def check_tracepoints(report: Report, ours: dict[str, Row], untraced: dict[str, Row]) -> None:
+    """One that is off is a no-op. The compiler also arranges the code around it differently."""
+    def working(cost: Cost) -> float:
+        return cost.instructions - cost.nops
+
+    for name, row in untraced.items():
+        report.tracing(name, row.cost.instructions, ours[name].cost.nops - row.cost.nops,
+                       working(ours[name].cost) - working(row.cost))
+    report.at_most("the dearest row with tracepoints off, over none at all, no-ops aside",
+                   max(working(ours[name].cost) / working(row.cost)
+                       for name, row in untraced.items()), 1.02)
 
 
 def check_depth(report: Report, meter: Meter) -> None:
