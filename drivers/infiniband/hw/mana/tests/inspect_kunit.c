@@ -82,7 +82,7 @@ static void cqes_after_the_flush_are_late(struct kunit *test)
 	EXPECT_WCS(test, qp->send_cq, "1:flush 2:flush");
 	expect_only(test, MANA_STAT_FLUSHED_WRS, 2);
 
-	fake_ack(qp, RIG_PSN);
+	fake_answer_arm(qp, RIG_PSN, 0x1f);
 	fake_receive(qp, CQE_SEND, 0, 0);
 	EXPECT_WCS(test, qp->send_cq, "");
 	expect_only(test, MANA_STAT_DROP_LATE, 2);
