@@ -1,21 +1,31 @@
 # SPDX-License-Identifier: GPL-2.0
-# Installing what "make" built. This needs none of the lab.
+# Installing and packaging; see Documentation/install.rst.
 
-installed = "$(INSTALL_MOD_PATH)/lib/modules/$(release)/updates/mana_ib.ko"
-# modprobe prefers updates/, but only once depmod has seen it.
-depmod = depmod -b "$(INSTALL_MOD_PATH)/" "$(release)"
+# A user's text travels in the environment, so that neither make nor the shell interprets it.
+install uninstall: override export DESTDIR := $(value DESTDIR)
+install uninstall: override export INSTALL_MOD_PATH := $(value INSTALL_MOD_PATH)
+install uninstall: override export PREFIX := $(value PREFIX)
 
-.PHONY: install uninstall
+.PHONY: consumer-module check-command install uninstall deb
 
+all: consumer-module check-command
+
+# What "mana-ib-check --loopback" loads
+consumer-module:
+	$(call stop,$(refusal))
+	+@sh scripts/build-module "$(KDIR)" tools/testing/selftests/rdma/consumer "$(MO)/consumer"
+
+check-command:
+	@$(MAKE) -C tools/mana-ib-check O="$(CURDIR)/build/mana-ib-check"
+
+# This builds nothing, so that sudo leaves no file of root's in the checkout.
 install:
-	@[ -e "$(MO)/drivers/infiniband/hw/mana/mana_ib.ko" ] || \
-		{ echo 'there is no module to install: run "make" first' >&2; exit 1; }
-	@built=$$(modinfo -F vermagic "$(MO)/drivers/infiniband/hw/mana/mana_ib.ko"); \
-	[ "$${built%% *}" = "$(release)" ] || \
-		{ echo "the module was built for $${built%% *}, not for $(KDIR)" >&2; exit 1; }
-	install -D -m 644 "$(MO)/drivers/infiniband/hw/mana/mana_ib.ko" $(installed)
-	$(depmod)
+	@sh scripts/install-files install "$(release)" build/mana-ib-check/mana-ib-check \
+		"$(MO)/drivers/infiniband/hw/mana/mana_ib.ko" "$(MO)/consumer/rdma_consumer.ko"
 
 uninstall:
-	rm -f $(installed)
-	$(depmod)
+	@sh scripts/install-files uninstall
+
+deb:
+	@if command -v dh_dkms >/dev/null; then sh scripts/build-deb; \
+	else tools/lab/lab --full exec sh scripts/build-deb; fi

@@ -1,0 +1,222 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Installing from a clone and from the package, as Documentation/install.rst says."""
+
+import random
+import re
+import shlex
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import manual
+from manalab import host, kernel
+from manalab.consumers import MIB, Nfs
+
+COMMANDS = manual.commands("install")
+VERSION = re.match(r"\S+ \((.*)\)", (host.CHECKOUT / "debian/changelog").read_text())[1]
+
+# Debugging information would double the time of every build here.
+NO_DEBUG_INFO = "KCFLAGS=-g0"
+NO_BTF = "CONFIG_DEBUG_INFO_BTF_MODULES="
+# The object that the guests compile for themselves
+LEFT_OUT = "status.o"
+
+
+@pytest.fixture(scope="module")
+def work():
+    """A directory outside the checkout, with a repository of the checkout as it stands."""
+    with tempfile.TemporaryDirectory(prefix="mana-ib-", dir="/tmp") as name:
+        host.run("git", "init", "--bare", f"{name}/origin")
+        git = ["git", f"--git-dir={name}/origin", f"--work-tree={host.CHECKOUT}",
+               "-c", "user.name=test", "-c", "user.email=test@example.org",
+               "-c", "commit.gpgsign=false"]
+        host.run(*git, "add", "--all", cwd=host.CHECKOUT)
+        host.run(*git, "commit", "--no-verify", "--message=test")
+        host.run(*git, "bundle", "create", f"{name}/bundle", "HEAD")
+        host.run("git", "clone", "bundle", "clone", cwd=name)
+        yield Path(name)
+
+
+@pytest.fixture(scope="module")
+def built(work):
+    output = make(work / "clone", host.JOBS, NO_DEBUG_INFO, NO_BTF)
+    assert "warning" not in output.lower(), output
+    return work / "clone"
+
+
+@pytest.fixture(scope="module")
+def package(work):
+    make(work / "clone", "deb")
+    return work / f"clone/build/deb/mana-ib-dkms_{VERSION}_all.deb"
+
+
+def make(tree, *arguments, fails=False):
+    done = subprocess.run(["make", f"KDIR={kernel.get('stock').headers}", *arguments], cwd=tree,
+                          env=host.environment(), text=True,
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    assert bool(done.returncode) == fails, done.stdout
+    return done.stdout
+
+
+def files(directory):
+    return {str(path.relative_to(directory)) for path in directory.rglob("*") if path.is_file()}
+
+
+def test_the_package_has_the_version_of_the_module():
+    main = (host.CHECKOUT / "drivers/infiniband/hw/mana/main.c").read_text()
+    assert f'MODULE_VERSION("{VERSION}");' in main
+
+
+def test_install_before_make_says_so(tmp_path):
+    output = make(host.CHECKOUT, "install", f"MO={tmp_path}", f"DESTDIR={tmp_path}", fails=True)
+    assert 'run "make" first' in output
+    assert not files(tmp_path)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("variable", ["DESTDIR", "INSTALL_MOD_PATH"])
+def test_a_staged_install_stays_in_its_directory(built, tmp_path, variable):
+    root = tmp_path / "a $(b) 'c\""
+    settings = [f"{variable}={root}", "PREFIX=/opt/x"]
+    modules = f"lib/modules/{kernel.get('stock').release}/updates/mana-ib"
+    make(built, "install", *settings)
+    assert files(root) == {f"{modules}/mana_ib.ko", f"{modules}/rdma_consumer.ko",
+                           "opt/x/bin/mana-ib-check", "opt/x/share/man/man8/mana-ib-check.8",
+                           "opt/x/include/mana-ib/rdma/mana_thread_domain.h"}
+    make(built, "install", *settings)
+    make(built, "uninstall", "KDIR=/nonexistent", *settings)
+    assert not files(root)
+
+
+@pytest.mark.full
+def test_install_refuses_modules_of_another_kernel(built, tmp_path):
+    other = Path("/etc/lab-kernel-lts").read_text().strip()
+    output = make(built, "install", f"KDIR=/lib/modules/{other}/build", f"DESTDIR={tmp_path}",
+                  fails=True)
+    assert f"not for {other}" in output
+    assert not files(tmp_path)
+
+
+@pytest.mark.full
+def test_the_module_of_the_package_is_left_alone(built, tmp_path):
+    theirs = f"lib/modules/{kernel.get('stock').release}/updates/dkms/mana_ib.ko.xz"
+    (tmp_path / theirs).parent.mkdir(parents=True)
+    (tmp_path / theirs).touch()
+    assert "is in the way" in make(built, "install", f"DESTDIR={tmp_path}", fails=True)
+    make(built, "uninstall", f"DESTDIR={tmp_path}")
+    assert files(tmp_path) == {theirs}
+
+
+@pytest.mark.full
+def test_lintian_finds_nothing(package):
+    host.run("lintian", "--fail-on=error,warning", next(package.parent.glob("*.changes")))
+
+
+def compile_as_dkms_will(work, package):
+    """Build the package's sources, at the path at which the guest's DKMS builds them."""
+    tree = work / f"dkms/mana-ib/{VERSION}/build"
+    tree.parent.mkdir(parents=True)
+    host.run("dpkg-deb", "--extract", package, work / "unpacked")
+    (work / f"unpacked/usr/src/mana-ib-{VERSION}").rename(tree)
+    host.run("make", host.JOBS, "-C", kernel.get("stock").headers, f"M={tree}", NO_DEBUG_INFO,
+             NO_BTF)
+    return tree
+
+
+def prepare(guest, work, compiled):
+    """Make a user, and a script WORK/seed that adds the host's objects to the tree `compiled`.
+
+    An emulated compiler would take most of an hour. Kbuild accepts an object only if it would
+    have made it with the same command.
+    """
+    with tarfile.open(guest.share / "files/objects.tar", "w") as archive:
+        for path in compiled.rglob("*"):
+            if path.name.endswith((".o", ".o.cmd")) and path.name != LEFT_OUT:
+                archive.add(path, path.relative_to(compiled))
+    (guest.share / "files/seed").write_text(f"""#!/bin/sh -e
+        cd {compiled}
+        tar -xvf /lab/files/objects.tar >/tmp/objects
+        xargs touch -d "@$(date +%s.%N)" </tmp/objects
+    """)
+    guest.run(f"""
+        umount $CHECKOUT
+        useradd --create-home user
+        chmod u+s /usr/bin/sudo
+        echo 'user ALL=NOPASSWD: ALL' >/etc/sudoers.d/user
+        echo 'Defaults env_keep += KCFLAGS' >>/etc/sudoers.d/user
+        install -d -o user {work}
+        install /lab/files/seed {work}
+        rm -f /lib/modules/$(uname -r)/build/vmlinux  # without which Kbuild makes no BTF
+    """)
+
+
+def as_user(guest, directory, script):
+    return guest.start(f"cd {directory}; runuser -u user -- env {NO_DEBUG_INFO} "
+                       f"bash -ec {shlex.quote(script)}")
+
+
+def loaded_version(guest):
+    return guest.output("wait-rdma; cd /sys/module/mana_ib; [ ! -e version ] || cat version")
+
+
+@pytest.mark.full
+@pytest.mark.lab(driver="in-tree", slub_debug=False)
+def test_a_clone_and_the_package_carry_nfs_and_leave_no_trace(pair, work, built, package):
+    client, server = pair.client, pair.server
+
+    def follow(on_client, on_server):
+        jobs = [as_user(guest, built, "".join(COMMANDS[name] for name in names))
+                for guest, names in ((client, on_client), (server, on_server))]
+        return [job.wait(1800).output for job in jobs]
+
+    prepare(client, work, built)
+    shutil.copy(work / "bundle", client.share / "files")
+    as_user(client, work, "git clone /lab/files/bundle clone; ./seed").wait(300)
+
+    prepare(server, work, compile_as_dkms_will(work, package))
+    shutil.copy(package, server.share / "files")
+    server.run(f"""
+        install -D -t {package.parent} /lab/files/{package.name}
+        mv /var/lib/dkms {work}/dkms
+        ln -s {work}/dkms /var/lib/dkms
+        echo dkms_tree={work}/dkms >/etc/dkms/framework.conf.d/test.conf
+        echo PRE_BUILD=../../../../seed >/etc/dkms/mana-ib.conf
+        echo 'APT::Get::Assume-Yes "true";' >/etc/apt/apt.conf.d/test
+        rm -rf /var/lib/apt/lists/* /var/lib/man-db/auto-update /etc/dpkg/dpkg.cfg.d/*
+    """)
+
+    # The lab itself now insists on the in-tree module, so it is not asked until that is back.
+    output, _ = follow(["install-source", "make-key", "sign", "reload"],
+                       ["install-package", "reload"])
+    assert re.search(rf"CC .*/{LEFT_OUT}", output), output
+    assert client.output(f"find {built} ! -user user") == ""
+    assert client.output("modinfo -F signer mana_ib rdma_consumer").split() == ["mana_ib"] * 2
+    assert server.output("modinfo -F signer mana_ib rdma_consumer").count("DKMS") == 2
+    for guest in pair.guests:
+        assert loaded_version(guest) == VERSION
+        guest.run("man --where mana-ib-check")
+    follow(["check"], ["check"])
+
+    nfs = Nfs(client, server)
+    data = random.Random(0).randbytes(MIB)
+    nfs.serve()
+    nfs.connect()
+    nfs.write(data)
+    assert nfs.stored(MIB) == nfs.read(MIB) == data
+    assert client.model.counters()["rx_write_requests"] > 0
+    nfs.disconnect()
+    nfs.stop()
+
+    follow(["remove-source", "reload"], ["remove-package", "reload"])
+    for guest in pair.guests:
+        assert loaded_version(guest) == ""
+        assert guest.output("""
+            find /lib/modules/*/ -path '*/updates/*' -type f
+            find /usr/src /usr{/bin,/include,/share/man,/local} /var/lib/dkms/ -name 'mana-ib*'
+        """) == ""
+    pair.verify()
+    pair.close()
