@@ -94,7 +94,7 @@ def test_a_staged_install_stays_in_its_directory(built, tmp_path, variable):
 
 @pytest.mark.full
 def test_install_refuses_modules_of_another_kernel(built, tmp_path):
-    other = Path("/etc/lab-kernel-lts").read_text().strip()
+    other = kernel.get("lts").release
     output = make(built, "install", f"KDIR=/lib/modules/{other}/build", f"DESTDIR={tmp_path}",
                   fails=True)
     assert f"not for {other}" in output
@@ -116,15 +116,23 @@ def test_lintian_finds_nothing(package):
     host.run("lintian", "--fail-on=error,warning", next(package.parent.glob("*.changes")))
 
 
-def compile_as_dkms_will(work, package):
-    """Build the package's sources, at the path at which the guest's DKMS builds them."""
-    tree = work / f"dkms/mana-ib/{VERSION}/build"
+def compile_as_dkms_does(package, directory, kernel_name):
+    """Build the package's sources where a DKMS that works in `directory`/dkms would."""
+    tree = directory / f"dkms/mana-ib/{VERSION}/build"
     tree.parent.mkdir(parents=True)
-    host.run("dpkg-deb", "--extract", package, work / "unpacked")
-    (work / f"unpacked/usr/src/mana-ib-{VERSION}").rename(tree)
-    host.run("make", host.JOBS, "-C", kernel.get("stock").headers, f"M={tree}", NO_DEBUG_INFO,
+    host.run("dpkg-deb", "--extract", package, directory / "unpacked")
+    (directory / f"unpacked/usr/src/mana-ib-{VERSION}").rename(tree)
+    host.run("make", host.JOBS, "-C", kernel.get(kernel_name).headers, f"M={tree}", NO_DEBUG_INFO,
              NO_BTF)
     return tree
+
+
+@pytest.mark.full
+def test_the_package_builds_for_the_long_term_kernel(package, tmp_path):
+    tree = compile_as_dkms_does(package, tmp_path, "lts")
+    assert {path.name for path in tree.rglob("*.ko")} == {"mana_ib.ko", "rdma_consumer.ko"}
+    host.run("bash", "-c", '. ./dkms.conf; [[ $0 =~ $BUILD_EXCLUSIVE_KERNEL ]]',
+             kernel.get("lts").release, cwd=tree, failure="DKMS would skip this kernel")
 
 
 def prepare(guest, work, compiled):
@@ -177,7 +185,7 @@ def test_a_clone_and_the_package_carry_nfs_and_leave_no_trace(pair, work, built,
     shutil.copy(work / "bundle", client.share / "files")
     as_user(client, work, "git clone /lab/files/bundle clone; ./seed").wait(300)
 
-    prepare(server, work, compile_as_dkms_will(work, package))
+    prepare(server, work, compile_as_dkms_does(package, work, "stock"))
     shutil.copy(package, server.share / "files")
     server.run(f"""
         install -D -t {package.parent} /lab/files/{package.name}
