@@ -21,7 +21,7 @@
 #ifdef MANA_NO_DMAH
 #define MANA_IF_DMAH(...)
 #else
-#define MANA_IF_DMAH(...)		__VA_ARGS__
+#define MANA_IF_DMAH(...)		__VA_ARGS__,
 #endif
 
 #ifdef MANA_NO_PORT_EVENTS
@@ -148,7 +148,7 @@ static inline u32 mana_vport_eq_id(const struct mana_port_context *vport, u32 ve
 static inline struct gdma_irq_context *mana_gd_get_gic(struct gdma_context *gc, bool bitmap,
 						       int *vector)
 {
-	return &gc->irq_contexts[*vector];
+	return NULL;
 }
 
 static inline void mana_gd_put_gic(struct gdma_context *gc, bool bitmap, int vector)

@@ -87,7 +87,8 @@ const struct ib_device_ops mana_ib_device_ops = {
 	.owner = THIS_MODULE,
 	.driver_id = RDMA_DRIVER_MANA,
 	.uverbs_abi_ver = MANA_IB_UVERBS_ABI_VERSION,
-	MANA_IF_ROBUST_UDATA(.uverbs_robust_udata = true,)
 
 	.query_device = mana_ib_query_device,
+
+	MANA_IF_ROBUST_UDATA(.uverbs_robust_udata = true)
 };

@@ -49,7 +49,7 @@ static struct ib_mr *mana_ib_reg_umem(struct ib_pd *ibpd, struct ib_umem *umem,
 
 static struct ib_mr *mana_ib_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length,
 					 u64 iova, int access,
-					 MANA_IF_DMAH(struct ib_dmah *dmah,)
+					 MANA_IF_DMAH(struct ib_dmah *dmah)
 					 struct ib_udata *udata)
 {
 	struct ib_umem *umem;
@@ -74,7 +74,7 @@ static struct ib_mr *mana_ib_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 leng
 /* The buffer is pinned, as the adapter cannot follow one that moves. */
 static struct ib_mr *mana_ib_reg_dmabuf_mr(struct ib_pd *ibpd, u64 offset, u64 length,
 					   u64 iova, int fd, int access,
-					   MANA_IF_DMAH(struct ib_dmah *dmah,)
+					   MANA_IF_DMAH(struct ib_dmah *dmah)
 					   struct uverbs_attr_bundle *attrs)
 {
 	struct ib_umem_dmabuf *buf;
