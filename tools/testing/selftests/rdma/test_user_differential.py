@@ -16,14 +16,7 @@ LISTED = user_survey.read_differences(SOURCE / "differences.txt")
 @pytest.mark.lab(model=TWO_PORTS)
 def test_the_drivers_differ_exactly_as_listed(pair):
     in_tree, ours = user_survey.take(pair.client)
-    found = user_survey.compare(in_tree, ours)
-    patterns = [pattern for topic in LISTED.values() for pattern in topic]
-    unlisted = [str(one) for one in found if not any(known.covers(one) for known in patterns)]
-    assert not unlisted, "\n".join(unlisted)
-    assert not [str(known) for known in patterns if not any(map(known.covers, found))]
-
-    for port in ("counters of port 1", "counters of port 2"):
-        assert ours.values[port].startswith(in_tree.values[port] + " sw_")
+    user_survey.check_listed(user_survey.compare(in_tree, ours), LISTED)
 
     # Agreement means little unless the steps did what their names say.
     def commands(step):

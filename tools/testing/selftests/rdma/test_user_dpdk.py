@@ -12,6 +12,8 @@ from user_programs import SOURCE
 # DPDK needs SSE 4.2, and one CPU that does nothing but poll.
 pytestmark = [pytest.mark.full, pytest.mark.lab(cpus=2, qemu_args=("-cpu", "Nehalem,+rdrand"))]
 
+LTS = pytest.mark.lab(kernel="lts")
+
 QUEUES = 4
 FLOWS = 100
 
@@ -28,7 +30,8 @@ stdbuf -oL dpdk-testpmd -l 0-1 --in-memory --no-telemetry -a "$function" -- -i \
 
 @pytest.mark.parametrize("driver", [pytest.param(name, marks=pytest.mark.lab(driver=name))
                                     for name in ("in-tree", "ours")])
-def test_testpmd_forwards_on_four_queues_restarts_and_gives_the_port_back(pair, driver):
+@pytest.mark.parametrize("kernel", ["default", pytest.param("lts", marks=LTS)])
+def test_testpmd_forwards_on_four_queues_restarts_and_gives_the_port_back(pair, driver, kernel):
     if not shutil.which("dpdk-testpmd"):
         pytest.skip('DPDK is only in the root of "lab --full"')
     client, server = pair.client, pair.server

@@ -104,9 +104,10 @@ def _decode(entries: list[dict[str, Any]]) -> list[Command]:
 
 
 def _record_steps(record: Record, guest: Guest) -> None:
+    survey = "survey-lts" if guest.kernel.name == "lts" else "survey"
     guest.run(f"""
         echo 1 >/proc/sys/vm/nr_hugepages
-        {uverbs_test(guest)} survey >/lab/survey.txt
+        {uverbs_test(guest)} {survey} >/lab/survey.txt
         echo 0 >/proc/sys/vm/nr_hugepages""")
     for line in (guest.share / "survey.txt").read_text().splitlines():
         step, result, log = line.split("\t")
@@ -119,6 +120,8 @@ def _record_sysfs(record: Record, guest: Guest) -> None:
     for line in guest.output(_SYSFS).splitlines():
         path, _, value = line.removeprefix("grep: ").partition(":")
         record.add(f"sysfs {path}", value.strip())
+    if guest.kernel.name == "lts":
+        return  # its driver has no counters
     # Netlink reports counters by position.
     for link in json.loads(guest.output("rdma --json statistic show link mana_0")):
         record.add(f"counters of port {link['port']}", " ".join(link))
@@ -183,6 +186,24 @@ def compare(in_tree: Record, ours: Record) -> list[Difference]:
         for before, after in zip(old, new):
             found += _differing(f"{step}: {before.name} ", before.words, after.words)
     return found
+
+
+def changed_offers(in_tree: Record, ours: Record) -> list[Difference]:
+    """What the in-tree driver did or showed, and ours does not. What ours adds is left out."""
+    def outcomes(record: Record) -> dict[str, str]:
+        return {key: re.sub(r"^ok .*", "ok", value) for key, value in record.values.items()}
+
+    return [one for one in _differing("", outcomes(in_tree), outcomes(ours))
+            if one.in_tree != ABSENT and not re.fullmatch(r"E[A-Z]+", one.in_tree)]
+
+
+def check_listed(found: list[Difference], listed: dict[str, list[Difference]]) -> None:
+    """Each difference has a pattern, and each pattern a difference."""
+    patterns = [pattern for topic in listed.values() for pattern in topic]
+    unlisted = [str(one) for one in found if not any(known.covers(one) for known in patterns)]
+    assert not unlisted, "\n".join(unlisted)
+    unused = [str(known) for known in patterns if not any(map(known.covers, found))]
+    assert not unused, "\n".join(unused)
 
 
 def read_differences(path: Path) -> dict[str, list[Difference]]:

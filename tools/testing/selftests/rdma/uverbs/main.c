@@ -8,6 +8,7 @@ static const struct {
 	const char *usage;
 } commands[] = {
 	{ "survey", survey_main, 0, ": use every verb, and print each result" },
+	{ "survey-lts", survey_lts_main, 0, ": the same, for the verbs of Linux 6.12" },
 	{ "extended", extended_main, 0, ": fixed-size WQEs and the memory-management queue" },
 	{ "mended", mended_main, 1, " NAME: check one thing that Linux 7.3 gets wrong" },
 	{ "isolation", isolation_main, 0, ": use the resources of another context" },

@@ -215,6 +215,31 @@ static void failed_destruction(void)
 	CHECK(pinned_kib() == pinned);
 }
 
+/* On the one device of Linux 6.12, each kind of QP needs its own kind of CQ, and of port. */
+static void mixed_kinds(void)
+{
+	struct context as_ethernet = { .name = ETHERNET, .fd = ctx->fd };
+	u32 raw_cq = create(&as_ethernet, req_cq(pages(PAGE)));
+	u32 rnic_cq = create(ctx, req_cq(pages(PAGE)));
+	struct request req = req_rc(loop.pd, rnic_cq, qp_rings());
+	u32 qp = create(ctx, req);
+
+	req.core.qp.send_cq_handle = raw_cq;
+	EXPECT(EINVAL, submit(ctx, &req));
+	req.core.qp.send_cq_handle = rnic_cq;
+	req.core.qp.recv_cq_handle = raw_cq;
+	EXPECT(EINVAL, submit(ctx, &req));
+	EXPECT(EINVAL, attempt(ctx, req_raw(loop.pd, rnic_cq, pages(PAGE), FREE_PORT)));
+
+	req = req_modify(qp, IBV_QPT_RC, IBV_QPS_INIT, 0);
+	req.core.modify.base.port_num = FREE_PORT;
+	EXPECT(EINVAL, submit(ctx, &req));
+
+	qp = create(ctx, req_raw(loop.pd, raw_cq, pages(PAGE), FREE_PORT));
+	EXPECT(EOPNOTSUPP, attempt(ctx, req_modify(qp, IBV_QPT_RAW_PACKET, IBV_QPS_ERR, 0)));
+	CHECK(loop_carries(&loop, &loop.qp, 5000));
+}
+
 int mended_main(char **args)
 {
 	static const struct {
@@ -224,6 +249,7 @@ int mended_main(char **args)
 		{ "qp_attributes", qp_attributes }, { "resources", resources },
 		{ "transitions", transitions }, { "limits", limits },
 		{ "context_fault", context_fault }, { "failed_destruction", failed_destruction },
+		{ "mixed_kinds", mixed_kinds },
 	};
 
 	for (size_t i = 0; i < COUNT(checks); i++) {

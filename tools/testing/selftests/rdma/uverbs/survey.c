@@ -15,6 +15,8 @@
 #define LONG_LIST	(6 * MIB)
 
 static struct context *ctx;
+/* Do not count on windows, dma-bufs, zero-based MRs, device memory or UC QPs. */
+static bool lts;
 
 static __printf(2, 3) void report(const char *name, const char *fmt, ...)
 {
@@ -205,7 +207,8 @@ static void survey_registration(u32 pd)
 	probe("window, type 2", KIND_MW, req_mw(pd, IBV_MW_TYPE_2), 0);
 	probe("window, type 3", KIND_MW, req_mw(pd, 3), 0);
 	req = req_mw(pd, IBV_MW_TYPE_1);
-	needed("free the window", destroy(ctx, KIND_MW, make("window", &req, 0)));
+	if (!lts)
+		needed("free the window", destroy(ctx, KIND_MW, make("window", &req, 0)));
 	close(fd);
 }
 
@@ -301,13 +304,16 @@ static void survey_memory(struct loop *loop)
 
 	CHECK(huge != MAP_FAILED && !madvise(scattered, LONG_LIST, MADV_NOHUGEPAGE));
 	survey_mr(loop, "virtual MR", small + 100, 3 * PAGE, IOVA + 100, 0);
-	survey_mr(loop, "zero-based MR", small, 3 * PAGE, IOVA, IBV_ACCESS_ZERO_BASED);
-	survey_mr(loop, "zero-based MR within a page", small + 100, 3 * PAGE, IOVA + 100,
-		  IBV_ACCESS_ZERO_BASED);
 	survey_mr(loop, "MR of a large page", huge, HUGE_PAGE, IOVA, 0);
 	survey_mr(loop, "MR of a large page, at an odd address", huge, HUGE_PAGE, IOVA + 16 * PAGE,
 		  0);
 	survey_mr(loop, "MR with a long list", scattered, LONG_LIST, IOVA, 0);
+	if (lts)
+		return;
+
+	survey_mr(loop, "zero-based MR", small, 3 * PAGE, IOVA, IBV_ACCESS_ZERO_BASED);
+	survey_mr(loop, "zero-based MR within a page", small + 100, 3 * PAGE, IOVA + 100,
+		  IBV_ACCESS_ZERO_BASED);
 
 	fd = dmabuf_create(8 * PAGE, &shared);
 	needed("dma-buf MR", reg_dmabuf(ctx, loop->pd, fd, PAGE + 8, 4 * PAGE, IOVA + 8, ACCESS_ALL,
@@ -412,11 +418,23 @@ static void survey_transitions(struct qp *qp)
 	step("modify the QP, with input", &req, 0);
 }
 
+static void survey_uc(struct loop *loop)
+{
+	struct qp uc;
+
+	survey_connection(&uc, &loop->cq, "UC", req_uc(loop->pd, loop->cq.handle, qp_rings()));
+	fill(loop->buf, 5000, 1);
+	MUST(qp_transfer(&uc, loop_transfer(loop, MANA_OP_WRITE, 5000)));
+	/* UC has no acknowledgment, but this READ follows the WRITE through the loopback. */
+	MUST(qp_transfer(&loop->qp, loop_transfer(loop, MANA_OP_READ, 0)));
+	CHECK(!memcmp(loop->buf, loop->buf + LOOP_BYTES / 2, 5000));
+	needed("use and destroy the UC QP", destroy(ctx, KIND_QP, uc.handle));
+}
+
 static void survey_rnic(struct loop *loop)
 {
 	struct pollfd channel = { .events = POLLIN };
 	struct request req = req_channel();
-	struct qp uc;
 
 	channel.fd = make("completion channel", &req, 0);
 	loop->buf = pages(LOOP_BYTES);
@@ -431,14 +449,8 @@ static void survey_rnic(struct loop *loop)
 	CHECK(loop_carries(loop, &loop->qp, 5000));
 	report("completion events", "%d", poll(&channel, 1, PATIENCE_MS));
 	survey_memory(loop);
-
-	survey_connection(&uc, &loop->cq, "UC", req_uc(loop->pd, loop->cq.handle, qp_rings()));
-	fill(loop->buf, 5000, 1);
-	MUST(qp_transfer(&uc, loop_transfer(loop, MANA_OP_WRITE, 5000)));
-	/* UC has no acknowledgment, but this READ follows the WRITE through the loopback. */
-	MUST(qp_transfer(&loop->qp, loop_transfer(loop, MANA_OP_READ, 0)));
-	CHECK(!memcmp(loop->buf, loop->buf + LOOP_BYTES / 2, 5000));
-	needed("use and destroy the UC QP", destroy(ctx, KIND_QP, uc.handle));
+	if (!lts)
+		survey_uc(loop);
 
 	model("qp-fatal %u", loop->qp.number);
 	report("event for a failed QP", "%d", next_event(ctx, PATIENCE_MS));
@@ -514,7 +526,10 @@ static void survey_rss(struct port *port)
 	MUST(destroy(ctx, KIND_WQ, wq));
 	MUST(destroy(ctx, KIND_CQ, cq));
 	forget_commands();
-	probe("RSS QP, port without a raw QP", KIND_QP, req_rss(port->pd, port->table, 1), 0);
+	/* Linux 6.12 allows this, and takes the frames of the netdev away. */
+	if (!lts)
+		probe("RSS QP, port without a raw QP", KIND_QP,
+		      req_rss(port->pd, port->table, 1), 0);
 	probe("RSS QP, port 3", KIND_QP, req_rss(port->pd, port->table, 3), 0);
 
 	req = good;
@@ -595,4 +610,10 @@ int survey_main(char **args)
 		report("close", "%lld objects left", (long long)(model_object_count() - before));
 	}
 	return 0;
+}
+
+int survey_lts_main(char **args)
+{
+	lts = true;
+	return survey_main(args);
 }

@@ -41,6 +41,7 @@ u64 model_number(const char *command, const char *name);
 u64 model_object_count(void);
 
 int survey_main(char **args);
+int survey_lts_main(char **args);
 int extended_main(char **args);
 int mended_main(char **args);
 int isolation_main(char **args);

@@ -82,9 +82,22 @@ static int write_get_context(struct context *ctx, struct request *req)
 	return error;
 }
 
+bool one_device(void)
+{
+	static int answer = -1;
+
+	if (answer < 0)
+		answer = !!access("/sys/class/infiniband/" ETHERNET, F_OK);
+	return answer;
+}
+
 int submit(struct context *ctx, struct request *req)
 {
 	struct call call = {};
+
+	if (one_device() && !strcmp(ctx->name, RNIC) &&
+	    req->command == (IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_CQ))
+		req->in.cq.comp_mask |= MANA_IB_CREATE_RNIC_CQ;
 
 	memset(&req->result, 0, sizeof(req->result));
 	memset(&req->out, UNTOUCHED, sizeof(req->out));
@@ -124,6 +137,8 @@ int destroy(struct context *ctx, enum kind kind, u32 handle)
 
 int device_open(const char *name)
 {
+	if (one_device())
+		name = RNIC;
 	for (int i = 0; i < 16; i++) {
 		const char *found = read_line("/sys/class/infiniband_verbs/uverbs%d/ibdev", i);
 		char path[40];

@@ -20,6 +20,12 @@
 #define FREE_PORT	2
 #define FREE_NETDEV	"eth1"
 
+/*
+ * On Linux 6.12, RNIC does the work of both. A context that was opened by the
+ * name RNIC then asks for the RNIC's CQs, and one opened as ETHERNET for raw ones.
+ */
+bool one_device(void);
+
 #define ACCESS_ALL	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)
 #define CQ_ENTRIES	(PAGE / 64)
 #define TRAILER		16
