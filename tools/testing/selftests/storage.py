@@ -100,12 +100,12 @@ def rescan(guest: Guest) -> None:
 class VerifiedIo:
     """guest/verified_io.py, running on a consumer's initiator."""
 
-    def __init__(self, consumer: Consumer) -> None:
+    def __init__(self, consumer: Consumer, pause: float = 0) -> None:
         self._consumer = consumer
         self._files = consumer.initiator.share / "files"
         name = consumer.name
         self._job = consumer.initiator.start(
-            f"exec {SCRIPTS}/verified_io.py {consumer.path} /lab/files/{name}.expected",
+            f"exec {SCRIPTS}/verified_io.py {consumer.path} /lab/files/{name}.expected {pause}",
             name=f"I/O on {name}")
         self.advance()
 

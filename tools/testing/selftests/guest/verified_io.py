@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-"""verified_io.py PATH EXPECTED: writes and checks a disk or file of zeros until SIGTERM.
+"""verified_io.py PATH EXPECTED PAUSE: writes and checks a disk or file of zeros until SIGTERM.
 
 Each thread has its own part. It writes one range and compares another with a copy in
 memory, so a read also checks writes made long before. An I/O error ends the thread
 and is reported; wrong data fails the program. At the end the copy goes to EXPECTED,
-and the ranges of failed writes, which may hold anything, are printed.
+and the ranges of failed writes, which may hold anything, are printed. A thread rests
+for PAUSE seconds after each round.
 """
 
 import mmap
@@ -56,20 +57,21 @@ def one_round(file: int, base: int, pages: memoryview) -> None:
         os._exit(1)
 
 
-def work(file: int, base: int) -> None:
+def work(file: int, base: int, pause: float) -> None:
     pages = memoryview(mmap.mmap(-1, max(LENGTHS)))
     try:
-        while not stop.is_set():
+        while not stop.wait(pause):
             one_round(file, base, pages)
             say("verified")
     except OSError as error:
         say(f"failed: {error}")
 
 
-def main(path: str, expected: str) -> None:
+def main(path: str, expected: str, pause: str) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     file = os.open(path, os.O_RDWR | os.O_DIRECT)
-    threads = [threading.Thread(target=work, args=(file, n * PART)) for n in range(THREADS)]
+    threads = [threading.Thread(target=work, args=(file, n * PART, float(pause)))
+               for n in range(THREADS)]
     for thread in threads:
         thread.start()
     signal.sigwait([signal.SIGTERM])
