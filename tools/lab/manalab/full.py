@@ -23,7 +23,7 @@ SELFTESTS = host.CHECKOUT / sources.SELFTESTS
 RECORDS = host.BUILD / "full"
 
 # These start first, so that no lane is left with a long part at the end.
-LONGEST = ("soak", "fuzz", "contract", "debug_faults", "faults", "firmware", "allocations")
+LONGEST = ("soak", "fuzz", "debug", "contract", "faults", "firmware", "dead_firmware", "cycles")
 
 
 class Journal:

@@ -1,0 +1,44 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Whether a guest's kernel holds more memory than it did.
+
+The lab boots with slab debugging, so caches are not merged and their counts are exact.
+"""
+
+import re
+import time
+
+from manalab import Guest
+
+# Pages that are free, or that belong to something other than a driver
+_ACCOUNTED = ("MemFree", "Buffers", "Cached", "AnonPages", "Slab", "KernelStack", "PageTables")
+
+
+def census(guest: Guest) -> dict[str, int]:
+    """The objects in use in each slab cache, and the "pages" that were taken directly."""
+    text = guest.output("""
+        sync
+        for _ in 1 2; do echo 3 >/proc/sys/vm/drop_caches; sleep 0.5; done
+        echo 1 >/proc/sys/vm/stat_refresh
+        cat /proc/{meminfo,zoneinfo,slabinfo}
+    """)
+    kib = {name: int(size) for name, size in re.findall(r"^(\w+): +(\d+) kB", text, re.M)}
+    free_on_cpus = sum(map(int, re.findall(r"^ +count: +(\d+)", text, re.M)))
+    slabs = {name: int(count) for name, count in re.findall(r"^(\S+) +(\d+) .*: tunables", text,
+                                                            re.M)}
+    assert slabs
+    taken = kib["MemTotal"] - sum(kib[name] for name in _ACCOUNTED)
+    return {**slabs, "pages": taken // 4 - free_on_cpus}
+
+
+def assert_flat(guest: Guest, before: dict[str, int], limit: int) -> dict[str, int]:
+    """No count has grown by `limit`. Returns the growth in pages, and in the worst cache."""
+    # A closed connection's identifiers linger in the connection manager's time-wait state.
+    deadline = time.monotonic() + 30
+    while True:
+        growth = {name: count - before.get(name, 0) for name, count in census(guest).items()}
+        grown = {name: count for name, count in growth.items() if count >= limit}
+        if not grown:
+            pages = growth.pop("pages")
+            worst = max(growth, key=growth.__getitem__)
+            return {"pages": pages, worst: growth[worst]}
+        assert time.monotonic() < deadline, f"the {guest.name} has more of {grown}"
