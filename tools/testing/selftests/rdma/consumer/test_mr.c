@@ -54,6 +54,27 @@ static void registration_grants_only_the_rights_posted(struct ct *t)
 	ct_untouched(t->dst, 0, 64);
 }
 
+/* An MR may have one REG_MR outstanding, even with the LOCAL_INV before it. */
+static void rights_change_in_one_chain_with_the_invalidation(struct ct *t)
+{
+	struct ib_mr *mr = ct_mapped_mr(t->dst, 0, SZ_4K);
+	struct ct_wr *inv, *reg;
+
+	ct_connect(t);
+	ct_register(t->a, mr, CT_ACCESS);
+	check_writable(t, mr, 0, SZ_4K);
+
+	inv = ct_inv(t, 1, 0, ct_next_key(mr));
+	reg = ct_reg(t, 2, CT_SIGNAL, mr);
+	reg->reg.access = IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_READ;
+	ct_post(t->a, inv, reg);
+	ct_done(t->a, 2, IB_WC_REG_MR);
+
+	ct_post(t->b, ct_read(t, 3, CT_SIGNAL, SZ_8K, 64, mr));
+	ct_done(t->b, 3, IB_WC_RDMA_READ);
+	ct_write_is_denied(t, mr->iova, mr->rkey);
+}
+
 /* The tail of page 5, all of page 1, and the head of page 3 */
 static void check_scattered(struct ct *t, struct ct_buf *buf, struct ct_buf *data,
 			    struct ct_buf *copy, u32 page, u32 offset)
@@ -282,6 +303,7 @@ static void impossible_regions_are_refused(struct ct *t)
 const struct ct_case ct_mr_cases[] = {
 	CT_CASE(key_and_address_are_read_when_registration_is_posted),
 	CT_CASE(registration_grants_only_the_rights_posted),
+	CT_CASE(rights_change_in_one_chain_with_the_invalidation),
 	CT_CASE(scattered_4k_pages_map_at_any_offset),
 	CT_CASE(scattered_64k_pages_map_at_any_offset),
 	CT_CASE(scattered_128k_pages_map_at_any_offset),

@@ -1,0 +1,95 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Firmware that falls silent at one command, and answers none of the driver's after it.
+
+After a timeout mana.ko may reset the function at any moment, and nvme_rdma does not
+survive losing its device during a disconnect. So the test consumer is what uses the device.
+"""
+
+import time
+
+import pytest
+
+import contract
+from storage import BIND, UNBIND, await_true
+
+pytestmark = [pytest.mark.full, pytest.mark.lab(iommu=True, peer="rxe")]
+
+TIMEOUT = 1
+MARGIN = 5
+CASE = "local_invalidation_ends_the_peers_access"
+PHASES = {"probe": BIND, "use": f"run-cases $RDMA_DEV {CASE}", "remove": UNBIND}
+AUTOPROBE = "/sys/bus/auxiliary/drivers_autoprobe"
+
+
+def reach(guest, phase):
+    if phase != "probe":
+        guest.run(f"{BIND}; wait-rdma")
+
+
+def first_of_each_command(guest, phase):
+    """The place in the phase at which each command is first sent."""
+    reach(guest, phase)
+    guest.model.command("commands clear")
+    guest.run(PHASES[phase])
+    names = [command["name"] for command in guest.model.command("commands")["commands"]]
+    if phase != "remove":
+        guest.run(UNBIND)
+    assert names
+    return {name: names.index(name) + 1 for name in names}
+
+
+def await_reset(guest, resets):
+    """mana.ko resets the function once its own periodic query goes unanswered."""
+    def logged(what):
+        return (guest.share / "dmesg.log").read_text().count(f"MANA reset cycle {what}") > resets
+
+    guest.model.command("firmware dead")
+    await_true(guest, lambda: logged("start") and not any(guest.model.objects().values()),
+               "the reset to start")
+    guest.model.command("faults clear")
+    guest.model.command("firmware alive")
+    await_true(guest, lambda: logged("completed"), "the reset to end")
+
+
+@pytest.mark.parametrize("phase", PHASES)
+def test_teardown_ends_in_time_whichever_command_goes_unanswered(pair, phase, record_property):
+    guest = pair.client
+    contract.load(guest)
+    # In its reset mana.ko frees the netdev's receive buffers, which dead firmware still fills.
+    pair.server.run("ip link set eth0 down")
+    guest.run(f"echo 0 >{AUTOPROBE}; {UNBIND}")
+    resets = (guest.share / "dmesg.log").read_text().count("MANA reset cycle completed")
+
+    seconds = {}
+    for name, place in first_of_each_command(guest, phase).items():
+        print(f"silent from {name} on")
+        reach(guest, phase)
+        guest.model.set(timeout_ms=1000 * TIMEOUT)
+        guest.model.command("event timeout")
+        guest.model.set(timeout_ms=30000)
+        guest.model.command(f"ignore any {place} 1000000")
+
+        start = time.monotonic()
+        guest.run(f"""
+            {PHASES[phase]} || true
+            {UNBIND} || true
+            [[ ! -e /sys/class/infiniband/$RDMA_DEV ]]
+        """)
+        seconds[name] = round(time.monotonic() - start, 1)
+        assert seconds[name] < TIMEOUT + MARGIN
+        assert seconds[name] >= TIMEOUT and guest.model.command("faults")["fired"]
+
+        await_reset(guest, resets)
+        resets += 1
+        assert guest.model.objects() == guest.ethernet_objects
+
+    record_property("seconds", seconds)
+    pair.server.run("ip link set eth0 up")
+    guest.run(f"echo 1 >{AUTOPROBE}; {BIND}; wait-rdma")
+    contract.check(guest, CASE)
+
+
+def test_rings_stay_mapped_while_the_adapter_may_use_them(pair):
+    contract.check(pair.client, "rings_outlast_a_destroy_that_firmware_never_saw")
+    pair.verify()
+    pair.close()
