@@ -276,4 +276,37 @@ class Nvme(Consumer):
         self.initiator.run(f"nvme disconnect -n {self.NQN}")
 
 
+class Smb(Consumer):
+    """SMB Direct, which needs the debug kernel and the full root."""
+
+    name = "smb"
+    store = "/srv/smb"
+    _MOUNT = "/mnt/smb"
+
+    def serve(self) -> None:
+        self.target.run(f"""
+            {self._make_store()}
+            modprobe ksmbd
+            printf '%s\\n' [data] path={self.store} 'read only=no' >/etc/ksmbd/ksmbd.conf
+            ksmbd.adduser --password=lab root
+            ksmbd.mountd
+            until rdma resource show cm_id | grep 'LISTEN.*:445 '; do sleep 1; done
+        """)
+
+    def stop(self) -> None:
+        self.target.run(f"ksmbd.control --shutdown; umount {self.store}")
+
+    def connect(self) -> None:
+        self.initiator.run(f"""
+            modprobe cifs
+            mkdir -p {self._MOUNT}
+            mount -t cifs -o rdma,vers=3.1.1,username=root,password=lab \\
+                //{self.target.address}/data {self._MOUNT}
+        """)
+        self.path = f"{self._MOUNT}/data"
+
+    def disconnect(self) -> None:
+        self.initiator.run(f"umount {self._MOUNT}")
+
+
 CONSUMERS: dict[str, type[Consumer]] = {"nfs": Nfs, "iser": Iser, "nvme": Nvme, "srp": Srp}

@@ -1,0 +1,141 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The driver under KASAN, lockdep, DMA debugging and kmemleak, and with allocations that fail.
+
+The lab fails a test after any report, and if lockdep has turned itself off.
+"""
+
+import itertools
+
+import pytest
+
+import contract
+import faults
+from manalab.consumers import Nfs
+from storage import BIND, FUNCTION, UNBIND, UNBIND_IF_BOUND, rescan
+
+# Filling the core's 512 MAD receives would be most of the time that a probe takes.
+pytestmark = [pytest.mark.full, pytest.mark.lab(
+    kernel="debug", peer_kernel="stock", slub_debug=False,
+    kernel_args=("ib_core.recv_queue_size=64", "ib_core.send_queue_size=64"))]
+
+DEBUGFS = "/sys/kernel/debug"
+STARVED = "each_allocation_of_each_object_may_fail"
+
+
+@pytest.fixture
+def guest(pair):
+    """The debug guest. Fault injection fails nothing until a task sets its fail-nth."""
+    pair.client.run(f"""
+        cd {DEBUGFS}
+        echo 0 | tee fail{{slab,_page_alloc}}/{{ignore-gfp-wait,verbose}} fail_page_alloc/min-order
+    """)
+    return pair.client
+
+
+def assert_nothing_leaked(guest):
+    guest.run(UNBIND_IF_BOUND)
+    assert guest.model.objects() == guest.ethernet_objects
+    # kmemleak reports an object once it is five seconds old, and the same in two scans.
+    leaks = guest.output(f"""
+        grep -q 'debug_locks: *1' /proc/lockdep_stats
+        sleep 5
+        for _ in 1 2; do echo scan >{DEBUGFS}/kmemleak; done
+        cat {DEBUGFS}/kmemleak
+    """)
+    assert not leaks, leaks
+    guest.run(f"{BIND}; wait-rdma")
+
+
+def coherent_mappings(guest):
+    """kmemleak knows nothing of whole pages, which is what rings are."""
+    return int(guest.output(f"grep -c coherent {DEBUGFS}/dma-api/dump"))
+
+
+def test_each_allocation_of_each_object_may_fail(guest):
+    guest.run(UNBIND)
+    before = coherent_mappings(guest)
+    guest.run(f"{BIND}; wait-rdma")
+    contract.check(guest, STARVED)
+    guest.run(UNBIND)
+    assert coherent_mappings(guest) == before
+    assert_nothing_leaked(guest)
+
+
+def fail_only_near(guest, start, end):
+    """Count only allocations with that code a few frames up the stack."""
+    guest.run(f"""
+        cd {DEBUGFS}
+        echo {start:#x} | tee fail{{slab,_page_alloc}}/require-start
+        echo {end:#x} | tee fail{{slab,_page_alloc}}/require-end
+        echo 5 >failslab/stacktrace-depth
+        echo 10 >fail_page_alloc/stacktrace-depth
+    """)
+
+
+def test_each_allocation_of_the_probe_may_fail(guest, record_property):
+    guest.run(UNBIND)
+    before = coherent_mappings(guest)
+    text = [int(line.split()[0], 16) for line in
+            guest.output(r"grep -i ' t .*\[mana_ib\]' /proc/kallsyms").splitlines()]
+    fail_only_near(guest, min(text), max(text))
+
+    outcomes = []
+    for nth in itertools.count(1):
+        outcome, left = guest.output(f"""
+            cd /sys/bus/auxiliary/devices
+            echo {nth} >/proc/self/fail-nth
+            if echo mana.rdma.* 2>&- >../drivers/mana_ib/bind; then is=bound; else is=refused; fi
+            read -r left </proc/self/fail-nth
+            echo 0 >/proc/self/fail-nth
+            [[ $is == refused ]] || echo mana.rdma.* >../drivers/mana_ib/unbind
+            echo $is $left
+        """).split()
+        assert guest.model.objects() == guest.ethernet_objects, f"allocation {nth}"
+        if int(left):
+            break
+        outcomes.append(outcome)
+
+    assert outcome == "bound" and "refused" in outcomes
+    record_property("allocations", len(outcomes))
+    fail_only_near(guest, 0, (1 << 64) - 1)
+    assert coherent_mappings(guest) == before
+    assert_nothing_leaked(guest)
+
+
+def test_contract_holds(guest):
+    assert not contract.finish(contract.start(guest, without=[STARVED]))
+    assert_nothing_leaked(guest)
+
+
+def test_nfs_survives_each_fault(pair, guest):
+    mount = Nfs(guest, pair.server)
+    faults.make_lasting_store(mount)
+    scene = faults.Scene(mount)
+    for fault in faults.ALL:
+        print(fault.__name__)
+        fault(scene)
+    scene.close()
+    assert_nothing_leaked(guest)
+
+
+def test_each_kind_of_command_may_be_refused(guest):
+    case = "local_invalidation_ends_the_peers_access"
+    guest.model.command("commands clear")
+    contract.check(guest, case)
+    names = {command["name"] for command in guest.model.command("commands")["commands"]}
+    assert {"create_cq", "destroy_cq"} <= names
+    for name in sorted(names):
+        guest.model.command(f"refuse {name}")
+        contract.finish(contract.start(guest, case))
+        assert guest.model.command("faults clear") == {"waiting": 0, "fired": 1}, name
+
+    # What was not destroyed stays until the function starts afresh.
+    guest.run(f"echo 1 >{FUNCTION}/remove")
+    rescan(guest)
+    assert_nothing_leaked(guest)
+
+
+def test_removal_completes_every_request_with_firmware_dead(pair):
+    contract.check(pair.client, "removal_completes_every_request_with_firmware_dead")
+    pair.verify()
+    pair.close()
