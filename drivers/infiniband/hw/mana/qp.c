@@ -233,6 +233,16 @@ static int mana_ib_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 
 	if (likely(qp->type == IB_QPT_RC))
 		return mana_post_rc(qp, wr, bad_wr);
+
+	/*
+	 * The MAD layer takes a flushed request for one that was sent, and sits
+	 * out all its retries while a consumer holds up the removal. Only a
+	 * refusal makes it give up. It never drains its QP.
+	 */
+	if (unlikely(qp->type == IB_QPT_GSI && READ_ONCE(to_mdev(ibqp->device)->abandoned))) {
+		*bad_wr = wr;
+		return -ENODEV;
+	}
 	return mana_post_ud(qp, wr, bad_wr);
 }
 
