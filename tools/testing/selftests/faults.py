@@ -16,6 +16,8 @@ from storage import (BIND, FUNCTION, UNBIND, VerifiedIo, assert_unbinds_without_
 
 # Working firmware never makes the driver wait out a command, so only the margin is left.
 TEARDOWN_SECONDS = 5
+# A stopped adapter also costs one of the connection manager's timeouts, but not all sixteen.
+RESET_SECONDS = TEARDOWN_SECONDS + 10
 TRACING = "/sys/kernel/tracing"
 
 
@@ -77,10 +79,13 @@ class Scene:
         if self.loads:
             self.await_recovery()
 
-    def close(self) -> None:
+    def finish(self) -> None:
         for load in self.loads.values():
             load.finish()
         self._trace.stop()
+
+    def close(self) -> None:
+        self.finish()
         for consumer in self.consumers:
             consumer.disconnect()
             consumer.stop()
@@ -160,11 +165,20 @@ def suspension_for_service(scene: Scene) -> None:
 
 
 def reset_request(scene: Scene) -> None:
+    guest, target = scene.guests
+    # mana.ko would wait two minutes for any frame that was queued for the stopped adapter.
+    guest.run(f"""
+        echo 0 >/proc/sys/net/ipv6/conf/eth0/accept_ra
+        ip neighbour replace $PEER lladdr {target.mac} dev eth0 nud permanent
+    """)
     with scene.timing("removal"):
-        scene.initiator.model.command("event reset")
-        _await_device(scene.initiator, False)
-    _await_device(scene.initiator, True)
-    scene.initiator.run("wait-rdma")
+        guest.model.command("event reset")
+        _await_device(guest, False)
+    # NVMe waits out a command of its own to shut the controller down.
+    if not any(isinstance(consumer, Nvme) for consumer in scene.consumers):
+        assert scene.seconds["removal"][-1] < RESET_SECONDS * guest.kernel.slowdown
+    _await_device(guest, True)
+    guest.run("wait-rdma; ip neighbour flush dev eth0 nud permanent")
     scene.await_recovery_from_removal()
 
 

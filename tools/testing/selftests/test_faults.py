@@ -5,6 +5,7 @@ import pytest
 
 import faults
 from manalab.consumers import Iser, Nfs, Nvme
+from storage import assert_unbinds_without_a_trace
 
 pytestmark = [pytest.mark.full, pytest.mark.lab(iommu=True)]
 
@@ -17,5 +18,12 @@ def test_io_survives(pair, kind, fault, record_property):
         faults.make_lasting_store(consumer)
     scene = faults.Scene(consumer)
     fault(scene)
-    scene.close()
+    if kind is Iser and fault is faults.pci_removal:
+        # The session's sysfs directory went with the function, so iscsiadm cannot end it.
+        scene.finish()
+        assert_unbinds_without_a_trace(pair.client, faults.TEARDOWN_SECONDS)
+        pair.verify()
+        pair.close()
+    else:
+        scene.close()
     record_property("seconds", scene.seconds)
