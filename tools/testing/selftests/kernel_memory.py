@@ -8,9 +8,17 @@ import re
 import time
 
 from manalab import Guest
+from manalab.consumers import Nfs
 
 # Pages that are free, or that belong to something other than a driver
 _ACCOUNTED = ("MemFree", "Buffers", "Cached", "AnonPages", "Slab", "KernelStack", "PageTables")
+
+
+class Nfs3(Nfs):
+    """For NFSv4.1 and later, the stock server leaks a backchannel with each connection."""
+
+    def connect(self, version: str = "3", ipv6: bool = False) -> None:
+        super().connect(version, ipv6)
 
 
 def census(guest: Guest) -> dict[str, int]:

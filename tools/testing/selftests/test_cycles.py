@@ -3,9 +3,8 @@
 
 import pytest
 
-from kernel_memory import assert_flat, census
+from kernel_memory import Nfs3, assert_flat, census
 from manalab import nfs
-from manalab.consumers import Nfs
 from storage import await_true, connected, rc_qps, round_trip
 
 pytestmark = pytest.mark.full
@@ -15,11 +14,11 @@ CYCLES = 500
 
 def cycle(pair, count):
     """Mount, read and unmount. Afterwards neither adapter has a connection."""
-    options = f"vers=4.2,proto=rdma,port={nfs.PORT},addr=$PEER,clientaddr=$ADDR"
+    options = f"vers=3,proto=rdma,port={nfs.PORT},addr=$PEER,nolock,mountproto=udp"
     before = pair.client.model.counters()["rc_qps_connected"]
     pair.client.run(f"""
         for _ in {{1..{count}}}; do
-            busybox mount -t nfs4 -o {options} $PEER:/ {nfs.MOUNT}
+            busybox mount -t nfs -o {options} $PEER:{nfs.EXPORT} {nfs.MOUNT}
             read -r line <{nfs.MOUNT}/greeting
             [[ $line == hello ]]
             busybox umount {nfs.MOUNT}
@@ -31,7 +30,7 @@ def cycle(pair, count):
 
 
 def test_memory_stays_flat_over_many_connections(pair, record_property):
-    with connected(Nfs(pair.client, pair.server)) as mount:
+    with connected(Nfs3(pair.client, pair.server)) as mount:
         pair.server.run(f"echo hello >{nfs.EXPORT}/greeting")
         mount.disconnect()
         # Pools and caches fill on first use.

@@ -7,8 +7,8 @@ import time
 import pytest
 
 import faults
-from kernel_memory import assert_flat, census
-from manalab.consumers import Iser, Nfs, Nvme
+from kernel_memory import Nfs3, assert_flat, census
+from manalab.consumers import Iser, Nvme
 
 pytestmark = [pytest.mark.full, pytest.mark.lab(iommu=True)]
 
@@ -18,7 +18,7 @@ GROWTH = 250
 
 
 def test_memory_stays_flat_under_mixed_io_and_random_faults(pair, record_property):
-    consumers = [kind(pair.client, pair.server) for kind in (Nfs, Iser, Nvme)]
+    consumers = [kind(pair.client, pair.server) for kind in (Nfs3, Iser, Nvme)]
     scene = faults.Scene(*consumers, pause=1)
     # Pools and caches fill on first use.
     faults.fatal_qp_event_on_either_end(scene)
