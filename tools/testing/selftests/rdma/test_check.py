@@ -9,6 +9,7 @@ import pytest
 
 import contract
 from manalab import build, host
+from manalab.channel import wait_for
 
 pytestmark = pytest.mark.lab(**contract.MACHINES)
 
@@ -79,7 +80,7 @@ def differences(found):
 
 
 def test_healthy_adapter_passes_and_behaves_as_expected(guest):
-    objects, frames = guest.model.objects(), guest.model.counters()
+    objects, before = guest.model.objects(), guest.model.counters()
     found = report(guest, YES, "--loopback")
     assert not differences(found)
     assert {c["name"] for c in found["consumers"] if c["verdict"] == "yes"} == LOADABLE
@@ -93,7 +94,7 @@ def test_healthy_adapter_passes_and_behaves_as_expected(guest):
         "path_mtu": 1024, "gids": adapter["ports"][0]["gids"] | {"ipv4": 1, "ipv6": 1}}]
     for kind in ("tx_send_requests", "tx_write_requests", "tx_read_requests", "reg_mr",
                  "local_inv", "remote_inv"):
-        assert guest.model.counters()[kind] > frames[kind]
+        assert guest.model.counters()[kind] > before[kind]
     assert_clean(guest, objects)
 
 
@@ -189,6 +190,21 @@ def test_interrupted_run_cleans_up(guest, signal, status, until):
         kill -s {signal} $!
         wait $!""", check=False)
     assert result.status == status and "Verdict" not in result.output, result.output
+    assert_clean(guest, objects)
+
+
+@pytest.mark.full
+def test_case_outlives_a_killed_run_and_releases_what_it_has(guest):
+    objects = guest.model.objects()
+    # The first case now waits until it gives up.
+    guest.model.set(loss=100, ack_floor_ms=60000)
+    connected = guest.model.counters()["rc_qps_connected"]
+    job = guest.start(f"{COMMAND} --loopback & echo $! >/run/check.pid; wait $!")
+    wait_for(lambda: guest.model.counters()["rc_qps_connected"] > connected, "the first case",
+             60 * guest.kernel.slowdown, guest.check)
+    guest.run("kill -s KILL $(</run/check.pid)")
+    assert job.wait(check=False).status == 137
+    guest.run("until rmmod rdma_consumer; do sleep 1; done")
     assert_clean(guest, objects)
 
 
