@@ -33,7 +33,8 @@ def census(guest: Guest) -> dict[str, int]:
     free_on_cpus = sum(map(int, re.findall(r"^ +count: +(\d+)", text, re.M)))
     slabs = {name: int(count) for name, count in re.findall(r"^(\S+) +(\d+) .*: tunables", text,
                                                             re.M)}
-    assert slabs
+    # Freed vmalloc ranges are purged only in large batches. Live ones count as pages.
+    del slabs["vmap_area"]
     taken = kib["MemTotal"] - sum(kib[name] for name in _ACCOUNTED)
     return {**slabs, "pages": taken // 4 - free_on_cpus}
 
