@@ -287,7 +287,10 @@ class Smb(Consumer):
         self.target.run(f"""
             {self._make_store()}
             modprobe ksmbd
-            printf '%s\\n' [data] path={self.store} 'read only=no' >/etc/ksmbd/ksmbd.conf
+            # ksmbd asks each of its TCP interfaces for its speed without the lock that
+            # mana.ko asserts. RDMA listens on every address regardless.
+            printf '%s\\n' [global] interfaces=lo 'bind interfaces only=yes' \\
+                [data] path={self.store} 'read only=no' >/etc/ksmbd/ksmbd.conf
             ksmbd.adduser --password=lab root
             ksmbd.mountd
             until rdma resource show cm_id | grep 'LISTEN.*:445 '; do sleep 1; done
