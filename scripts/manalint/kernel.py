@@ -14,6 +14,9 @@ from .tree import CANARIES, CHECKOUT, SEMANTIC_PATCHES, Tree, is_kernel_code
 SPARSE_SHIM = Path("scripts/sparse-shim.h")
 # Libraries choose their own names, and only the kernel has __packed and its kin ready-made.
 USER_SPACE = ("--ignore=CAMELCASE,PREFER_DEFINED_ATTRIBUTE_MACRO",)
+# The kernel's own layout for TRACE_EVENT(), and lists that are expanded in two ways.
+TRACE_HEADER = ("--ignore=PARENTHESIS_ALIGNMENT,OPEN_ENDED_LINE,"
+                "COMPLEX_MACRO,MACRO_ARG_REUSE,TRAILING_SEMICOLON",)
 KBUILD = """\
 NOSTDINC_FLAGS += -I$(src)/include -I$(src)/include/uapi
 ccflags-y += -I$(src)/{directory}
@@ -22,6 +25,12 @@ lint-y := {target}
 """
 
 Run = Callable[[Sequence[Path]], Findings]
+
+
+def exemptions(file: Path) -> tuple[str, ...]:
+    if not is_kernel_code(file):
+        return USER_SPACE
+    return TRACE_HEADER if file.match("trace*.h") else ()
 
 
 @dataclass
@@ -33,7 +42,7 @@ class Kernel:
     def checkpatch(self, files: Sequence[Path]) -> Findings:
         return {file: complaint("perl", self.source / "scripts/checkpatch.pl", "--strict",
                                 "--no-tree", "--quiet", "--terse", "--no-summary", "--show-types",
-                                *(() if is_kernel_code(file) else USER_SPACE), "--file", "--", file)
+                                *exemptions(file), "--file", "--", file)
                 for file in files}
 
     def compile_one(self, file: Path) -> str:

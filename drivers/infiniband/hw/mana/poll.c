@@ -120,10 +120,10 @@ mana_handle_rc_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct mana_c
 	} else if (!mana_sq_listens(qp, cq)) {
 		mana_wq_refuse(cq, &qp->sq, cqe);
 	} else if (type == MANA_CQE_ARMED) {
-		return mana_sq_armed(qp, cqe, wc, end);
+		wc = mana_sq_armed(qp, cqe, wc, end);
 	} else {
 		mana_sq_mm_done(qp, cqe);
-		return mana_sq_retire(qp, wc, end);
+		wc = mana_sq_retire(qp, wc, end);
 	}
 	return wc;
 }
@@ -142,7 +142,7 @@ mana_handle_ud_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct mana_c
 		mana_wq_refuse(cq, &qp->sq, cqe);
 	} else {
 		mana_sq_ud_done(qp, cqe);
-		return mana_sq_retire(qp, wc, end);
+		wc = mana_sq_retire(qp, wc, end);
 	}
 	return wc;
 }

@@ -102,11 +102,12 @@ static bool mana_fill_mr(struct sk_buff *msg, void *object)
 
 	if (rdma_nl_put_driver_string(msg, "kind", kinds[mr->type]))
 		return true;
+	if (mr->type != MANA_MR_FAST)
+		return false;
 
 	/* Its owner may be mapping it. */
-	return mr->type == MANA_MR_FAST &&
-	       (rdma_nl_put_driver_u32(msg, "pages", data_race(mr->fmr.nr_pages)) ||
-		rdma_nl_put_driver_u32(msg, "max_pages", mr->fmr.max_pages));
+	return rdma_nl_put_driver_u32(msg, "pages", data_race(mr->fmr.nr_pages)) ||
+	       rdma_nl_put_driver_u32(msg, "max_pages", mr->fmr.max_pages);
 }
 
 static int mana_fill_details(struct sk_buff *msg, mana_fill_fn *fill, void *object)

@@ -5,16 +5,19 @@
 
 #include "mana_ib.h"
 
-#define MANA_CAP_ATTR(name, format)							\
-static ssize_t name##_show(struct device *device, struct device_attribute *attr,	\
-			   char *buf)							\
+#define MANA_CAP_ATTR(cap, format)							\
+static ssize_t cap##_show(struct device *device, struct device_attribute *attr,		\
+			  char *buf)							\
 {											\
 	struct mana_ib_dev *dev = rdma_device_to_drv_device(device, struct mana_ib_dev,	\
 							    ibdev);			\
 											\
-	return sysfs_emit(buf, format "\n", dev->ad.caps.name);				\
+	return sysfs_emit(buf, format "\n", dev->ad.caps.cap);				\
 }											\
-static DEVICE_ATTR_RO(name)
+static struct device_attribute dev_attr_##cap = {					\
+	.attr = { .name = #cap, .mode = 0444 },						\
+	.show = cap##_show,								\
+}
 
 MANA_CAP_ATTR(features, "0x%llx");
 MANA_CAP_ATTR(page_sizes, "0x%llx");
