@@ -70,7 +70,7 @@ static void rights_change_in_one_chain_with_the_invalidation(struct ct *t)
 	ct_post(t->a, inv, reg);
 	ct_done(t->a, 2, IB_WC_REG_MR);
 
-	ct_post(t->b, ct_read(t, 3, CT_SIGNAL, SZ_8K, 64, mr));
+	ct_post(t->b, ct_read(t, 3, CT_SIGNAL, 0, 64, mr));
 	ct_done(t->b, 3, IB_WC_RDMA_READ);
 	ct_write_is_denied(t, mr->iova, mr->rkey);
 }
