@@ -297,7 +297,8 @@ class Smb(Consumer):
         """)
 
     def stop(self) -> None:
-        self.target.run(f"ksmbd.control --shutdown; umount {self.store}")
+        # ksmbd stays up: its shutdown can stop a listener thread that has already exited.
+        self.target.run(f"umount --lazy {self.store}")
 
     def connect(self) -> None:
         self.initiator.run(f"""
