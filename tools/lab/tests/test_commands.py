@@ -30,7 +30,7 @@ def test_make_without_headers_says_so_in_one_line(tmp_path):
                           capture_output=True, text=True)
     ours = [line for line in done.stderr.splitlines() if not line.startswith("make: ***")]
     assert done.returncode != 0
-    assert len(ours) == 1 and "needs the headers of Linux 7.3" in ours[0]
+    assert len(ours) == 1 and f"needs kernel headers, and {tmp_path} has none" in ours[0]
 
 
 @pytest.mark.parametrize("lines, status, total", [
