@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 
 from manalab import Guest
-from manalab.consumers import Consumer, Nvme
+from manalab.consumers import Consumer, Nfs, Nvme
 from storage import (BIND, FUNCTION, UNBIND, VerifiedIo, assert_unbinds_without_a_trace,
                      await_true, rc_qps, rescan, round_trip)
 
@@ -140,8 +140,24 @@ def link_down(scene: Scene) -> None:
     scene.await_recovery()
 
 
-def unbinding(scene: Scene) -> None:
+@contextlib.contextmanager
+def _removal(scene: Scene) -> Iterator[None]:
+    """Times the going of the RDMA device, and keeps NFS from reconnecting meanwhile.
+
+    An attempt that the core's own removal overtakes gets EINVAL from rdma_resolve_route(),
+    before any verb is called, and NFS fails the I/O. A connection that exists needs no route.
+    """
+    nfs = any(isinstance(consumer, Nfs) for consumer in scene.consumers)
+    if nfs:
+        scene.initiator.run("ip route add unreachable $PEER")
     with scene.timing("removal"):
+        yield
+    if nfs:
+        scene.initiator.run("ip route delete unreachable $PEER")
+
+
+def unbinding(scene: Scene) -> None:
+    with _removal(scene):
         scene.initiator.run(UNBIND)
     assert scene.initiator.model.objects() == scene.initiator.ethernet_objects
     scene.initiator.run(f"{BIND}; wait-rdma")
@@ -155,7 +171,7 @@ def _await_device(guest: Guest, present: bool) -> None:
 
 def suspension_for_service(scene: Scene) -> None:
     guest = scene.initiator
-    with scene.timing("removal"):
+    with _removal(scene):
         guest.model.command("event suspend")
         await_true(guest, lambda: not guest.model.objects()["adapter"], "the suspension")
     guest.model.command("event resume")
@@ -171,7 +187,7 @@ def reset_request(scene: Scene) -> None:
         echo 0 >/proc/sys/net/ipv6/conf/eth0/accept_ra
         ip neighbour replace $PEER lladdr {target.mac} dev eth0 nud permanent
     """)
-    with scene.timing("removal"):
+    with _removal(scene):
         guest.model.command("event reset")
         _await_device(guest, False)
     # NVMe waits out a command of its own to shut the controller down.
@@ -183,7 +199,7 @@ def reset_request(scene: Scene) -> None:
 
 
 def pci_removal(scene: Scene) -> None:
-    with scene.timing("removal"):
+    with _removal(scene):
         scene.initiator.run(f"echo 1 >{FUNCTION}/remove")
     assert not any(scene.initiator.model.objects().values())
     rescan(scene.initiator)

@@ -10,6 +10,7 @@ import pytest
 
 import contract
 import faults
+from manalab import console
 from manalab.consumers import Nfs
 from storage import BIND, FUNCTION, UNBIND, UNBIND_IF_BOUND, rescan
 
@@ -19,6 +20,7 @@ pytestmark = [pytest.mark.full, pytest.mark.lab(
     kernel_args=("ib_core.recv_queue_size=64", "ib_core.send_queue_size=64"))]
 
 DEBUGFS = "/sys/kernel/debug"
+TAINT_WARN = 1 << 9
 STARVED = "each_allocation_of_each_object_may_fail"
 
 
@@ -107,10 +109,33 @@ def test_contract_holds(guest):
     assert_nothing_leaked(guest)
 
 
-def test_nfs_survives_each_fault(pair, guest):
+@pytest.fixture
+def excusing_mana_detach(pair, monkeypatch):
+    """mana.ko takes a running netdev down without its lock, and lockdep says so each time.
+
+    That one warning fails nothing here, if that is where it comes from.
+    """
+    warning = "WARNING: include/net/netdev_lock.h"
+    complaint, bad_taint = console.complaint, console.bad_taint
+    monkeypatch.setattr(console, "complaint",
+                        lambda lines: complaint([line for line in lines if warning not in line]))
+    monkeypatch.setattr(console, "bad_taint", lambda bits: bad_taint(bits & ~TAINT_WARN))
+    client = pair.client
+    yield
+    if client.running:
+        pair.verify()
+        reports = client.console.text().split(warning)[1:]
+        pair.close()
+        for report in reports:
+            trace = report.partition("<TASK>")[2].partition("</TASK>")[0]
+            assert " mana_detach+" in trace, report
+
+
+def test_nfs_survives_each_fault(pair, guest, excusing_mana_detach):
     mount = Nfs(guest, pair.server)
     faults.make_lasting_store(mount)
-    scene = faults.Scene(mount)
+    # I/O without a pause would leave this slow guest no time for anything else.
+    scene = faults.Scene(mount, pause=3)
     for fault in faults.ALL:
         print(fault.__name__)
         fault(scene)
@@ -129,8 +154,9 @@ def test_each_kind_of_command_may_be_refused(guest):
         contract.finish(contract.start(guest, case))
         assert guest.model.command("faults clear") == {"waiting": 0, "fired": 1}, name
 
-    # What was not destroyed stays until the function starts afresh.
-    guest.run(f"echo 1 >{FUNCTION}/remove")
+    # What was not destroyed stays until the function starts afresh. For why the link
+    # goes down first, see excusing_mana_detach().
+    guest.run(f"ip link set eth0 down; echo 1 >{FUNCTION}/remove")
     rescan(guest)
     assert_nothing_leaked(guest)
 
