@@ -13,6 +13,7 @@ from manalab.consumers import Iser, Nvme
 pytestmark = [pytest.mark.full, pytest.mark.lab(iommu=True)]
 
 SECONDS = 20 * 60
+SEED = 1
 # Far fewer than the I/Os, and than the rings and MRs of the connections that are replaced
 GROWTH = 250
 
@@ -24,10 +25,11 @@ def test_memory_stays_flat_under_mixed_io_and_random_faults(pair, record_propert
     faults.fatal_qp_event_on_either_end(scene)
     before = [census(guest) for guest in scene.guests]
 
+    chance = random.Random(SEED)
     history = []
     end = time.monotonic() + SECONDS
     while time.monotonic() < end:
-        history.append(fault := random.choice(faults.OF_CONNECTIONS))
+        history.append(fault := chance.choice(faults.OF_CONNECTIONS))
         print(fault.__name__)
         fault(scene)
         scene.await_recovery()
