@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+import contract
 from manalab import build
 from user_programs import SOURCE, TWO_PORTS, uverbs_test
 
@@ -44,6 +45,11 @@ def test_the_second_port_makes_connections_through_its_own_gsi_qp(pair, libmana_
     for guest in pair.guests:
         guest.run("ip address flush dev eth1; ip link set eth1 down\n"
                   "echo 0 >/proc/sys/net/ipv4/conf/all/arp_ignore")
+
+
+def test_the_second_port_takes_no_other_datagram_qp(pair):
+    assert pair.client.output("ls /sys/class/infiniband/mana_0/ports").split() == ["1", "2"]
+    contract.check(pair.client, "datagram_qp_is_refused_on_the_second_port")
 
 
 def test_a_qp_reports_its_attributes_and_its_failure(pair):

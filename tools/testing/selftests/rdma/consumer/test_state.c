@@ -202,6 +202,20 @@ static void bad_moves_are_refused_and_change_nothing(struct ct *t)
 	ct_ping(t->a, t->b);
 }
 
+/* Which is either absent, or one from which the adapter would not send. */
+static void datagram_qp_is_refused_on_the_second_port(struct ct *t)
+{
+	struct ct_opts opts = { .datagram = true };
+	struct ib_qp_attr attr;
+	int mask;
+
+	t->a = ct_qp(t, &opts);
+	mask = ct_move_attr(t->a, IB_QPS_INIT, NULL, &attr);
+	attr.port_num = 2;
+	check_move_refused(t->a, &attr, mask, "the second port");
+	ct_move(t->a, IB_QPS_INIT, NULL);
+}
+
 static void move_within_rts_keeps_the_connection(struct ct *t)
 {
 	struct ib_qp_attr attr = { .qp_state = IB_QPS_RTS, .min_rnr_timer = IB_RNR_TIMER_001_28 };
@@ -285,6 +299,7 @@ const struct ct_case ct_state_cases[] = {
 	CT_CASE(receives_are_live_from_init_on),
 	CT_CASE(posts_are_refused_until_their_queue_is_ready),
 	CT_CASE(bad_moves_are_refused_and_change_nothing),
+	CT_CASE(datagram_qp_is_refused_on_the_second_port),
 	CT_CASE(move_within_rts_keeps_the_connection),
 	CT_CASE_WITH(move_that_firmware_refuses_can_be_repeated, "faults"),
 	CT_CASE(reset_qp_works_like_a_new_one),
