@@ -49,7 +49,7 @@ def test_the_second_port_makes_connections_through_its_own_gsi_qp(pair, libmana_
 
 def test_the_second_port_takes_no_other_datagram_qp(pair):
     assert pair.client.output("ls /sys/class/infiniband/mana_0/ports").split() == ["1", "2"]
-    contract.check(pair.client, "datagram_qp_is_refused_on_the_second_port")
+    contract.check(pair.client, "datagram_qp_is_taken_on_the_first_port_only")
 
 
 def test_a_qp_reports_its_attributes_and_its_failure(pair):

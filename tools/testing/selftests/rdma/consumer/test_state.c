@@ -202,8 +202,8 @@ static void bad_moves_are_refused_and_change_nothing(struct ct *t)
 	ct_ping(t->a, t->b);
 }
 
-/* Which is either absent, or one from which the adapter would not send. */
-static void datagram_qp_is_refused_on_the_second_port(struct ct *t)
+/* The core indexes its tables by the port unchecked, so only real ones are tried. */
+static void datagram_qp_is_taken_on_the_first_port_only(struct ct *t)
 {
 	struct ct_opts opts = { .datagram = true };
 	struct ib_qp_attr attr;
@@ -211,8 +211,8 @@ static void datagram_qp_is_refused_on_the_second_port(struct ct *t)
 
 	t->a = ct_qp(t, &opts);
 	mask = ct_move_attr(t->a, IB_QPS_INIT, NULL, &attr);
-	attr.port_num = 2;
-	check_move_refused(t->a, &attr, mask, "the second port");
+	for (attr.port_num = 2; rdma_is_port_valid(t->dev, attr.port_num); attr.port_num++)
+		check_move_refused(t->a, &attr, mask, "a later port");
 	ct_move(t->a, IB_QPS_INIT, NULL);
 }
 
@@ -299,7 +299,7 @@ const struct ct_case ct_state_cases[] = {
 	CT_CASE(receives_are_live_from_init_on),
 	CT_CASE(posts_are_refused_until_their_queue_is_ready),
 	CT_CASE(bad_moves_are_refused_and_change_nothing),
-	CT_CASE(datagram_qp_is_refused_on_the_second_port),
+	CT_CASE(datagram_qp_is_taken_on_the_first_port_only),
 	CT_CASE(move_within_rts_keeps_the_connection),
 	CT_CASE_WITH(move_that_firmware_refuses_can_be_repeated, "faults"),
 	CT_CASE(reset_qp_works_like_a_new_one),
