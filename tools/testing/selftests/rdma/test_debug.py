@@ -5,6 +5,7 @@ The lab fails a test after any report, and if lockdep has turned itself off.
 """
 
 import itertools
+import re
 
 import pytest
 
@@ -110,8 +111,8 @@ def test_contract_holds(guest):
 
 
 @pytest.fixture
-def excusing_mana_detach(pair, monkeypatch):
-    """mana.ko takes a running netdev down without its lock, and lockdep says so each time.
+def excusing_unlocked_netdev(pair, monkeypatch):
+    """mana.ko takes a running netdev down and up without its lock, and lockdep says so.
 
     That one warning fails nothing here, if that is where it comes from.
     """
@@ -128,10 +129,10 @@ def excusing_mana_detach(pair, monkeypatch):
         pair.close()
         for report in reports:
             trace = report.partition("<TASK>")[2].partition("</TASK>")[0]
-            assert " mana_detach+" in trace, report
+            assert re.search(r" mana_(de|at)tach\+", trace) and "[mana_ib]" not in trace, report
 
 
-def test_nfs_survives_each_fault(pair, guest, excusing_mana_detach):
+def test_nfs_survives_each_fault(pair, guest, excusing_unlocked_netdev):
     mount = Nfs(guest, pair.server)
     faults.make_lasting_store(mount)
     # I/O without a pause would leave this slow guest no time for anything else.
@@ -155,7 +156,7 @@ def test_each_kind_of_command_may_be_refused(guest):
         assert guest.model.command("faults clear") == {"waiting": 0, "fired": 1}, name
 
     # What was not destroyed stays until the function starts afresh. For why the link
-    # goes down first, see excusing_mana_detach().
+    # goes down first, see excusing_unlocked_netdev().
     guest.run(f"ip link set eth0 down; echo 1 >{FUNCTION}/remove")
     rescan(guest)
     assert_nothing_leaked(guest)
