@@ -6,11 +6,12 @@ that is never completed hangs its consumer's drain, and so the test.
 """
 
 import contextlib
+import re
 import time
 from collections.abc import Iterator
 
 from manalab import Guest
-from manalab.consumers import Consumer, Nfs, Nvme
+from manalab.consumers import Consumer, Iser, Nfs, Nvme
 from storage import (BIND, FUNCTION, UNBIND, VerifiedIo, assert_unbinds_without_a_trace,
                      await_true, rc_qps, rescan, round_trip)
 
@@ -100,12 +101,42 @@ def _await_count(scene: Scene, guest: Guest, counter: str) -> None:
     scene.advance(24)
 
 
+@contextlib.contextmanager
+def _excusing_isers_headers(scene: Scene) -> Iterator[None]:
+    """iSER unmaps a request's header on the reply, whether or not its SEND has completed.
+
+    If the ACK was lost, the adapter reads the header again to retransmit it. So a stray
+    read fails nothing here, if one of iSER's own requests has failed of it.
+    """
+    guest = scene.initiator
+    if not any(isinstance(consumer, Iser) for consumer in scene.consumers):
+        yield
+        return
+
+    def failures() -> int:
+        return len(re.findall(r"iser_err_comp: (?:command|control) failure.* vend_err 0x209",
+                              (guest.share / "dmesg.log").read_text()))
+
+    before = failures()
+    with guest.provoking_violations():
+        yield
+        # The ACK of a later request covers all before it.
+        scene.await_recovery()
+        strays = guest.model.take_violations()
+    assert all(re.fullmatch("stray-dma: .* for reading", stray) for stray in strays), strays
+    await_true(guest, lambda: failures() == before + len(strays), f"iSER to own up to {strays}")
+    if strays:
+        print(f"iSER had unmapped {len(strays)} headers too early")
+        scene.await_recovery()
+
+
 def loss_duplicates_and_reordering(scene: Scene) -> None:
-    for guest in scene.guests:
-        guest.model.set(loss=5, duplicate=1, reorder=1)
-    _await_count(scene, scene.initiator, "retransmitted_packets")
-    for guest in scene.guests:
-        guest.model.set(loss=0, duplicate=0, reorder=0)
+    with _excusing_isers_headers(scene):
+        for guest in scene.guests:
+            guest.model.set(loss=5, duplicate=1, reorder=1)
+        _await_count(scene, scene.initiator, "retransmitted_packets")
+        for guest in scene.guests:
+            guest.model.set(loss=0, duplicate=0, reorder=0)
 
 
 def throttled_events(scene: Scene) -> None:
