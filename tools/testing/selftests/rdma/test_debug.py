@@ -13,7 +13,7 @@ import contract
 import faults
 from manalab import console
 from manalab.consumers import Nfs
-from storage import BIND, FUNCTION, UNBIND, UNBIND_IF_BOUND, rescan
+from storage import BIND, UNBIND, UNBIND_IF_BOUND
 
 # Filling the core's 512 MAD receives would be most of the time that a probe takes.
 pytestmark = [pytest.mark.full, pytest.mark.lab(
@@ -35,9 +35,7 @@ def guest(pair):
     return pair.client
 
 
-def assert_nothing_leaked(guest):
-    guest.run(UNBIND_IF_BOUND)
-    assert guest.model.objects() == guest.ethernet_objects
+def assert_kmemleak_finds_nothing(guest):
     # kmemleak reports an object once it is five seconds old, and the same in two scans.
     leaks = guest.output(f"""
         grep -q 'debug_locks: *1' /proc/lockdep_stats
@@ -46,6 +44,12 @@ def assert_nothing_leaked(guest):
         cat {DEBUGFS}/kmemleak
     """)
     assert not leaks, leaks
+
+
+def assert_nothing_leaked(guest):
+    guest.run(UNBIND_IF_BOUND)
+    assert guest.model.objects() == guest.ethernet_objects
+    assert_kmemleak_finds_nothing(guest)
     guest.run(f"{BIND}; wait-rdma")
 
 
@@ -144,22 +148,29 @@ def test_nfs_survives_each_fault(pair, guest, excusing_unlocked_netdev):
     assert_nothing_leaked(guest)
 
 
-def test_each_kind_of_command_may_be_refused(guest):
+def test_each_kind_of_command_may_be_refused(pair, guest):
     case = "local_invalidation_ends_the_peers_access"
     guest.model.command("commands clear")
     contract.check(guest, case)
     names = {command["name"] for command in guest.model.command("commands")["commands"]}
     assert {"create_cq", "destroy_cq"} <= names
+    mappings = coherent_mappings(guest)
+    keep_rings = set()
     for name in sorted(names):
         guest.model.command(f"refuse {name}")
         contract.finish(contract.start(guest, case))
         assert guest.model.command("faults clear") == {"waiting": 0, "fired": 1}, name
+        before, mappings = mappings, coherent_mappings(guest)
+        if mappings != before:
+            keep_rings.add(name)
 
-    # What was not destroyed stays until the function starts afresh. For why the link
-    # goes down first, see excusing_unlocked_netdev().
-    guest.run(f"ip link set eth0 down; echo 1 >{FUNCTION}/remove")
-    rescan(guest)
-    assert_nothing_leaked(guest)
+    # The adapter may still write to those rings, so they are never freed. DMA debugging
+    # would report them if the function were removed, and so the pair ends here.
+    assert keep_rings == {"destroy_cq", "destroy_qp"}
+    guest.run(UNBIND)
+    assert_kmemleak_finds_nothing(guest)
+    pair.verify()
+    pair.close()
 
 
 def test_removal_completes_every_request_with_firmware_dead(pair):
