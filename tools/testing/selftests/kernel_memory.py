@@ -12,6 +12,9 @@ from manalab.consumers import Nfs
 
 # Pages that are free, or that belong to something other than a driver
 _ACCOUNTED = ("MemFree", "Buffers", "Cached", "AnonPages", "Slab", "KernelStack", "PageTables")
+# Behind an IOMMU, each page of a ring also takes one object from each of these caches.
+_WITH_A_MAPPED_PAGE = ("iommu_iova", "kmalloc-8", "kmalloc-96")
+_CQES_PER_PAGE = 4096 // 64
 
 
 class Nfs3(Nfs):
@@ -21,8 +24,21 @@ class Nfs3(Nfs):
         super().connect(version, ipv6)
 
 
+def _pooled_pages(guest: Guest) -> int:
+    """The rings of the CQs that the RDMA core shares out, and keeps until the device goes.
+
+    It adds one if NVMe, reconnecting first, has taken room in the CQ that iSER had filled.
+    """
+    entries = re.findall(r"comm \[ib_core\]\s+drv_cq_id .* drv_ring_entries (\d+)",
+                         guest.output("rdma -dd resource show cq"))
+    return sum(map(int, entries)) // _CQES_PER_PAGE
+
+
 def census(guest: Guest) -> dict[str, int]:
-    """The objects in use in each slab cache, and the "pages" that were taken directly."""
+    """The objects in use in each slab cache, and the "pages" that were taken directly.
+
+    The core's pool of CQs is left out.
+    """
     text = guest.output("""
         sync
         for _ in 1 2; do echo 3 >/proc/sys/vm/drop_caches; sleep 0.5; done
@@ -36,7 +52,11 @@ def census(guest: Guest) -> dict[str, int]:
     # Freed vmalloc ranges are purged only in large batches. Live ones count as pages.
     del slabs["vmap_area"]
     taken = kib["MemTotal"] - sum(kib[name] for name in _ACCOUNTED)
-    return {**slabs, "pages": taken // 4 - free_on_cpus}
+    pooled = _pooled_pages(guest)
+    if guest.config.iommu:
+        for name in _WITH_A_MAPPED_PAGE:
+            slabs[name] -= pooled
+    return {**slabs, "pages": taken // 4 - free_on_cpus - pooled}
 
 
 def assert_flat(guest: Guest, before: dict[str, int], limit: int) -> dict[str, int]:
