@@ -10,6 +10,11 @@ $(error $(probed))
 endif
 subdir-ccflags-y += $(probed)
 
+# For version.c
+version := $(shell cat $(src)/VERSION)
+commit := $(shell sh $(src)/scripts/commit-id)
+export MANA_IB_IDENTITY := -DMANA_IB_VERSION='"$(version)"' -DMANA_IB_COMMIT='"$(commit)"'
+
 # Whether or not this kernel was configured with the in-tree driver
 export CONFIG_MANA_INFINIBAND := m
 

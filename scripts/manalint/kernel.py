@@ -19,7 +19,7 @@ TRACE_HEADER = ("--ignore=PARENTHESIS_ALIGNMENT,OPEN_ENDED_LINE,"
                 "COMPLEX_MACRO,MACRO_ARG_REUSE,TRAILING_SEMICOLON",)
 KBUILD = """\
 NOSTDINC_FLAGS += -I$(src)/include -I$(src)/include/uapi
-ccflags-y += -I$(src)/{directory}
+ccflags-y += -I$(src)/{directory} -DMANA_IB_VERSION='"0"' -DMANA_IB_COMMIT='"0"'
 obj-m := lint.o
 lint-y := {target}
 """

@@ -1,14 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
-# Packs the command into one file, $(O)/mana-ib-check. This needs only Python.
+# Packs the command into one file, $(O)/mana-ib-check, and puts its manual page beside it.
+# This needs only Python.
 
 O ?= ../../build/mana-ib-check
 PYTHON_PATH ?= /usr/bin/env python3
 
-sources := $(wildcard manacheck/*.py)
+sources := $(wildcard manacheck/*.py) manacheck/VERSION
 
 .PHONY: all FORCE
 
-all: $(O)/mana-ib-check
+all: $(O)/mana-ib-check $(O)/mana-ib-check.8
 
 # Rewritten only when it changes, so that "sudo make install" builds nothing.
 $(O)/interpreter: FORCE
@@ -20,3 +21,7 @@ $(O)/mana-ib-check: mana-ib-check $(sources) $(O)/interpreter Makefile
 	@cp $(sources) "$@.d/manacheck" && cp mana-ib-check "$@.d/__main__.py"
 	python3 -m zipapp --python '$(PYTHON_PATH)' --output "$@" "$@.d"
 	@rm -r "$@.d"
+
+$(O)/mana-ib-check.8: mana-ib-check.8 manacheck/VERSION
+	@mkdir -p "$(O)"
+	@sed "s/@VERSION@/$$(cat manacheck/VERSION)/" $< >"$@"

@@ -168,7 +168,7 @@ class Function:
         if not _bound_driver(auxiliary):
             return Problem("driver_not_bound", "mana_ib is loaded, but does not have the adapter.",
                            f"Run {RELOAD}. If that does not help, the kernel log says why not.")
-        # Linux 6.12 makes the auxiliary device whether or not there is an RNIC.
+        # An older mana.ko makes the auxiliary device whether or not there is an RNIC.
         if not self.device:
             return NO_RNIC
         return None if self.adapter.firmware else _wrong_driver(driver)

@@ -7,6 +7,7 @@ import argparse
 import dataclasses
 import json
 import os
+import pkgutil
 import signal
 import sys
 import traceback
@@ -41,6 +42,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
                         help="also test and probe the adapter, on QPs of our own (needs root)")
     parser.add_argument("--timeout", type=_seconds, metavar="SECONDS",
                         help=f"time allowed for --loopback (default: {TIMEOUT})")
+    version = (pkgutil.get_data("manacheck", "VERSION") or b"unknown").decode().strip()
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version}")
     args = parser.parse_args(argv)
     if args.timeout and not args.loopback:
         parser.error("--timeout needs --loopback")

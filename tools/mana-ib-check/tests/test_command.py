@@ -32,6 +32,12 @@ def test_one_file_runs_away_from_the_checkout(tmp_path):
     output = subprocess.check_output([tmp_path / "mana-ib-check", "--help"], cwd="/", env={})
     assert b"--loopback" in output
 
+    version = (CHECKOUT / "VERSION").read_text().strip()
+    for directory in tmp_path, TOP:
+        output = subprocess.check_output([directory / "mana-ib-check", "--version"], cwd="/")
+        assert output.decode() == f"mana-ib-check {version}\n"
+    assert f'"mana_ib {version}"' in (tmp_path / "mana-ib-check.8").read_text()
+
 
 def test_syntax_is_that_of_python_3_9():
     assert all(ast.parse(source, feature_version=(3, 9)).body for source in SOURCES)

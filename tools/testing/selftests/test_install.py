@@ -17,7 +17,7 @@ from manalab import host, kernel
 from manalab.consumers import MIB, Nfs
 
 COMMANDS = manual.commands("install")
-VERSION = re.match(r"\S+ \((.*)\)", (host.CHECKOUT / "debian/changelog").read_text())[1]
+VERSION = (host.CHECKOUT / "VERSION").read_text().strip()
 
 # Debugging information would double the time of every build here.
 NO_DEBUG_INFO = "KCFLAGS=-g0"
@@ -64,11 +64,6 @@ def make(tree, *arguments, fails=False):
 
 def files(directory):
     return {str(path.relative_to(directory)) for path in directory.rglob("*") if path.is_file()}
-
-
-def test_the_package_has_the_version_of_the_module():
-    main = (host.CHECKOUT / "drivers/infiniband/hw/mana/main.c").read_text()
-    assert f'MODULE_VERSION("{VERSION}");' in main
 
 
 def test_install_before_make_says_so(tmp_path):

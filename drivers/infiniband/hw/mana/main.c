@@ -215,6 +215,5 @@ module_auxiliary_driver(mana_ib_driver);
 
 MODULE_DESCRIPTION("RDMA driver for the Microsoft Azure Network Adapter");
 MODULE_LICENSE("GPL");
-MODULE_VERSION("1.0.0");
 /* MODULE_IMPORT_NS() takes a string on some kernels and a bare name on others. */
 MODULE_INFO(import_ns, "NET_MANA");
