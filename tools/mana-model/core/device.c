@@ -49,6 +49,18 @@ bool doorbell_accept(struct model *m, const char *kind, u32 id, u32 page, u32 ow
 	return false;
 }
 
+/* The first free one of pages @page, @page + @step and so on, or 0 */
+static u32 claim_page(struct model *m, u64 page, u32 step, void *owner)
+{
+	for (; page < m->opt.max_doorbell_pages; page += step) {
+		if (!id_find(&m->core->pages, page)) {
+			id_claim(&m->core->pages, page, owner);
+			return page;
+		}
+	}
+	return 0;
+}
+
 bool function_register(struct model *m, enum device_type type)
 {
 	struct function *function = &m->core->functions[type];
@@ -57,7 +69,9 @@ bool function_register(struct model *m, enum device_type type)
 		function->pd = pd_create(m, PD_ALLOWS_BUS_MR);
 	if (function->pd && !function->key)
 		function->key = key_create_bus(m, function->pd);
-	if (!function->page)
+	if (!function->page && m->opt.kernel_doorbell)
+		function->page = claim_page(m, m->opt.kernel_doorbell, 1, function);
+	else if (!function->page)
 		function->page = id_alloc(m, &m->core->pages, m->opt.max_doorbell_pages, function);
 	function->registered = function->key && function->page;
 	return function->registered;
@@ -201,23 +215,15 @@ static u32 alloc_doorbell_page(struct model *m, struct command *cmd)
 {
 	const struct mana_cmd_alloc_range_req *req = (const void *)cmd->req;
 	struct mana_cmd_alloc_range_resp *resp = (void *)cmd->resp;
-	struct id_table *pages = &m->core->pages;
 	u32 step = MAX(le32_to_cpu(req->alignment), 1);
-	u64 page = 0;
+	u64 lowest = MAX(le32_to_cpu(req->lowest), 1);
 
 	if (le32_to_cpu(req->type) != MANA_RANGE_DOORBELL_PAGE || le32_to_cpu(req->count) != 1 ||
 	    !is_power_of_2(step))
 		return command_refuse(m, "range", "only single doorbell pages can be allocated");
 
-	for (page = round_up(MAX(le32_to_cpu(req->lowest), 1), step);
-	     page < m->opt.max_doorbell_pages; page += step) {
-		if (!id_find(pages, page)) {
-			id_claim(pages, page, m);
-			resp->first = cpu_to_le32(page);
-			return STATUS_OK;
-		}
-	}
-	return STATUS_NO_RESOURCES;
+	resp->first = cpu_to_le32(claim_page(m, round_up(lowest, step), step, m));
+	return resp->first ? STATUS_OK : STATUS_NO_RESOURCES;
 }
 
 /* Whoever is given the page next could ring such a queue. */

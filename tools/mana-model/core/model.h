@@ -52,6 +52,7 @@ struct settings {
 	u32 max_mw;
 	u32 max_pd;
 	u32 max_doorbell_pages;
+	u32 kernel_doorbell;
 	u32 max_region_pages;
 	u32 device_memory;
 	u32 failure_status;

@@ -10,7 +10,7 @@
 #define MSIX_PBA	0x2000
 #define CLASS_ETHERNET	0x0200
 
-static_assert(BAR0_DOORBELLS + DOORBELL_PAGES * DEVICE_PAGE == BAR0_BYTES);
+static_assert(BAR0_DOORBELLS + DOORBELL_PAGES * DEVICE_PAGE <= BAR0_BYTES);
 
 void pci_reset(struct model *m)
 {

@@ -30,6 +30,8 @@ const struct option_def core_options[] = {
 	NUMBER(max_mw, 4096, 0, 1 << 22, NULL, "memory windows"),
 	NUMBER(max_pd, 24576, 1, 65000, NULL, "protection domains"),
 	NUMBER(max_doorbell_pages, DOORBELL_PAGES, 4, DOORBELL_PAGES, NULL, "doorbell pages"),
+	NUMBER(kernel_doorbell, 0, 0, DOORBELL_PAGES - 1, NULL,
+	       "the lowest doorbell page for the kernel; 0 for any"),
 	NUMBER(max_region_pages, 1 << 24, 1, 1 << 26, NULL,
 	       "pages of all DMA regions and fast MRs together"),
 	NUMBER(device_memory, 1 << 20, 0, 1 << 28, NULL, "bytes of device memory"),

@@ -127,6 +127,16 @@ static void the_nth_command_is_refused_and_statistics_do_not_count(void **state)
 	host_free(h);
 }
 
+static void programs_get_the_doorbell_pages_around_the_kernels(void **state)
+{
+	struct host *h = host_new(1, "kernel_doorbell=2");
+
+	assert_int_equal(host_doorbell_page(h), 1);
+	assert_true(doorbell_page_is_kernel(h->m, 2));
+	assert_in_range(host_doorbell_page(h), 3, 5);
+	host_free(h);
+}
+
 static void an_ignored_command_does_not_run_and_a_muted_one_does(void **state)
 {
 	struct host *h = host_new(1, NULL);
@@ -296,6 +306,7 @@ static const struct CMUnitTest firmware_tests[] = {
 	cmocka_unit_test(malformed_commands_are_refused),
 	cmocka_unit_test(options_reach_the_driver),
 	cmocka_unit_test(the_nth_command_is_refused_and_statistics_do_not_count),
+	cmocka_unit_test(programs_get_the_doorbell_pages_around_the_kernels),
 	cmocka_unit_test(an_ignored_command_does_not_run_and_a_muted_one_does),
 	cmocka_unit_test(dead_firmware_answers_nothing_until_revived),
 	cmocka_unit_test(a_refused_destroy_excuses_only_objects_in_use),
