@@ -5,6 +5,9 @@
 
 #include <rdma/ib_verbs.h>
 
+/* RDMA_DRIVER_MANA, for which an old RDMA core has no name */
+#define MANA_IB_DRIVER_ID		20
+
 /* Other drivers give this bit other meanings: use the function below. */
 #define MANA_IB_QP_CREATE_SERIALIZED	IB_QP_CREATE_RESERVED_START
 
@@ -26,7 +29,7 @@
 static inline void mana_ib_serialize_posts(const struct ib_device *device,
 					   struct ib_qp_init_attr *init)
 {
-	if (device->ops.driver_id == RDMA_DRIVER_MANA)
+	if (device->ops.driver_id == MANA_IB_DRIVER_ID)
 		init->create_flags |= MANA_IB_QP_CREATE_SERIALIZED;
 }
 

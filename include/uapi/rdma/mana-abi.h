@@ -17,6 +17,8 @@ enum mana_ib_ucontext_support {
 	MANA_IB_UCNTX_ALLOC_PDN_SUPPORT		= 1 << 0,
 	MANA_IB_UCNTX_RC_EXT_SUPPORT		= 1 << 1,
 	MANA_IB_UCNTX_RC_POW2_SQ_SUPPORT	= 1 << 2,
+	/* Linux 7.4's name for the same bit */
+	MANA_IB_UCNTX_RC_SQ_POW2_SUPPORT	= MANA_IB_UCNTX_RC_POW2_SQ_SUPPORT,
 };
 
 struct mana_ib_alloc_ucontext_resp {
@@ -56,6 +58,7 @@ struct mana_ib_create_cq_resp {
 enum mana_ib_create_rc_qp_flags {
 	MANA_IB_RC_QP_FIXED_WQE	= 1 << 0,	/* each request fills one slot */
 	MANA_IB_RC_QP_MMQ	= 1 << 1,	/* add a memory-management queue */
+	MANA_IB_RC_MMQ_CREATE	= MANA_IB_RC_QP_MMQ,	/* Linux 7.4's name for it */
 };
 
 /* Queues: requester SQ, responder SQ, requester RQ, responder RQ */

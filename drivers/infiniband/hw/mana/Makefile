@@ -11,7 +11,7 @@ mana_ib-y += blame.o flush.o fmr.o inspect.o kcq.o kqp.o notify.o poll.o post_rc
 	     post_recv.o post_ud.o replay.o retire.o ring.o status.o trace.o
 
 # The adapter
-mana_ib-y += adapter.o cmd.o cmd_queue.o eq.o region.o route.o vport.o
+mana_ib-y += adapter.o cmd.o cmd_queue.o doorbell.o eq.o region.o route.o vport.o
 
 # define_trace.h has to find the trace headers.
 CFLAGS_cmd.o := -I$(src)

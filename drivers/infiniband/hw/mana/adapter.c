@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Bringing an auxiliary device up and down, and what it shares with mana.ko. */
 
-#include <linux/pci.h>
 #include <linux/sizes.h>
-#include <net/mana/rnic_db.h>
 
 #include "cmd.h"
 
@@ -94,6 +92,24 @@ static int mana_create_adapter(struct mana_adapter *ad)
 	return err;
 }
 
+/* A consumer would wait for ever on a QP whose failure nothing reports. */
+static int mana_check_error_reports(struct mana_adapter *ad)
+{
+	if (MANA_HAS_QP_FATAL_EVENT)
+		return 0;
+
+	if (!(ad->caps.features & MANA_FEATURE_ERROR_CQE)) {
+		dev_err(ad->dma_dev,
+			"no RoCE: mana.ko lacks the QP fatal event, and the firmware lacks error CQEs\n");
+		return -ENODEV;
+	}
+
+	dev_notice(ad->dma_dev,
+		   "mana.ko lacks the QP fatal event: only error CQEs report a failed QP\n");
+	return 0;
+}
+
+/* Returns -ENODEV if this mana.ko cannot serve this firmware's RNIC. */
 static int mana_rnic_open(struct mana_adapter *ad)
 {
 	int err;
@@ -102,7 +118,7 @@ static int mana_rnic_open(struct mana_adapter *ad)
 	if (err)
 		return err;
 
-	err = mana_query_rnic_caps(ad);
+	err = mana_query_rnic_caps(ad) ?: mana_check_error_reports(ad);
 	if (err)
 		goto deregister;
 
@@ -125,6 +141,16 @@ deregister:
 	return err;
 }
 
+/* mana.ko stops at the first port that fails to probe, but still counts them all. */
+static u32 mana_probed_ports(const struct mana_context *eth)
+{
+	u32 count = 0;
+
+	while (count < eth->num_ports && eth->ports[count])
+		count++;
+	return count;
+}
+
 /**
  * mana_adapter_open() - take an auxiliary device into use
  * @ad: zeroed, but for its qp_fatal callback
@@ -136,25 +162,31 @@ int mana_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev)
 {
 	struct gdma_dev *gd = container_of(adev, struct mana_adev, adev)->mdev;
 	struct gdma_context *gc = gd->gdma_context;
-	int err;
-
-	ad->raw = gd->dev_id.type != GDMA_DEVICE_MANA_IB;
-	if (MANA_SHARED_ADEV && gc->mana_ib.dev_id.type == GDMA_DEVICE_MANA_IB)
-		gd = &gc->mana_ib;
+	int err = -ENODEV;
 
 	ad->gc = gc;
-	ad->gd = gd;
 	ad->dma_dev = gc->dev;
-	ad->rnic = gd->dev_id.type == GDMA_DEVICE_MANA_IB;
-	ad->nr_ports = mana_eth_context(ad)->num_ports;
+	ad->raw = gd->dev_id.type != GDMA_DEVICE_MANA_IB;
 	ad->nr_vectors = gc->max_num_queues;
+	ad->nr_ports = mana_probed_ports(mana_eth_context(ad));
+	if (!ad->nr_ports)
+		return -ENODEV;
 
-	err = ad->rnic ? mana_rnic_open(ad) : mana_query_raw_caps(ad);
+	if ((!ad->raw || MANA_SHARED_ADEV) && gc->mana_ib.dev_id.type == GDMA_DEVICE_MANA_IB) {
+		ad->gd = &gc->mana_ib;
+		err = mana_rnic_open(ad);
+		ad->rnic = !err;
+	}
+	/* Raw packets work without the RNIC. */
+	if (ad->raw && err == -ENODEV) {
+		ad->gd = gd;
+		err = mana_query_raw_caps(ad);
+	}
 	if (err)
 		return err;
 
-	ad->db_page = gd->doorbell;
-	ad->db = gc->db_page_base + gc->db_page_size * gd->doorbell;
+	ad->db_page = ad->gd->doorbell;
+	ad->db = gc->db_page_base + gc->db_page_size * ad->db_page;
 	mana_routes_init(ad);
 	return 0;
 }
@@ -193,49 +225,4 @@ bool mana_adapter_let_go(const struct mana_adapter *ad, int err)
 struct net_device *mana_adapter_netdev(const struct mana_adapter *ad, u32 port)
 {
 	return mana_eth_context(ad)->ports[port - 1];
-}
-
-/* The netdev that carries the port's addresses: on Azure, netvsc above it. */
-struct net_device *mana_adapter_hold_master(const struct mana_adapter *ad, u32 port,
-					    netdevice_tracker *tracker)
-{
-	return mana_get_primary_netdev(mana_eth_context(ad), port - 1, tracker);
-}
-
-/* A doorbell page with a CPU page to itself, so that one program can map it. */
-int mana_doorbell_alloc(struct mana_adapter *ad, u32 *page, phys_addr_t *addr)
-{
-	struct mana_cmd_alloc_range_req req = {
-		.type = cpu_to_le32(MANA_RANGE_DOORBELL_PAGE),
-		.count = cpu_to_le32(1),
-		.alignment = cpu_to_le32(PAGE_SIZE / MANA_DB_PAGE_SIZE),
-	};
-	const struct gdma_context *gc = ad->gc;
-	struct mana_cmd_alloc_range_resp resp;
-	int err;
-
-	err = mana_cmd(ad, MANA_CMD_ALLOC_RANGE, req, resp);
-	if (err)
-		return err;
-
-	*page = le32_to_cpu(resp.first);
-	*addr = gc->phys_db_page_base + gc->db_page_size * *page;
-	if (!PAGE_ALIGNED(*addr) ||
-	    *addr + PAGE_SIZE - 1 > pci_resource_end(to_pci_dev(gc->dev), 0)) {
-		mana_doorbell_free(ad, *page);
-		return -EPROTO;
-	}
-	return 0;
-}
-
-void mana_doorbell_free(struct mana_adapter *ad, u32 page)
-{
-	struct mana_cmd_free_range_req req = {
-		.type = cpu_to_le32(MANA_RANGE_DOORBELL_PAGE),
-		.count = cpu_to_le32(1),
-		.first = cpu_to_le32(page),
-	};
-	struct mana_cmd_resp resp;
-
-	mana_cmd(ad, MANA_CMD_FREE_RANGE, req, resp);
 }

@@ -91,8 +91,8 @@ int mana_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev);
 void mana_adapter_close(struct mana_adapter *ad);
 bool mana_adapter_let_go(const struct mana_adapter *ad, int err);
 struct net_device *mana_adapter_netdev(const struct mana_adapter *ad, u32 port);
-struct net_device *mana_adapter_hold_master(const struct mana_adapter *ad, u32 port,
-					    netdevice_tracker *tracker);
+
+/* doorbell.c */
 int mana_doorbell_alloc(struct mana_adapter *ad, u32 *page, phys_addr_t *addr);
 void mana_doorbell_free(struct mana_adapter *ad, u32 page);
 

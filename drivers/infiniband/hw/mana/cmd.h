@@ -3,11 +3,8 @@
 #ifndef _MANA_IB_CMD_H
 #define _MANA_IB_CMD_H
 
-#include <linux/etherdevice.h>
-#include <net/mana/gdma.h>
-#include <net/mana/mana.h>
-
 #include "adapter.h"
+#include "compat_mana.h"
 
 int mana_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req,
 		  u32 req_size, struct mana_cmd_resp *resp, u32 resp_size);

@@ -1,22 +1,86 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * What Linux 6.12 lacks. The driver is written for the newest kernel. Where the
- * preprocessor cannot tell that something is missing, scripts/probe-kernel
- * looks in the headers and defines a MANA_NO_*. No other file tests those.
+ * Fallbacks for older kernels and RDMA cores; compat_mana.h has those for mana.ko.
+ *
+ * The driver is written for the newest kernel. Distributions backport single
+ * interfaces, so each fallback has a test of its own and relies on no other. A
+ * missing macro is found here by #ifndef. For anything else scripts/probe-kernel
+ * searches the headers and defines a MANA_NO_*, which only these two files test.
  */
 #ifndef _MANA_IB_COMPAT_H
 #define _MANA_IB_COMPAT_H
 
+#include <linux/bitfield.h>
+#include <linux/slab.h>
 #include <linux/uaccess.h>
+#include <linux/workqueue.h>
 #include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
+#include <rdma/mana_thread_domain.h>
 #include <rdma/uverbs_ioctl.h>
+
+/* The core kernel */
 
 #ifndef __no_context_analysis
 #define __no_context_analysis
 #endif
 
+#ifndef kzalloc_obj
+#define kzalloc_obj(obj)		((typeof(obj) *)kzalloc(sizeof(obj), GFP_KERNEL))
+#endif
+
+#ifndef FIELD_PREP_CONST
+#define FIELD_PREP_CONST(mask, value)	((typeof(mask))(value) << __builtin_ctzll(mask))
+#endif
+
+#ifdef MANA_NO_LIST_COUNT
+static inline size_t list_count_nodes(struct list_head *head)
+{
+	struct list_head *node;
+	size_t count = 0;
+
+	list_for_each(node, head)
+		count++;
+	return count;
+}
+#endif
+
+#ifdef MANA_NO_SHORT_ASSIGN_STR
+#define mana_assign_str(field, source)	__assign_str(field, source)
+#else
+#define mana_assign_str(field, source)	__assign_str(field)
+#endif
+
+#ifdef MANA_NO_DISABLE_WORK
+/*
+ * cancel_work_sync() alone would let another CPU queue @work again, and our
+ * callers go on to free it. queue_work() does nothing while the pending bit is
+ * set, so take that bit and keep it. @work must not be cancelled after this:
+ * the cancel would wait for the bit for ever.
+ */
+static inline void disable_work_sync(struct work_struct *work)
+{
+	while (test_and_set_bit(WORK_STRUCT_PENDING_BIT, work_data_bits(work)))
+		cancel_work_sync(work);
+
+	/* The bit is clear while the function runs. */
+	flush_work(work);
+}
+#endif
+
 /* The RDMA core. MANA_IF_*() hold parameters and operations that only newer ones have. */
+
+#ifndef MANA_NO_ITER_H
+#include <rdma/iter.h>
+#endif
+
+#ifdef MANA_NO_DRIVER_ID
+#define RDMA_DRIVER_MANA		MANA_IB_DRIVER_ID
+#endif
+
+#ifdef MANA_NO_UMEM_GET_VA
+#define ib_umem_get_va			ib_umem_get
+#endif
 
 #ifdef MANA_NO_DMAH
 #define MANA_IF_DMAH(...)
@@ -30,12 +94,50 @@
 #define MANA_IF_PORT_EVENTS(...)	__VA_ARGS__
 #endif
 
-#ifdef MANA_NO_UMEM_GET_VA
-#define ib_umem_get_va			ib_umem_get
+/* The last parameter of create_cq, which is NULL for a kernel CQ */
+#ifdef MANA_NO_CQ_BUNDLE
+#define mana_cq_attrs			ib_udata
+#define mana_cq_udata(attrs)		(attrs)
+#else
+#define mana_cq_attrs			uverbs_attr_bundle
+#define mana_cq_udata(attrs)		(&(attrs)->driver_udata)
 #endif
 
-#ifdef MANA_NO_ROBUST_UDATA
-#define MANA_IF_ROBUST_UDATA(...)
+/* The last parameter of reg_user_mr_dmabuf */
+#ifdef MANA_NO_DMABUF_BUNDLE
+#define mana_dmabuf_attrs		ib_udata
+#else
+#define mana_dmabuf_attrs		uverbs_attr_bundle
+#endif
+
+/* The consumer's handler is then ib_qp.event_handler itself, and may be NULL. */
+#ifdef MANA_NO_QP_HANDLER_WRAPPER
+#define registered_event_handler	event_handler
+#endif
+
+#ifdef MANA_NO_PRE_DESTROY_CQ
+#define MANA_IF_PRE_DESTROY_CQ(...)
+
+/*
+ * Without pre_destroy_cq, ib_free_cq() cancels its polling work before it calls
+ * destroy_cq. A completion event in between queues that work again, and it would
+ * run on a freed CQ. So destroy_cq cancels it once more, after events have ended.
+ * A softirq poller needs nothing: irq_poll_disable() blocks later scheduling.
+ */
+static inline void mana_cancel_core_poller(struct ib_cq *cq)
+{
+	if (cq->poll_ctx == IB_POLL_WORKQUEUE || cq->poll_ctx == IB_POLL_UNBOUND_WORKQUEUE)
+		cancel_work_sync(&cq->work);
+}
+#else
+#define MANA_IF_PRE_DESTROY_CQ(...)	__VA_ARGS__
+
+static inline void mana_cancel_core_poller(struct ib_cq *cq)
+{
+}
+#endif
+
+/* The driver data of a program's verbs */
 
 static inline int mana_udata_read(struct ib_udata *udata, void *cmd, size_t size, size_t least)
 {
@@ -57,22 +159,6 @@ static inline int mana_udata_write(struct ib_udata *udata, const void *resp, siz
 	return 0;
 }
 
-/*
- * Such a core promises programs no check of driver data that a verb does not
- * define. It may also undo a creation by a destroy verb with the creator's
- * data, and that must not fail.
- */
-static inline int mana_udata_ignore(struct ib_udata *udata)
-{
-	return 0;
-}
-
-#define ib_no_udata_io			mana_udata_ignore
-#define ib_is_udata_in_empty		mana_udata_ignore
-#else
-#define MANA_IF_ROBUST_UDATA(...)	__VA_ARGS__
-#endif
-
 #ifndef ib_copy_validate_udata_in
 #define ib_copy_validate_udata_in(udata, cmd, last) \
 	mana_udata_read(udata, &(cmd), sizeof(cmd), offsetofend(typeof(cmd), last))
@@ -91,94 +177,41 @@ static inline int mana_udata_ignore(struct ib_udata *udata)
 #define ib_respond_udata(udata, resp)	mana_udata_write(udata, &(resp), sizeof(resp))
 #endif
 
-/* mana.ko, which only the adapter layer sees. cmd.h has included its headers. */
-#ifdef _MANA_IB_CMD_H
+#ifdef MANA_NO_ROBUST_UDATA
+#define MANA_IF_ROBUST_UDATA(...)
 
 /*
- * Without an auxiliary device of its own, the RNIC comes with the Ethernet
- * device's, and registering it with the firmware is left to us.
+ * Such a core promises programs no check of driver data that a verb does not
+ * define. It may also undo a creation by a destroy verb with the creator's
+ * data, and that must not fail.
  */
-#ifdef MANA_NO_RDMA_ADEV
-#define MANA_SHARED_ADEV		true
-#define mana_rnic_register		mana_gd_register_device
-#define mana_rnic_deregister		mana_gd_deregister_device
-#else
-#define MANA_SHARED_ADEV		false
-
-static inline int mana_rnic_register(struct gdma_dev *gd)
+static inline int mana_udata_ignore(struct ib_udata *udata)
 {
 	return 0;
 }
 
-static inline void mana_rnic_deregister(struct gdma_dev *gd)
-{
-}
-#endif
-
-/* All ports then share EQs, which last as long as the Ethernet device. */
-#ifdef MANA_NO_PORT_EQS
-static inline int mana_create_eq(struct mana_port_context *vport)
-{
-	return 0;
-}
-
-static inline void mana_destroy_eq(struct mana_port_context *vport)
-{
-}
-#endif
-
-static inline u32 mana_vport_eq_id(const struct mana_port_context *vport, u32 vector)
-{
-#ifdef MANA_NO_PORT_EQS
-	return vport->ac->eqs[vector].eq->id;
+#define ib_no_udata_io			mana_udata_ignore
+#define ib_is_udata_in_empty		mana_udata_ignore
 #else
-	return vport->eqs[vector % vport->num_queues].eq->id;
-#endif
-}
+#define MANA_IF_ROBUST_UDATA(...)	__VA_ARGS__
 
-#ifdef MANA_NO_VPORT_CHECK
-#define mana_cfg_vport(vport, pdn, db_page, check) ({				\
-	(void)(check);								\
-	mana_cfg_vport(vport, pdn, db_page);					\
-})
-#endif
-
-/* Every vector is then set up for good. */
-#ifdef MANA_NO_VECTOR_REFS
-static inline struct gdma_irq_context *mana_gd_get_gic(struct gdma_context *gc, bool bitmap,
-						       int *vector)
+#ifdef MANA_NO_UDATA_IN_EMPTY
+static inline int ib_is_udata_in_empty(struct ib_udata *udata)
 {
-	return NULL;
-}
-
-static inline void mana_gd_put_gic(struct gdma_context *gc, bool bitmap, int vector)
-{
+	return !udata || ib_is_udata_cleared(udata, 0, udata->inlen) ? 0 : -EOPNOTSUPP;
 }
 #endif
 
-static inline bool mana_takes_huge_pages(const struct gdma_context *gc)
+#ifdef MANA_NO_UDATA_IO
+static inline int ib_no_udata_io(struct ib_udata *udata)
 {
-#ifdef GDMA_DRV_CAP_FLAG_1_GDMA_PAGES_4MB_1GB_2GB
-	return gc->pf_cap_flags1 & GDMA_DRV_CAP_FLAG_1_GDMA_PAGES_4MB_1GB_2GB;
-#else
-	return false;
-#endif
-}
+	int err = ib_is_udata_in_empty(udata);
 
-/* An unknown command is then reported like any other refusal. */
-#ifndef GDMA_STATUS_CMD_UNSUPPORTED
-static inline int mana_send_request(struct gdma_context *gc, u32 req_size, const void *req,
-				    u32 resp_size, struct mana_cmd_resp *resp)
-{
-	int err = mana_gd_send_request(gc, req_size, req, resp_size, resp);
-
-	if (err == -EPROTO && le32_to_cpu(resp->status) == MANA_CMD_STATUS_UNSUPPORTED)
-		return -EOPNOTSUPP;
+	if (!err && udata && clear_user(udata->outbuf, udata->outlen))
+		return -EFAULT;
 	return err;
 }
-
-#define mana_gd_send_request		mana_send_request
 #endif
+#endif /* MANA_NO_ROBUST_UDATA */
 
-#endif /* _MANA_IB_CMD_H */
 #endif /* _MANA_IB_COMPAT_H */

@@ -89,15 +89,15 @@ static int mana_ib_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 		return err;
 
 	mana_ib_silence_cq(ibcq);
+	mana_cancel_core_poller(ibcq);
 	mana_ib_free_cq(ibcq);
 	return 0;
 }
 
 static int mana_ib_create_user_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
-				  struct uverbs_attr_bundle *attrs)
+				  struct ib_udata *udata)
 {
 	struct mana_adapter *ad = &to_mdev(ibcq->device)->ad;
-	struct ib_udata *udata = &attrs->driver_udata;
 	struct mana_ib_create_cq_resp resp = {};
 	struct mana_ib_cq *cq = to_mcq(ibcq);
 	struct mana_ib_create_cq cmd;
@@ -159,9 +159,9 @@ static int mana_ib_create_kernel_cq(struct ib_cq *ibcq, const struct ib_cq_init_
 }
 
 static int mana_ib_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
-			     struct uverbs_attr_bundle *attrs)
+			     struct mana_cq_attrs *attrs)
 {
-	return attrs ? mana_ib_create_user_cq(ibcq, attr, attrs) :
+	return attrs ? mana_ib_create_user_cq(ibcq, attr, mana_cq_udata(attrs)) :
 		       mana_ib_create_kernel_cq(ibcq, attr);
 }
 
@@ -184,7 +184,8 @@ static int mana_ib_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags fla
 
 const struct ib_device_ops mana_ib_kernel_cq_ops = {
 	.poll_cq = mana_ib_poll_cq,
-	.post_destroy_cq = mana_ib_free_cq,
-	.pre_destroy_cq = mana_ib_silence_cq,
 	.req_notify_cq = mana_ib_req_notify_cq,
+
+	MANA_IF_PRE_DESTROY_CQ(.post_destroy_cq = mana_ib_free_cq,
+			       .pre_destroy_cq = mana_ib_silence_cq)
 };

@@ -16,6 +16,7 @@
 #include <net/mana/rnic_cmd.h>
 #include <rdma/ib_verbs.h>
 
+#include "compat.h"
 #include "ring.h"
 #include "shadow.h"
 #include "stats.h"

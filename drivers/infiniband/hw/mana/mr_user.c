@@ -75,7 +75,7 @@ static struct ib_mr *mana_ib_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 leng
 static struct ib_mr *mana_ib_reg_dmabuf_mr(struct ib_pd *ibpd, u64 offset, u64 length,
 					   u64 iova, int fd, int access,
 					   MANA_IF_DMAH(struct ib_dmah *dmah)
-					   struct uverbs_attr_bundle *attrs)
+					   struct mana_dmabuf_attrs *attrs)
 {
 	struct ib_umem_dmabuf *buf;
 

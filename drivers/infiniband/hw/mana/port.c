@@ -171,8 +171,6 @@ static int mana_ib_sync_port(struct mana_ib_dev *dev, u32 number)
 {
 	struct net_device *ndev = mana_adapter_netdev(&dev->ad, number);
 	struct mana_ib_port *port = mana_ib_port(dev, number);
-	struct net_device *master;
-	netdevice_tracker tracker;
 	int err;
 
 	ASSERT_RTNL();
@@ -184,10 +182,8 @@ static int mana_ib_sync_port(struct mana_ib_dev *dev, u32 number)
 	/* UD posts read it with no lock. */
 	WRITE_ONCE(port->mtu, ib_mtu_enum_to_int(ib_mtu_int_to_enum(ndev->mtu)));
 
-	master = mana_adapter_hold_master(&dev->ad, number, &tracker);
-	err = ib_device_set_netdev(&dev->ibdev, master, number);
-	netdev_put(master, &tracker);
-
+	/* GIDs come from the netdev that carries the addresses: on Azure, netvsc above the port. */
+	err = ib_device_set_netdev(&dev->ibdev, netdev_master_upper_dev_get(ndev) ?: ndev, number);
 	if (err || !mana_ib_port_has_roce(dev, number))
 		return err;
 	return mana_ib_sync_mac(dev, port, ndev->dev_addr);

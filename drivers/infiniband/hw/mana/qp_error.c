@@ -201,6 +201,10 @@ void mana_ib_qp_error_work(struct work_struct *work)
 	struct ib_event event = { .device = qp->ibqp.device, .element.qp = &qp->ibqp };
 	unsigned int fault = MANA_FAULT_FATAL;
 
+	/* Older cores store the consumer's handler as it is, and it is optional. */
+	if (!qp->ibqp.event_handler)
+		return;
+
 	for_each_set_bit_from(fault, &faults, ARRAY_SIZE(events)) {
 		event.event = events[fault];
 		qp->ibqp.event_handler(&event, qp->ibqp.qp_context);

@@ -5,7 +5,6 @@
 #include <linux/log2.h>
 #include <linux/sizes.h>
 #include <rdma/ib_umem.h>
-#include <rdma/iter.h>
 
 #include "cmd.h"
 

@@ -56,10 +56,10 @@ void mana_sweep_start(struct mana_adapter *ad, struct workqueue_struct *wq)
 	queue_delayed_work(wq, &ad->sweep, MANA_SWEEP_INTERVAL);
 }
 
-/* Before the adapter is closed, if it was started. */
+/* Before the adapter is closed. Only the sweep queues itself, and a cancel stops that. */
 void mana_sweep_stop(struct mana_adapter *ad)
 {
-	disable_delayed_work_sync(&ad->sweep);
+	cancel_delayed_work_sync(&ad->sweep);
 }
 
 void mana_routes_init(struct mana_adapter *ad)

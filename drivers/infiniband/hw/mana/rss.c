@@ -105,7 +105,7 @@ static int mana_ib_read_rss_cmd(struct mana_ib_qp *qp, struct ib_udata *udata,
 	err = ib_copy_validate_udata_in(udata, cmd, port);
 	if (err)
 		return err;
-	if (!mem_is_zero(cmd.reserved, sizeof(cmd.reserved)))
+	if (memchr_inv(cmd.reserved, 0, sizeof(cmd.reserved)))
 		return -EOPNOTSUPP;
 
 	if (qp->ibqp.rwq_ind_tbl->log_ind_tbl_size > ilog2(MANA_STEER_ENTRIES) ||

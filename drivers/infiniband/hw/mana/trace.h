@@ -39,7 +39,7 @@ TRACE_EVENT(mana_ib_post_send,
 	TP_fast_assign(
 		const struct mana_shadow_entry *posted = mana_shadow_at(&qp->sq.shadow, index);
 
-		__assign_str(dev);
+		mana_assign_str(dev, dev_name(&qp->ibqp->device->dev));
 		__entry->wr_id = wr->wr_id;
 		__entry->qpn = qp->ibqp->qp_num;
 		__entry->opcode = wr->opcode;
@@ -70,7 +70,7 @@ TRACE_EVENT(mana_ib_post_recv,
 	),
 
 	TP_fast_assign(
-		__assign_str(dev);
+		mana_assign_str(dev, dev_name(&qp->ibqp->device->dev));
 		__entry->wr_id = wr->wr_id;
 		__entry->qpn = qp->ibqp->qp_num;
 		__entry->length = mana_sge_bytes(wr->sg_list, wr->num_sge);
@@ -92,7 +92,7 @@ DECLARE_EVENT_CLASS(mana_ib_wq_class,
 	),
 
 	TP_fast_assign(
-		__assign_str(dev);
+		mana_assign_str(dev, dev_name(&wq->qp->ibqp->device->dev));
 		__entry->qpn = wq->qp->ibqp->qp_num;
 		__entry->count = count;
 		__entry->send = wq == &wq->qp->sq;
@@ -131,8 +131,8 @@ TRACE_EVENT(mana_ib_cqe,
 	),
 
 	TP_fast_assign(
-		__assign_str(dev);
-		__assign_str(error);
+		mana_assign_str(dev, dev_name(&cq->ibcq->device->dev));
+		mana_assign_str(error, mana_error_name(mana_cqe_error(cqe)));
 		__entry->cq = cq->ring.mem.id;
 		__entry->type = le32_get_bits(cqe->head, MANA_CQE_TYPE);
 		__entry->queue = le32_get_bits(cqe->tail, MANA_CQE_QID);
@@ -164,7 +164,7 @@ TRACE_EVENT(mana_ib_cqe_drop,
 	),
 
 	TP_fast_assign(
-		__assign_str(dev);
+		mana_assign_str(dev, dev_name(&cq->ibcq->device->dev));
 		__entry->cq = cq->ring.mem.id;
 		__entry->type = le32_get_bits(cqe->head, MANA_CQE_TYPE);
 		__entry->queue = le32_get_bits(cqe->tail, MANA_CQE_QID);
@@ -193,8 +193,8 @@ TRACE_EVENT(mana_ib_wc,
 	),
 
 	TP_fast_assign(
-		__assign_str(dev);
-		__assign_str(error);
+		mana_assign_str(dev, dev_name(&wc->qp->device->dev));
+		mana_assign_str(error, mana_error_name(wc->vendor_err));
 		__entry->wr_id = wc->wr_id;
 		__entry->qpn = wc->qp->qp_num;
 		__entry->opcode = wc->opcode;
@@ -221,7 +221,7 @@ TRACE_EVENT(mana_ib_arm_cq,
 	),
 
 	TP_fast_assign(
-		__assign_str(dev);
+		mana_assign_str(dev, dev_name(&cq->ibcq->device->dev));
 		__entry->cq = cq->ring.mem.id;
 		__entry->head = cq->ring.head;
 	),
@@ -241,7 +241,7 @@ TRACE_EVENT(mana_ib_arm_psn,
 	),
 
 	TP_fast_assign(
-		__assign_str(dev);
+		mana_assign_str(dev, dev_name(&qp->ibqp->device->dev));
 		__entry->qpn = qp->ibqp->qp_num;
 		__entry->acked = qp->acked & MANA_SEQ_MASK;
 		__entry->armed = qp->armed & MANA_SEQ_MASK;
@@ -263,7 +263,7 @@ TRACE_EVENT(mana_ib_qp_state,
 	),
 
 	TP_fast_assign(
-		__assign_str(dev);
+		mana_assign_str(dev, dev_name(&ibqp->device->dev));
 		__entry->qpn = ibqp->qp_num;
 		__entry->from = from;
 		__entry->to = to;

@@ -25,7 +25,7 @@ TRACE_EVENT(mana_ib_cmd,
 	),
 
 	TP_fast_assign(
-		__assign_str(pci);
+		mana_assign_str(pci, dev_name(ad->dma_dev));
 		__entry->code = code;
 		__entry->status = status;
 		__entry->err = err;

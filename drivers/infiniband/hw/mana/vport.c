@@ -76,6 +76,24 @@ void mana_vport_del_queue(struct mana_adapter *ad, bool send, struct mana_queue 
 	cq->lost = wq->lost;
 }
 
+/* The request always has room for a whole table, even if it changes none. */
+union mana_steering {
+	struct mana_cmd_steer_req req;
+	u8 bytes[sizeof(struct mana_cmd_steer_req) + MANA_STEER_ENTRIES * sizeof(__le64)];
+};
+
+static int mana_vport_steer(struct mana_adapter *ad, u32 port, union mana_steering *steering)
+{
+	struct mana_cmd_steer_req *req = &steering->req;
+	struct mana_cmd_resp resp;
+
+	req->hdr.req.version = cpu_to_le16(2);
+	req->port = cpu_to_le64(mana_vport(ad, port)->port_handle);
+	req->table_entries = cpu_to_le16(MANA_STEER_ENTRIES);
+	req->table_offset = cpu_to_le16(offsetof(struct mana_cmd_steer_req, table));
+	return mana_cmd(ad, MANA_CMD_STEER_RX, *steering, resp);
+}
+
 /**
  * mana_vport_start_rx() - spread a port's frames over receive queues
  * @ad: the adapter
@@ -89,17 +107,10 @@ void mana_vport_del_queue(struct mana_adapter *ad, bool send, struct mana_queue 
 int mana_vport_start_rx(struct mana_adapter *ad, u32 port, const u64 *rqs,
 			u32 count, const u8 *key)
 {
-	struct mana_cmd_steer_req *req;
-	size_t size = struct_size(req, table, MANA_STEER_ENTRIES);
-	struct mana_cmd_resp resp;
-	int i, err;
+	union mana_steering steering = { .bytes = {} };
+	struct mana_cmd_steer_req *req = &steering.req;
+	int i;
 
-	req = kzalloc(size, GFP_KERNEL);
-	if (!req)
-		return -ENOMEM;
-
-	req->hdr.req.version = cpu_to_le16(2);
-	req->port = cpu_to_le64(mana_vport(ad, port)->port_handle);
 	req->rx_on = cpu_to_le32(1);
 	req->rss_on = cpu_to_le32(count > 1);
 	req->coalesce = 1;
@@ -111,18 +122,19 @@ int mana_vport_start_rx(struct mana_adapter *ad, u32 port, const u64 *rqs,
 	memcpy(req->key, key, sizeof(req->key));
 
 	req->set_table = 1;
-	req->table_entries = cpu_to_le16(MANA_STEER_ENTRIES);
-	req->table_offset = cpu_to_le16(offsetof(struct mana_cmd_steer_req, table));
 	for (i = 0; i < MANA_STEER_ENTRIES; i++)
 		req->table[i] = cpu_to_le64(rqs[i % count]);
 
-	err = mana_cmd_send(ad, MANA_CMD_STEER_RX, &req->hdr, size, &resp, sizeof(resp));
-	kfree(req);
-	return err;
+	return mana_vport_steer(ad, port, &steering);
 }
 
-/* The firmware would go on steering frames to a queue that is destroyed. */
+/*
+ * The firmware would go on steering frames to a queue that is destroyed. This is
+ * the request that mana_disable_vport_rx() sends, which not every mana.ko has.
+ */
 int mana_vport_stop_rx(struct mana_adapter *ad, u32 port)
 {
-	return mana_disable_vport_rx(mana_vport(ad, port));
+	union mana_steering steering = { .bytes = {} };
+
+	return mana_vport_steer(ad, port, &steering);
 }
