@@ -10,15 +10,16 @@ TEST_TARGETS += lab-test model-test lint kunit $(if $(value VECTORS),vectors) sy
 test model-test: export LAB_VECTORS := $(value VECTORS)
 system-test: export LAB_SELECT := $(value K)
 demo: export LAB_ULP := $(value ULP)
-unexport VECTORS K ULP
+demo module: export LAB_KERNEL := $(value KERNEL)
+unexport VECTORS K ULP KERNEL
 
 .PHONY: module demo test lab-test model-test system-test
 
 module:
-	@$(lab) exec python3 -m manalab.make
+	@$(lab) exec python3 -m manalab.make --kernel="$${LAB_KERNEL:-stock}"
 
 demo:
-	@$(lab) exec python3 -m manalab.demo -- "$${LAB_ULP:-nfs}"
+	@$(lab) exec python3 -m manalab.demo --kernel="$${LAB_KERNEL:-stock}" -- "$${LAB_ULP:-nfs}"
 
 test:
 	@$(lab) exec python3 -m manalab.tally --vectors="$$LAB_VECTORS" $(TEST_TARGETS)

@@ -19,7 +19,7 @@ def module(target: kernel.Kernel, source: Path, name: str, copy_to: Path | None 
     with host.locked(out):
         warnings = host.run("sh", host.CHECKOUT / "scripts/build-module", target.headers, source,
                             out, "-s", host.JOBS, "CONFIG_DEBUG_INFO_BTF_MODULES=",
-                            failure=f"{name}.ko did not build")
+                            *target.kbuild_arguments, failure=f"{name}.ko did not build")
         sys.stderr.write(warnings)
         built = next(out.rglob(f"{name}.ko"), None)
         if not built:
@@ -28,7 +28,7 @@ def module(target: kernel.Kernel, source: Path, name: str, copy_to: Path | None 
             return built
         # A guest would spend seconds reading debugging information that it cannot use.
         copy_to.mkdir(parents=True, exist_ok=True)
-        host.run("objcopy", "--strip-debug", built, copy_to / built.name)
+        host.run(target.tool("objcopy"), "--strip-debug", built, copy_to / built.name)
         return copy_to / built.name
 
 

@@ -50,11 +50,14 @@ def _add_pair_options(parser: argparse.ArgumentParser) -> None:
     add("--driver", choices=("ours", "in-tree"), default="ours", help="which mana_ib to load")
     add("--peer", choices=("mana", "rxe"), default="mana", help="the server's device")
     add("--device", choices=("mana", "rxe"), default="mana", help="the client's device")
+    add("--azure", action="store_true",
+        help="as on Azure: addresses on a master device, udev, two CPUs, the adapter's limits")
     add("--model", action="append", default=[], metavar="NAME=VALUE,...", help="model options")
     add("--server", type=_script, metavar="FILE", help="run this on the server first")
     add("--timeout", type=_between(1, 86400), default=600, metavar="SECONDS",
         help="for each script (default 600)")
-    add("--cpus", type=_between(1, 8), default=1, metavar="N", help="of each guest (default 1)")
+    add("--cpus", type=_between(1, 8), metavar="N",
+        help="of each guest (default 1, or 2 with --azure)")
     add("--memory", type=_between(512, 65536), default=1024, metavar="MIB",
         help="of each guest (default 1024)")
     add("--mtu", type=_between(1280, 9000), default=1500, metavar="BYTES",
@@ -81,7 +84,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
                               ("shell", "Boot two guests and give a prompt on the client."),
                               ("setup", "Build what the guests need, if it is not cached.")):
         command = commands.add_parser(name, description=description, allow_abbrev=False)
-        command.add_argument("--kernel", choices=kernel.KERNELS, default="stock")
+        command.add_argument("--kernel", type=kernel.checked_name, default="stock",
+                             help=f"{kernel.NAMES} (default stock)")
         if name != "setup":
             _add_pair_options(command)
         if name == "run":
@@ -93,10 +97,10 @@ def parse(argv: list[str]) -> argparse.Namespace:
 def configure(args: argparse.Namespace) -> Config:
     config = Config.of(
         peer=args.peer, mtu=args.mtu, device=args.device, driver=args.driver, kernel=args.kernel,
-        model=tuple(args.model), cpus=args.cpus, memory=args.memory, iommu=args.iommu,
+        model=tuple(args.model), memory=args.memory, iommu=args.iommu, azure=args.azure,
         slub_debug=not args.no_slub_debug, kernel_args=tuple(args.append),
         qemu_args=tuple(args.qemu), files=tuple(args.file), modules=tuple(args.module),
-        shares=tuple(args.share))
+        shares=tuple(args.share), **({"cpus": args.cpus} if args.cpus else {}))
     return replace(config, pcap=not args.no_pcap, model_program=args.model_program)
 
 
@@ -146,7 +150,7 @@ def main(argv: list[str]) -> int:
         if args.command != "setup":
             return _session(args)
         image.initramfs(kernel.get(args.kernel))
-        image.root_disk()
+        image.root_disk(kernel.get(args.kernel))
         return 0
     except LabError as error:
         host.report(error)

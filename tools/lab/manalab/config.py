@@ -8,6 +8,10 @@ from typing import Any, Literal
 Device = Literal["mana", "rxe"]
 Driver = Literal["ours", "in-tree"]
 
+# What users have measured on Azure, or what follows from it; see Documentation/lab.rst.
+AZURE_LIMITS = ("requester_sq_size=1048576,requester_rq_size=524288,max_mr=131584,"
+                "max_region_pages=262144,max_mw=0,timeout_ms=60000")
+
 
 @dataclass(frozen=True)
 class GuestConfig:
@@ -15,6 +19,7 @@ class GuestConfig:
     driver: Driver = "ours"
     kernel: str = "stock"
     model: tuple[str, ...] = ()  # each is the argument of one --set
+    azure: bool = False
     cpus: int = 1
     memory: int = 1024  # MiB
     iommu: bool = False
@@ -37,9 +42,11 @@ class Config:
     @staticmethod
     def of(peer: Device = "mana", mtu: int = 1500, peer_kernel: str = "", **both: Any) -> "Config":
         """Two guests that differ only in the server's device and kernel."""
+        if both.get("azure"):
+            both.setdefault("cpus", 2)
         client = GuestConfig(**both)
         server = replace(client, device=peer, kernel=peer_kernel or client.kernel)
         if peer == "rxe":
             # Soft-RoCE trips lockdep by itself, which then reports nothing more.
-            server = replace(server, kernel="stock", modules=(), iommu=False)
+            server = replace(server, kernel="stock", iommu=False)
         return Config(client, server, mtu)

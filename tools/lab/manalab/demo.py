@@ -8,10 +8,10 @@ import sys
 import time
 from dataclasses import replace
 
-from . import host, nfs
+from . import host, kernel, nfs
 from .config import Config
 from .consumers import Consumer, Iser, Nfs, Nvme
-from .errors import LabError
+from .errors import LabError, Unavailable
 from .guest import Guest
 from .pair import Pair
 
@@ -77,10 +77,19 @@ def _show_counters(pair: Pair, before: dict[str, int]) -> None:
              "the RDMA device did not carry the data")
 
 
-def demo(protocol: str) -> None:
+def _available(name: str) -> str:
+    try:
+        return kernel.get(name).name
+    except Unavailable as error:
+        host.say(f"{error.cause}; skipping it, and using the stock kernel")
+        return "stock"
+
+
+def demo(protocol: str, kernel_name: str) -> None:
     kind, title, show = PROTOCOLS[protocol]
+    config = Config.of(kernel=_available(kernel_name), slub_debug=False)
     start = time.monotonic()
-    pair = Pair(replace(Config.of(slub_debug=False), pcap=False), "demo")
+    pair = Pair(replace(config, pcap=False), "demo")
     _step("Booting two machines, each with a modelled MANA adapter")
     _row("logs", os.path.relpath(pair.directory))
     with pair:
@@ -107,9 +116,10 @@ def demo(protocol: str) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="make demo", description=__doc__)
     parser.add_argument("protocol", metavar="ULP", choices=PROTOCOLS)
-    protocol = parser.parse_args().protocol
+    parser.add_argument("--kernel", type=kernel.checked_name, default="stock")
+    args = parser.parse_args()
     try:
-        demo(protocol)
+        demo(args.protocol, args.kernel)
     except LabError as error:
         host.report(error)
         return 1

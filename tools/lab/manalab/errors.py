@@ -13,3 +13,7 @@ class LabError(Exception):
 
 class ScriptError(LabError):
     """A guest script that had to succeed did not. The guest itself is sound."""
+
+
+class Unavailable(LabError):
+    """What a run needs cannot be had from the Debian mirror. Tests skip, and give the cause."""

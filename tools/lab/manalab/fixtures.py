@@ -14,7 +14,7 @@ import pytest
 
 from . import kernel
 from .config import Config
-from .errors import LabError
+from .errors import LabError, Unavailable
 from .pair import Pair
 
 
@@ -30,8 +30,9 @@ class Lender:
         self._unbootable: dict[Config, LabError] = {}
 
     def lend(self, config: Config) -> Pair:
-        if config in self._unbootable:
-            raise LabError(f"these guests failed to start before: {self._unbootable[config].cause}")
+        if earlier := self._unbootable.get(config):
+            raise (earlier if isinstance(earlier, Unavailable) else
+                   LabError(f"these guests failed to start before: {earlier.cause}"))
         if self.pair and machines(self.pair.config) != machines(config):
             self.discard()
         try:
@@ -69,7 +70,7 @@ def _needs_pair(item: pytest.Item) -> bool:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--kernel", choices=list(kernel.KERNELS), default="stock",
+    parser.addoption("--kernel", type=kernel.checked_name, default="stock",
                      help="the guests' kernel, unless a test names its own")
     parser.addoption("--model", action="append", default=[], metavar="NAME=VALUE,...",
                      help="model options, unless a test names its own")
@@ -117,7 +118,10 @@ def pytest_runtest_makereport(
 def pair(request: pytest.FixtureRequest) -> Iterator[Pair]:
     """Running guests. A test leaves them as it found them, or closes the pair."""
     lender = request.config.stash[_LENDER]
-    lent = lender.lend(_config(request.node))
+    try:
+        lent = lender.lend(_config(request.node))
+    except Unavailable as error:
+        pytest.skip(error.cause)
     yield lent
     if not lent.guests:
         lender.discard()

@@ -100,7 +100,7 @@ def _run_target(target: str) -> Total:
         print(f"{target}: passed earlier, on the same sources\n", end="", flush=True)
         return Total(entry["passed"], 0)
     total = tally.run(["make", "--no-print-directory", target], f"{target}: ")
-    if not total.failed:
+    if not total.failed and not total.skipped:
         journal.add(target, passed=total.passed)
     return total
 

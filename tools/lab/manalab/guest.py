@@ -13,7 +13,7 @@ from typing import Any
 
 from . import build, console, host, kernel, qemu
 from .channel import Qmp, Watch, wait_for
-from .config import Config, Driver
+from .config import AZURE_LIMITS, Config, Driver
 from .errors import LabError
 from .job import Job, Result
 from .model import Model
@@ -41,7 +41,10 @@ class Guest:
         self.address = f"192.0.2.{number}"
         self.address6 = f"2001:db8::{number}"
         self.mac = f"02:00:00:00:00:0{number}"
-        self.rdma_device = "mana_0" if self.config.device == "mana" else "rxe0"
+        self._azure = self.config.azure and self.config.device == "mana"
+        # udev names it after its PCI slot.
+        self.rdma_device = ("rocep1s0" if self._azure else
+                            "mana_0" if self.config.device == "mana" else "rxe0")
 
         self._pair = pair
         self._watch = watch
@@ -133,6 +136,16 @@ class Guest:
             (self._modules / "updates/mana_ib.ko").unlink(missing_ok=True)
         host.run("depmod", "-b", self.share, self.kernel.release)
 
+    def _install_module(self, path: Path) -> None:
+        """The two guests may run different kernels, and a module fits only one."""
+        built_for = host.run("modinfo", "-F", "vermagic", path.resolve(),
+                             failure=f"{path} is not a kernel module").partition(" ")[0]
+        if built_for == self.kernel.release:
+            shutil.copy(path, self._modules / "updates")
+        else:
+            host.say(f"the {self.name} does not get {path.name}, which is built for {built_for}: "
+                     f"it runs {self.kernel.release}")
+
     # Life cycle
 
     def prepare(self) -> None:
@@ -148,12 +161,16 @@ class Guest:
             copy = shutil.copytree if path.is_dir() else shutil.copy
             copy(path, self.share / "files" / path.resolve().name)
         for path in self.config.modules:
-            shutil.copy(path, self._modules / "updates")
+            self._install_module(path)
+        if self._azure:
+            build.module(self.kernel, host.LAB / "netvsc", "netvsc_stand_in",
+                         copy_to=self._modules / "updates")
         self._install_driver()
 
         settings = [f"export {name}={shlex.quote(value)}"
                     for name, value in self._environment.items()]
         settings += [f"device={self.config.device}", f"mtu={self._pair.mtu}",
+                     f"azure={str(self._azure).lower()}", f"mac={self.mac}",
                      f"set -- {shlex.join(map(str, self._shares))}"]
         (self.share / "settings").write_text("\n".join(settings) + "\n")
 
@@ -170,7 +187,7 @@ class Guest:
         self._qemu = Process(argv, self.directory / "qemu.log")
 
     def _start_model(self, listen: bool, pcap: str | None) -> None:
-        options = list(self.config.model)
+        options = [*([AZURE_LIMITS] if self._azure else []), *self.config.model]
         if self._pair.client.device == self._pair.server.device:
             # Otherwise each packet would run the risk of loss twice.
             options.insert(0, "impair=send")

@@ -5,7 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from . import host
+from . import archive, host
+from .errors import Unavailable
 from .kernel import Kernel
 
 _BOOT_MODULES = ("virtio_pci", "virtio_blk", "virtio_console", "ext4", "9pnet_virtio", "9p")
@@ -13,15 +14,39 @@ _BOOT_MODULES = ("virtio_pci", "virtio_blk", "virtio_console", "ext4", "9pnet_vi
 _CPU_SPECIFIC = "/kernel/arch/x86/crypto/"
 
 
-def root_disk() -> Path:
-    """The lab root as a disk, which an emulated CPU reads far faster than a 9p share."""
+def guest_root(kernel: Kernel) -> Path:
+    """The guests' file system: the lab root itself, or a smaller one for another architecture."""
+    if kernel.arch == "amd64":
+        return host.root()
+    packages = sorted(host.words(host.LAB / f"recipes/{kernel.arch}.list"))
+
+    def fill(top: Path) -> None:
+        host.say(f"fetching the root of the {kernel.arch} guests, once")
+        for suite in archive.suites(["trixie"], kernel.arch):
+            suite.unpack(packages, top, with_dependencies=True)
+        if not (top / "usr").exists():
+            raise Unavailable(f"Debian's archive has no trixie for {kernel.arch}")
+        # What the packages' scripts would have made
+        for name in ("passwd", "group", "nsswitch.conf", "idmapd.conf", "exports"):
+            shutil.copy(host.root() / "etc" / name, top / "etc")
+        shutil.copytree(host.root() / "var/lib/nfs", top / "var/lib/nfs", dirs_exist_ok=True)
+        (top / "usr/lib/modules").mkdir(exist_ok=True)
+        (top / "usr/bin/awk").symlink_to("mawk")
+
+    return host.cached(f"root-{kernel.arch}-{host.digest(*packages)}", fill)
+
+
+def root_disk(kernel: Kernel) -> Path:
+    """Their root as a disk, which an emulated CPU reads far faster than a 9p share."""
+    root = guest_root(kernel)
+
     def fill(directory: Path) -> None:
         host.say("making the guests' root disk, once")
-        used = int(host.run("du", "-smx", host.root()).split()[0])
+        used = int(host.run("du", "-smx", root).split()[0])
         host.run("mke2fs", "-q", "-t", "ext4", "-O", "^has_journal,^metadata_csum",
-                 "-d", host.root(), directory / "root.img", f"{used * 5 // 4 + 2048}M")
+                 "-d", root, directory / "root.img", f"{used * 5 // 4 + 2048}M")
 
-    return host.cached(f"disk-{host.root().name}", fill) / "root.img"
+    return host.cached(f"disk-{root.name}", fill) / "root.img"
 
 
 def initramfs(kernel: Kernel) -> Path:
@@ -30,7 +55,7 @@ def initramfs(kernel: Kernel) -> Path:
     def fill(directory: Path) -> None:
         tree = directory / "tree"
         (tree / "modules").mkdir(parents=True)
-        shutil.copy("/usr/bin/busybox", tree)
+        shutil.copy(guest_root(kernel) / "usr/bin/busybox", tree)
         shutil.copy(init, tree)
         plan = host.run("modprobe", "-d", kernel.prefix, "-S", kernel.release, "-a",
                         "--show-depends", *_BOOT_MODULES)

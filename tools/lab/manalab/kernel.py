@@ -1,20 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0
 """The kernels that guests can boot."""
 
+import argparse
 import fnmatch
 import functools
-import lzma
 import os
 import re
 import shutil
-import struct
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import host
-from .errors import LabError
+from . import debian, elf, host, standin
+from .errors import LabError, Unavailable
+
+_TOOL_PREFIX = {"amd64": "", "arm64": "aarch64-linux-gnu-"}
+_KBUILD_ARGUMENTS = {"amd64": [], "arm64": ["ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-"]}
 
 
 @dataclass(frozen=True)
@@ -25,27 +27,19 @@ class Kernel:
     headers: Path
     prefix: Path  # holds lib/modules/RELEASE
     slowdown: int = 1  # stretches every timeout
+    arch: str = "amd64"  # as Debian names it
 
     @property
     def modules(self) -> Path:
         return self.prefix / "lib/modules" / self.release
 
+    @property
+    def kbuild_arguments(self) -> list[str]:
+        return _KBUILD_ARGUMENTS[self.arch]
 
-def _decompress(data: bytes) -> bytes:
-    if data.startswith(b"\xfd7zXZ"):
-        return lzma.LZMADecompressor().decompress(data)
-    if data.startswith(b"\x28\xb5\x2f\xfd"):
-        return subprocess.run(["zstd", "-dc"], input=data, stdout=subprocess.PIPE,
-                              check=True).stdout
-    raise LabError("the kernel package uses a compression other than xz or zstd")
-
-
-def _extract_vmlinux(bzimage: bytes) -> bytes:
-    """The ELF image inside, which QEMU enters through PVH with nothing to decompress."""
-    start = (bzimage[0x1f1] + 1) * 512
-    offset, length = struct.unpack_from("<II", bzimage, 0x248)
-    # Kbuild appends the decompressed size to the stream.
-    return _decompress(bzimage[start + offset:start + offset + length - 4])
+    def tool(self, name: str) -> str:
+        """The gcc, objcopy and so on for its architecture."""
+        return _TOOL_PREFIX[self.arch] + name
 
 
 def select_modules(modules_dep: str, patterns: list[str]) -> set[str]:
@@ -59,34 +53,55 @@ def select_modules(modules_dep: str, patterns: list[str]) -> set[str]:
     return chosen
 
 
-def _packaged(name: str, record: Path) -> Kernel:
-    """One of Debian's, whose release the set-up of the root has left in `record`."""
-    if not record.exists():
-        raise LabError(f'the {name} kernel is in the full root: use "lab --full"')
-    release = record.read_text().strip()
-    packaged = Path("/usr/lib/modules") / release
+def _need_full_root(name: str) -> None:
+    if not Path("/etc/lab-kernel-lts").exists():
+        raise LabError(f'the {name} kernel needs the full root: use "lab --full"')
+
+
+def _packaged(name: str, top: Path, release: str = "", arch: str = "amd64") -> Kernel:
+    """One of Debian's, installed or unpacked below `top`."""
+    release = release or next((top / "lib/modules").iterdir()).name
+    packaged = top / "usr/lib/modules" / release
     patterns = host.words(host.LAB / "kernels/modules.list")
 
     def unpack(prefix: Path) -> None:
         host.say(f"unpacking kernel {release}, since emulated CPUs decompress slowly")
-        bzimage = Path(f"/boot/vmlinuz-{release}").read_bytes()
-        (prefix / "vmlinux").write_bytes(_extract_vmlinux(bzimage))
+        vmlinuz = (top / f"boot/vmlinuz-{release}").read_bytes()
+        (prefix / "vmlinux").write_bytes(elf.kernel_image(vmlinuz))
         tree = prefix / "lib/modules" / release
         for module in select_modules((packaged / "modules.dep").read_text(), patterns):
             target = tree / (module.partition(".ko")[0] + ".ko")
             target.parent.mkdir(parents=True, exist_ok=True)
-            data = (packaged / module).read_bytes()
-            target.write_bytes(data if module.endswith(".ko") else _decompress(data))
+            target.write_bytes(elf.decompress((packaged / module).read_bytes()))
             # Checking type information and signatures is most of the time that a module
             # takes to load. The adapter's drivers stay exactly as Debian ships them.
             if not target.name.startswith("mana"):
-                host.run("objcopy", "--remove-section=.BTF", target)
+                host.run(_TOOL_PREFIX[arch] + "objcopy", "--remove-section=.BTF", target)
         for index in ("modules.order", "modules.builtin", "modules.builtin.modinfo"):
             shutil.copy(packaged / index, tree)
         host.run("depmod", "-b", prefix, release)
 
-    prefix = host.cached(f"kernel-{release}-{host.digest("no BTF", *patterns)}", unpack)
-    return Kernel(name, release, prefix / "vmlinux", packaged / "build", prefix)
+    # The stand-ins have one release between them.
+    key = host.digest("no BTF", *patterns, *top.parts[1:][-1:])
+    prefix = host.cached(f"kernel-{release}-{key}", unpack)
+    return Kernel(name, release, prefix / "vmlinux", packaged / "build", prefix, arch=arch)
+
+
+def _installed(name: str, record: str) -> Kernel:
+    """A kernel of the lab root, whose set-up has left its release in `record`."""
+    return _packaged(name, Path("/"), Path(record).read_text().strip())
+
+
+def _lts(name: str) -> Kernel:
+    _need_full_root(name)
+    return _installed(name, "/etc/lab-kernel-lts")
+
+
+def _arm64(name: str) -> Kernel:
+    """Debian's flavour of that name, in the series of the stock kernel."""
+    _need_full_root(name)
+    series = ".".join(get("stock").release.split(".")[:2])
+    return _packaged(name, debian.kernel(series, name), arch="arm64")
 
 
 def dropped_options(wanted: str, config: str) -> list[str]:
@@ -95,17 +110,19 @@ def dropped_options(wanted: str, config: str) -> list[str]:
     return [line for line in wanted.splitlines() if line.startswith("CONFIG_") and line not in kept]
 
 
-def _compile(source: Path, fragment: Path, prefix: Path) -> None:
+def _compile(name: str, config: str, source: Path, prefix: Path, arguments: list[str]) -> None:
     """Build in place, so that make takes up an interrupted build where it stopped."""
     tree = prefix / "build"
-    make = ["make", "-s", "-C", str(source), f"O={tree}"]
-    host.say(f"building {fragment.stem} kernel in {prefix}: about 25 CPU minutes, once")
-    host.run(*make, f"KCONFIG_ALLCONFIG={fragment}", "allnoconfig")
-    if dropped := dropped_options(fragment.read_text(), (tree / ".config").read_text()):
-        raise LabError(f"Kconfig dropped {' '.join(dropped)} from {fragment}")
+    tree.mkdir(parents=True, exist_ok=True)
+    (prefix / "fragment").write_text(config)
+    make = ["make", "-s", "-C", str(source), f"O={tree}", *arguments]
+    host.say(f"building the {name} kernel in {prefix}: up to 25 CPU minutes, once")
+    host.run(*make, f"KCONFIG_ALLCONFIG={prefix / 'fragment'}", "allnoconfig")
+    if dropped := dropped_options(config, (tree / ".config").read_text()):
+        raise LabError(f"Kconfig dropped {' '.join(dropped)} from the {name} kernel")
 
     make.remove("-s")
-    with subprocess.Popen([*make, host.JOBS, "bzImage", "modules"], env=host.environment(),
+    with subprocess.Popen([*make, host.JOBS, "all"], env=host.environment(),
                           stdout=subprocess.PIPE, text=True) as build:
         assert build.stdout
         objects = (line for line in build.stdout if re.match(r" +CC ", line))
@@ -113,33 +130,55 @@ def _compile(source: Path, fragment: Path, prefix: Path) -> None:
             if count % 100 == 0:
                 host.say(f"compiled {count} files")
     if build.returncode:
-        raise LabError(f"the {fragment.stem} kernel did not build")
+        raise LabError(f"the {name} kernel did not build")
     host.run(*make, f"INSTALL_MOD_PATH={prefix}", "modules_install")
 
 
-def _debug() -> Kernel:
-    fragment = host.LAB / "kernels/debug.config"
+def _compiled(name: str, image: str, arch: str, slowdown: int) -> Kernel:
+    """The stock kernel's source, with kernels/common.config and kernels/NAME.config."""
+    if arch != "amd64":
+        _need_full_root(name)
+    options = [word for part in ("common", name)
+               for word in host.words(host.LAB / f"kernels/{part}.config")]
     source = Path(host.run(host.LAB / "lab", "kernel-source").splitlines()[-1])
-    prefix = host.cache() / f"debug-{source.name}-{host.digest(*sorted(host.words(fragment)))}"
+    prefix = host.cache() / f"{name}-{source.name}-{host.digest(*sorted(options))}"
     with host.locked(prefix):
         if not (prefix / "complete").exists():
-            _compile(source, fragment, prefix)
+            _compile(name, "\n".join(options) + "\n", source, prefix, _KBUILD_ARGUMENTS[arch])
             os.sync()
             (prefix / "complete").touch()
     tree = prefix / "build"
     release = (tree / "include/config/kernel.release").read_text().strip()
+    return Kernel(name, release, tree / image, tree, prefix, slowdown, arch)
+
+
+_NAMED: dict[str, Callable[[str], Kernel]] = {
+    "stock": lambda name: _installed(name, "/etc/lab-kernel"),
+    "lts": _lts,
     # Entered through PVH, this kernel resets before it has a console.
-    return Kernel("debug", release, tree / "arch/x86/boot/bzImage", tree, prefix, slowdown=10)
-
-
-KERNELS: dict[str, Callable[[], Kernel]] = {
-    "stock": lambda: _packaged("stock", Path("/etc/lab-kernel")),
-    "lts": lambda: _packaged("lts", Path("/etc/lab-kernel-lts")),
-    "debug": _debug,
+    "debug": lambda name: _compiled(name, "arch/x86/boot/bzImage", "amd64", slowdown=10),
+    "arm64": _arm64,
+    "arm64-16k": _arm64,
+    "arm64-64k": lambda name: _compiled(name, "arch/arm64/boot/Image", "arm64", slowdown=1),
+    "old-core": lambda name: _packaged(name, standin.kernel(fatal_event=True)),
+    "old-mana": lambda name: _packaged(name, standin.kernel(fatal_event=False)),
 }
+NAMES = f"a version such as 6.17 or 6.12.43, or one of {', '.join(_NAMED)}"
+
+
+def checked_name(text: str) -> str:
+    """For argparse."""
+    if text not in _NAMED and not re.fullmatch(r"[0-9]{1,2}(\.[0-9]{1,3}){1,2}", text):
+        raise argparse.ArgumentTypeError(f'"{text}" is no kernel: name {NAMES}')
+    return text
 
 
 @functools.cache
 def get(name: str) -> Kernel:
-    """The named kernel, built first if the cache lacks it."""
-    return KERNELS[name]()
+    """The named kernel, fetched or built first if the cache lacks it."""
+    try:
+        if name in _NAMED:
+            return _NAMED[name](name)
+        return _packaged(name, debian.kernel(name, "amd64"))
+    except Unavailable as error:
+        raise Unavailable(f"no kernel {name}: {error.cause}", error.detail) from None

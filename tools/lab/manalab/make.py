@@ -11,7 +11,7 @@ from .errors import LabError
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Build mana_ib.ko for a kernel of the lab.")
-    parser.add_argument("--kernel", choices=kernel.KERNELS, default="stock")
+    parser.add_argument("--kernel", type=kernel.checked_name, default="stock")
     parser.add_argument("--check-model", action="store_true", help="test the model instead")
     parser.add_argument("--vectors", default="", metavar="FILE")
     args = parser.parse_args()

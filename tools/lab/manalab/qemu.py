@@ -2,6 +2,7 @@
 """QEMU's command line. Relative paths are in the guest's directory of the run."""
 
 import contextlib
+import functools
 import json
 import os
 import subprocess
@@ -16,7 +17,7 @@ from .kernel import Kernel
 LINK = "../link.sock"
 
 _KERNEL_ARGS = (
-    "console=ttyS0", "loglevel=5", "panic=-1", "printk.devkmsg=on", "nokaslr",
+    "loglevel=5", "panic=-1", "printk.devkmsg=on", "nokaslr",
     # These cost an emulated CPU seconds at each boot, and bear on no driver.
     "mitigations=off", "cryptomgr.notests", "audit=0", "lsm=capability", "init_on_alloc=0",
     # A starved emulator is not a faulty machine.
@@ -54,31 +55,53 @@ def accelerator() -> str:
     return chosen
 
 
-def _machine(config: GuestConfig) -> list[str]:
-    counting = "-icount" in config.qemu_args or "-plugin" in config.qemu_args
-    if not counting and accelerator() == "kvm":
-        cpu = ["-accel", "kvm", "-cpu", "host"]
+@functools.cache
+def tsc_khz() -> int:
+    """The rate of the host's time-stamp counter, which an emulated x86 CPU shows as its own."""
+    source = host.LAB / "setup/tsc-khz.c"
+
+    def compile_in(directory: Path) -> None:
+        host.run("gcc", "-O1", "-o", directory / "tsc-khz", source)
+
+    directory = host.cached(f"tsc-{host.digest(source.read_bytes())}", compile_in)
+    return int(host.run(directory / "tsc-khz"))
+
+
+def _amd64(config: GuestConfig) -> tuple[list[str], list[str]]:
+    """QEMU's arguments for the machine, and the kernel's."""
+    argv = ["qemu-system-x86_64", "-M",
+            "q35,memory-backend=ram,sata=off,smbus=off,i8042=off,vmport=off"]
+    kernel_args = ["console=ttyS0"]
+    own_clock = "-icount" in config.qemu_args
+    if not own_clock and "-plugin" not in config.qemu_args and accelerator() == "kvm":
+        argv += ["-accel", "kvm", "-cpu", "host"]
     else:
         # Vector extensions emulate slowly; RDRAND spares the wait for entropy.
-        cpu = ["-accel", "tcg", "-cpu", "qemu64,+rdrand"]
-    return [
-        "-M", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off,vmport=off", *cpu,
-        "-smp", str(config.cpus), "-m", f"{config.memory}M",
-        # The model does its DMA through this shared memory.
-        "-object", f"memory-backend-memfd,id=ram,size={config.memory}M,share=on",
-        "-nodefaults", "-display", "none", "-no-reboot",
-        *(["-device", "intel-iommu,caching-mode=on"] if config.iommu else []),
-    ]
+        argv += ["-accel", "tcg", "-cpu", "qemu64,+rdrand"]
+        # A guest that is preempted while it calibrates the TSC can take it for many times
+        # slower than it is, and then every timeout fires early.
+        kernel_args += [] if own_clock else [f"tsc_early_khz={tsc_khz()}"]
+    if config.iommu:
+        argv += ["-device", "intel-iommu,caching-mode=on"]
+        kernel_args += ["intel_iommu=on"]
+    return argv, kernel_args
 
 
-def _boot(config: GuestConfig, kernel: Kernel) -> list[str]:
-    args = [*_KERNEL_ARGS,
+def _arm64(config: GuestConfig) -> tuple[list[str], list[str]]:
+    # This CPU has all three page sizes, and no pointer authentication, which emulates slowly.
+    machine = "virt,memory-backend=ram,gic-version=3,acpi=off" + ",iommu=smmuv3" * config.iommu
+    return (["qemu-system-aarch64", "-M", machine, "-accel", "tcg", "-cpu", "neoverse-n1"],
+            ["console=ttyAMA0"])
+
+
+def _boot(config: GuestConfig, kernel: Kernel, machine_args: list[str]) -> list[str]:
+    args = [*machine_args, *_KERNEL_ARGS,
             *(["slub_debug=FZP", "hash_pointers=always"] if config.slub_debug else []),
-            *(["intel_iommu=on"] if config.iommu else []), *config.kernel_args]
+            *config.kernel_args]
     return [
         "-kernel", str(kernel.image), "-initrd", str(image.initramfs(kernel)),
         "-append", " ".join(args),
-        "-drive", f"file={_escape(image.root_disk())},format=raw,if=virtio,snapshot=on",
+        "-drive", f"file={_escape(image.root_disk(kernel))},format=raw,if=virtio,snapshot=on",
     ]
 
 
@@ -109,8 +132,12 @@ def _virtio_net(mac: str, listen: bool, pcap: str | None) -> list[str]:
 
 def command(config: GuestConfig, kernel: Kernel, shares: list[Path], mac: str, listen: bool,
             pcap: str | None) -> list[str]:
+    machine, kernel_args = _arm64(config) if kernel.arch == "arm64" else _amd64(config)
     argv = [
-        "qemu-system-x86_64", *_machine(config), *_boot(config, kernel),
+        *machine, "-smp", str(config.cpus), "-m", f"{config.memory}M",
+        # The model does its DMA through this shared memory.
+        "-object", f"memory-backend-memfd,id=ram,size={config.memory}M,share=on",
+        "-nodefaults", "-display", "none", "-no-reboot", *_boot(config, kernel, kernel_args),
         "-chardev", "file,id=console,path=console.log,append=on", "-serial", "chardev:console",
         "-qmp", "unix:qmp.sock,server=on,wait=off", "-device", "virtio-serial-pci,max_ports=4",
         *_port("shell", "path=shell.sock,server=on,wait=off", "virtconsole"),

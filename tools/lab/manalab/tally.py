@@ -10,23 +10,25 @@ from dataclasses import dataclass
 
 from . import host
 
-_TOTAL = re.compile(r"(\d+) passed, (\d+) failed")
+_TOTAL = re.compile(r"(\d+) passed, (\d+) failed(?:, (\d+) skipped)?")
 
 
 @dataclass(frozen=True)
 class Total:
     passed: int
     failed: int
+    skipped: int = 0
 
     def __str__(self) -> str:
-        return f"{self.passed} passed, {self.failed} failed"
+        return (f"{self.passed} passed, {self.failed} failed"
+                + f", {self.skipped} skipped" * bool(self.skipped))
 
 
 def judge(lines: list[str], status: int) -> Total:
     """A suite that failed without saying so, or that ran nothing, counts as one failure."""
     totals = [match for line in lines if (match := _TOTAL.fullmatch(line.strip()))]
-    passed, failed = map(int, totals[-1].groups()) if totals else (0, 0)
-    return Total(passed, failed or int(status != 0 or passed == 0))
+    passed, failed, skipped = map(int, totals[-1].groups("0")) if totals else (0, 0, 0)
+    return Total(passed, failed or int(status != 0 or passed + skipped == 0), skipped)
 
 
 def run(argv: list[str], prefix: str = "") -> Total:
@@ -46,9 +48,11 @@ def summarize(results: dict[str, tuple[Total, float]], title: str = "summary") -
     print(f"\n==== {title}")
     for name, (total, seconds) in results.items():
         print(f"{name:18} {'FAIL' if total.failed else 'ok':4} {total.passed:5} of "
-              f"{total.passed + total.failed:<5} {seconds:5.0f} s")
+              f"{total.passed + total.failed:<5} {seconds:5.0f} s"
+              + f", {total.skipped} skipped" * bool(total.skipped))
     overall = Total(sum(total.passed for total, _ in results.values()),
-                    sum(total.failed for total, _ in results.values()))
+                    sum(total.failed for total, _ in results.values()),
+                    sum(total.skipped for total, _ in results.values()))
     print(overall)
     return int(overall.failed > 0)
 

@@ -1,7 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A pytest plugin that ends the output with "N passed, N failed", as all our suites do."""
+"""A pytest plugin that ends the output with "N passed, N failed", as all our suites do.
+
+", N skipped" follows if any test was.
+"""
 
 import pytest
+
+from .tally import Total
 
 
 def pytest_unconfigure(config: pytest.Config) -> None:
@@ -13,4 +18,5 @@ def pytest_unconfigure(config: pytest.Config) -> None:
         return {report.nodeid for name in outcomes for report in reporter.stats.get(name, [])}
 
     failed = tests("failed", "error")
-    reporter.write_line(f"{len(tests('passed') - failed)} passed, {len(failed)} failed")
+    reporter.write_line(str(Total(len(tests("passed") - failed), len(failed),
+                                  len(tests("skipped")))))
