@@ -40,6 +40,7 @@ RXE_UNFIT = {
     "error_does_not_outlive_a_reset_or_a_destroy": "a QP can enter ERR after its reset",
     "solicited_arming_wakes_for_solicited_receives_and_errors": "a flush is not solicited",
     "handler_may_poll_and_arm_and_runs_once_at_a_time": "the handler runs under the CQ's lock",
+    "event_during_free_cq_leaves_no_poller_behind": "the same",
 }
 
 

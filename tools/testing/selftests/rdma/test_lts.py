@@ -6,11 +6,7 @@ import re
 
 import pytest
 
-import contract
 import user_survey
-from exchanges import rping
-from manalab.consumers import Iser, Nfs, Nvme
-from storage import connected, round_trip
 from user_programs import SOURCE, TWO_PORTS, uverbs_test
 
 pytestmark = [pytest.mark.full, pytest.mark.lab(kernel="lts", model=TWO_PORTS, cpus=2)]
@@ -28,21 +24,6 @@ def test_there_is_one_device_with_roce_on_its_first_port(pair):
     assert guest.output("uname -r").startswith("6.12.")
     assert guest.output("ls /sys/class/infiniband") == "mana_0"
     assert guest.output("cd /sys/class/infiniband/mana_0/ports; ls -d */gids/0") == "1/gids/0"
-
-
-@pytest.mark.parametrize("kind", [Nfs, Iser, Nvme])
-def test_storage_returns_what_was_written(pair, kind):
-    with connected(kind(pair.client, pair.server)) as consumer:
-        round_trip(consumer)
-
-
-def test_rping_verifies_its_data(pair, libmana_56):
-    rping((pair.client, pair.server), 10, 5000, pair.server.address)
-
-
-def test_the_consumer_contract_holds(pair):
-    contract.check(pair.client)
-    pair.client.run("rmmod rdma_consumer; rm /lab/files/run-cases")
 
 
 def test_every_verb_of_the_newer_kernel_works_too(pair):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from manalab import Guest, host
+from manalab import Guest, host, image
 
 SOURCE = Path(__file__).resolve().with_name("uverbs")
 
@@ -24,10 +24,11 @@ _NEW_FILES = ("bin/rping", "bin/ibv_*", "lib/libibverbs/libmana-*", "lib/libibve
 
 
 @functools.cache
-def _build() -> Path:
-    out = host.BUILD / "uverbs"
+def _build(arch: str, compiler: str, root: Path) -> Path:
+    out = host.BUILD / f"uverbs-{arch}"
+    sysroot = "" if arch == "amd64" else f" --sysroot={root}"
     with host.locked(out):
-        host.run("make", "-s", host.JOBS, "-C", SOURCE, f"O={out}",
+        host.run("make", "-s", host.JOBS, "-C", SOURCE, f"O={out}", f"CC={compiler}{sysroot}",
                  failure="uverbs-test did not build")
     return out / "uverbs-test"
 
@@ -36,7 +37,8 @@ def uverbs_test(guest: Guest) -> str:
     """The command that runs our own program."""
     copy = guest.share / "files/uverbs-test"
     if not copy.exists():
-        shutil.copy(_build(), copy)
+        target = guest.kernel
+        shutil.copy(_build(target.arch, target.tool("gcc"), image.guest_root(target)), copy)
     return "/lab/files/uverbs-test"
 
 

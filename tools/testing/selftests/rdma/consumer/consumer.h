@@ -15,6 +15,11 @@
 #include <linux/sizes.h>
 #include <rdma/ib_verbs.h>
 
+#ifndef kzalloc_obj
+#define kzalloc_obj(obj)	kzalloc(sizeof(obj), GFP_KERNEL)
+#define kmalloc_obj(obj, gfp)	kmalloc(sizeof(obj), gfp)
+#endif
+
 #define CT_TIMEOUT	(10 * HZ)
 #define CT_PORT		1
 #define CT_QKEY		0x1234abcd
@@ -81,8 +86,9 @@ struct ct {
  * struct ct_case - a test
  * @name: says the behaviour
  * @run: the body
- * @needs: of the driving script: "nothing"; "faults" in the adapter; "removal"
- *	of the device; or "ruin", after which the adapter is of no more use
+ * @needs: of the driving script: "nothing"; "cpus", two or more; "faults" in the
+ *	adapter; "removal" of the device; or "ruin", after which the adapter is of
+ *	no more use
  */
 struct ct_case {
 	const char *name;
@@ -95,7 +101,8 @@ struct ct_case {
 
 extern const struct ct_case ct_transfer_cases[], ct_order_cases[], ct_post_cases[],
 	ct_mr_cases[], ct_notify_cases[], ct_error_cases[], ct_drain_cases[], ct_state_cases[],
-	ct_lifetime_cases[], ct_datagram_cases[], ct_concurrency_cases[], ct_probes[];
+	ct_lifetime_cases[], ct_teardown_cases[], ct_datagram_cases[], ct_concurrency_cases[],
+	ct_probes[];
 
 /* main.c */
 __printf(2, 3) void ct_ask(struct ct *t, const char *fmt, ...);
@@ -209,6 +216,8 @@ struct ct_opts {
 	bool ipv6;
 	bool no_rnr_retry;
 	bool impatient;		/* gives up on a silent peer soon */
+	bool deaf;		/* has no event handler */
+	void (*on_event)(struct ct_qp *qp);
 };
 
 struct ct_qp {
@@ -221,6 +230,7 @@ struct ct_qp {
 	bool take_turns;	/* those senders must, under send_lock */
 	spinlock_t send_lock;	/* see take_turns */
 	unsigned long events;	/* a bit for each &enum ib_event_type seen */
+	bool destroyed;
 };
 
 struct ct_qp *ct_qp(struct ct *t, const struct ct_opts *opts);

@@ -24,7 +24,7 @@
 static const struct ct_case *const ct_subjects[] = {
 	ct_transfer_cases, ct_order_cases, ct_post_cases, ct_mr_cases, ct_notify_cases,
 	ct_error_cases, ct_drain_cases, ct_state_cases, ct_datagram_cases,
-	ct_concurrency_cases, ct_lifetime_cases, NULL
+	ct_concurrency_cases, ct_lifetime_cases, ct_teardown_cases, NULL
 };
 
 struct ct_device {

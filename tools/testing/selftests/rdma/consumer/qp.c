@@ -23,6 +23,8 @@ static void ct_qp_event(struct ib_event *event, void *context)
 	struct ct_qp *qp = context;
 
 	set_bit(event->event, &qp->events);
+	if (qp->opts.on_event)
+		qp->opts.on_event(qp);
 }
 
 static void ct_qp_free(void *object)
@@ -30,13 +32,14 @@ static void ct_qp_free(void *object)
 	struct ct_qp *qp = object;
 
 	ct_equal(qp->t, ib_destroy_qp(qp->qp), 0);
+	WRITE_ONCE(qp->destroyed, true);
 }
 
 struct ct_qp *ct_qp(struct ct *t, const struct ct_opts *opts)
 {
 	struct ct_qp *qp = ct_alloc(t, sizeof(*qp));
 	struct ib_qp_init_attr attr = {
-		.event_handler = ct_qp_event,
+		.event_handler = opts->deaf ? NULL : ct_qp_event,
 		.qp_context = qp,
 		.qp_type = opts->datagram ? IB_QPT_UD : IB_QPT_RC,
 		.sq_sig_type = opts->signal_all ? IB_SIGNAL_ALL_WR : IB_SIGNAL_REQ_WR,

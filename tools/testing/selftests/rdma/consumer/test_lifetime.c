@@ -51,6 +51,15 @@ static void error_does_not_outlive_a_reset_or_a_destroy(struct ct *t)
 	}
 }
 
+static void qp_without_an_event_handler_may_fail(struct ct *t)
+{
+	ct_connect(t, .deaf = true);
+	provoke_error(t);
+	ct_post(t->a, ct_send(t, 2, CT_SIGNAL, 0, 64));
+	ct_flushed(t->a, IB_WC_SEND, 2, 1);
+	ct_linger();
+}
+
 static void dawdle(struct ct_cq *cq, const struct ib_wc *wc)
 {
 	mdelay(2);
@@ -214,6 +223,7 @@ static void each_allocation_of_each_object_may_fail(struct ct *t)
 const struct ct_case ct_lifetime_cases[] = {
 	CT_CASE(destroyed_qp_leaves_nothing_in_a_shared_cq),
 	CT_CASE(error_does_not_outlive_a_reset_or_a_destroy),
+	CT_CASE(qp_without_an_event_handler_may_fail),
 	CT_CASE(no_handler_runs_once_its_cq_is_freed),
 	CT_CASE_WITH(rings_outlast_a_destroy_that_firmware_never_saw, "ruin"),
 #ifdef CONFIG_FAULT_INJECTION

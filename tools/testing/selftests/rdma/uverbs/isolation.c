@@ -2,7 +2,8 @@
 /* One context tries the doorbells, keys and handles of another. */
 #include "queues.h"
 
-#define LENGTH	256
+#define LENGTH		256
+#define NO_QUEUE	0xfffff0
 
 static struct loop owner, other;
 
@@ -53,6 +54,23 @@ static void try_handles(void)
 	CHECK(destroy(&empty, KIND_QP, owner.qp.handle));
 	CHECK(destroy(&empty, KIND_MR, owner.keys.handle));
 	CHECK(attempt(&empty, req_mr(owner.pd, other.buf, PAGE, 0, ACCESS_ALL)));
+}
+
+/*
+ * A CPU page may hold several doorbell pages. The model forgives a doorbell for
+ * no queue unless it comes through one of the kernel's, which it reports.
+ */
+int doorbells_main(char **args)
+{
+	for (int count = atoi(args[0]); count; count--) {
+		struct context ctx;
+
+		MUST(context_open(&ctx, RNIC));
+		for (long at = 0; at < getpagesize(); at += PAGE)
+			ring_doorbell(&ctx, at + MANA_DB_SQ, NO_QUEUE, 0, 0);
+	}
+	printf("pages of %d bytes\n", getpagesize());
+	return 0;
 }
 
 int isolation_main(char **args)

@@ -45,6 +45,7 @@ int survey_lts_main(char **args);
 int extended_main(char **args);
 int mended_main(char **args);
 int isolation_main(char **args);
+int doorbells_main(char **args);
 int refusals_main(char **args);
 int malformed_main(char **args);
 int killed_main(char **args);
