@@ -12,6 +12,8 @@ from manalab.tally import Total, judge
     (["run", "--cpus", "0", "/dev/null"], '"0" is not a number from 1 to 8'),
     (["run", "--peer", "siw", "/dev/null"], "invalid choice: 'siw'"),
     (["shell", "--share", "/dev/null"], "/dev/null is not a directory"),
+    (["setup", "--kernel", "6.17; id"], '"6.17; id" is no kernel: name a version'),
+    (["setup", "--kernel", "../6.17"], "is no kernel"),
 ])
 def test_bad_arguments_are_refused_before_anything_boots(argv, complaint, capsys):
     with pytest.raises(SystemExit, match="2"):
@@ -23,6 +25,12 @@ def test_a_soft_roce_peer_stays_on_the_stock_kernel():
     config = cli.configure(cli.parse(["shell", "--kernel", "debug", "--peer", "rxe"]))
     assert (config.client.device, config.client.kernel) == ("mana", "debug")
     assert (config.server.device, config.server.kernel) == ("rxe", "stock")
+
+
+@pytest.mark.parametrize("options, cpus", [([], 1), (["--azure"], 2), (["--azure", "--cpus=4"], 4)])
+def test_azure_has_two_cpus_unless_told_otherwise(options, cpus):
+    config = cli.configure(cli.parse(["shell", *options]))
+    assert config.client.cpus == config.server.cpus == cpus
 
 
 def test_make_without_headers_says_so_in_one_line(tmp_path):
@@ -37,6 +45,7 @@ def test_make_without_headers_says_so_in_one_line(tmp_path):
     (["1 passed, 1 failed", "5 passed, 0 failed\n"], 0, Total(5, 0)),
     (["5 passed, 2 failed", "make: *** Error 1"], 2, Total(5, 2)),
     (["5 passed, 0 failed"], 2, Total(5, 1)),
+    (["5 passed, 0 failed, 2 skipped"], 0, Total(5, 0, 2)),
     (["0 passed, 0 failed"], 0, Total(0, 1)),
     (["nothing to say"], 0, Total(0, 1)),
 ])

@@ -82,11 +82,10 @@ def test_a_tree_of_linux_6_12_is_told_what_it_lacks(tmp_path):
 
 
 def test_an_unsupported_tree_is_left_alone(tree):
-    (tree / "Makefile").unlink()
-    (tree / "Makefile").write_text("VERSION = 6\nPATCHLEVEL = 8\nSUBLEVEL = 0\n")
+    (tree / "include/net/mana/gdma.h").unlink()
     before = contents(tree)
     done = overlay(tree)
-    assert done.returncode and "does not support Linux 6.8.0" in done.stderr
+    assert done.returncode and "it lacks GDMA_DEVICE_MANA_IB" in done.stderr
     assert contents(tree) == before
 
 

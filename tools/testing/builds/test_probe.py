@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
 """Which kernels the build accepts, and how it refuses the others."""
 
+import re
 import shutil
 import subprocess
 
 import pytest
 
 import trees
-from manalab import host, kernel
+from manalab import debian, host, kernel
+from manalab.errors import Unavailable
 from trees import DRIVER
 
 PROBE = host.CHECKOUT / "scripts/probe-kernel"
@@ -16,6 +18,13 @@ PROBE = host.CHECKOUT / "scripts/probe-kernel"
 def make(*arguments):
     return subprocess.run(["make", "--no-print-directory", *arguments], env=host.environment(),
                           text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+
+
+def fetched(get, *arguments):
+    try:
+        return get(*arguments)
+    except Unavailable as error:
+        pytest.skip(error.cause)
 
 
 @pytest.fixture
@@ -57,18 +66,27 @@ def assert_refused(headers, reason):
     assert kbuild.returncode and reason in line
 
 
-@pytest.mark.parametrize("release", ["5.15.0-1", "6.1.120", "6.8.0", "6.13.1", "6.120.0", "7.2.9"])
-def test_another_series_is_refused_in_one_line(headers, release):
+@pytest.mark.parametrize("release", ["5.14.0-570.el9", "6.8.0-1044-azure", "6.13.1", "8.0.0"])
+def test_the_release_decides_nothing(headers, release):
+    flags = host.run(PROBE, headers)
     edit(headers / "include/generated/utsrelease.h", kernel.get("lts").release, release)
-    assert_refused(headers, f"mana_ib does not support Linux {release}: it needs 6.12.y")
+    assert host.run(PROBE, headers) == flags
 
 
 @pytest.mark.parametrize("file, name", [
     ("build/include/generated/autoconf.h", "CONFIG_MICROSOFT_MANA"),
-    ("source/include/net/mana/mana.h", "mana_disable_vport_rx")])
+    ("source/include/net/mana/gdma.h", "GDMA_DEVICE_MANA_IB"),
+    ("source/include/net/mana/gdma.h", "eq_list"),
+    ("build/Module.symvers", "mana_gd_create_mana_eq")])
 def test_a_kernel_without_something_is_refused_in_one_line(headers, file, name):
     edit(headers.parent / file, name, "absent")
     assert_refused(headers, f": it lacks {name}")
+
+
+def test_the_real_linux_6_1_is_refused():
+    done = subprocess.run([PROBE, fetched(kernel.get, "6.1").headers], text=True,
+                          capture_output=True)
+    assert done.returncode and "it lacks GDMA_DEVICE_MANA_IB" in done.stdout
 
 
 def test_missing_headers_are_named(tmp_path):
@@ -81,26 +99,42 @@ def test_the_newest_kernel_needs_no_flag():
     assert host.run(PROBE, kernel.get("stock").headers) == ""
 
 
-def test_features_follow_the_headers_and_not_the_version(headers):
+def test_features_follow_the_headers(headers):
     flags = set(host.run(PROBE, headers).split())
-    edit(headers / "include/generated/utsrelease.h", kernel.get("lts").release, "7.10.0")
     edit(headers.parent / "source/include/rdma/ib_verbs.h", "struct ib_port;", "struct ib_dmah;")
     assert flags - set(host.run(PROBE, headers).split()) == {"-DMANA_NO_DMAH"}
 
 
-def test_only_the_compatibility_header_knows_the_flags():
-    flags = host.run(PROBE, kernel.get("lts").headers).replace("-D", "").split()
-    assert flags
-    for flag in flags:
-        assert [path.name for path in (host.CHECKOUT / DRIVER).glob("*.[ch]")
-                if flag in path.read_text()] == ["compat.h"]
+def test_only_the_compatibility_headers_know_the_flags():
+    flags = set(re.findall(r"^MANA_NO_\w+", PROBE.read_text(), re.MULTILINE))
+    used = {path.name: set(re.findall(r"\bMANA_NO_\w+", path.read_text())) & flags
+            for path in (host.CHECKOUT / DRIVER).glob("*.[ch]")}
+    assert used.pop("compat.h") | used.pop("compat_mana.h") == flags
+    assert not any(used.values())
 
 
-def test_linux_6_12_builds_without_warnings():
-    output = host.BUILD / "cross/lts"
+def test_no_source_file_has_a_conditional():
+    assert not [path.name for path in (host.CHECKOUT / DRIVER).glob("*.c")
+                if re.search(r"^#\s*if(?!ndef __CHECKER__)", path.read_text(), re.MULTILINE)]
+
+
+def assert_builds_without_warnings(name, headers):
+    output = host.BUILD / "cross" / name
     with host.locked(output):
-        assert not host.run("sh", host.CHECKOUT / "scripts/build-module", kernel.get("lts").headers,
-                            host.CHECKOUT, output, "-s", host.JOBS, "W=1", "KCFLAGS=-Werror -g0",
-                            "CONFIG_DEBUG_INFO_BTF_MODULES=")
+        assert not trees.warnings_in(host.run(
+            "sh", host.CHECKOUT / "scripts/build-module", headers, host.CHECKOUT, output, "-s",
+            host.JOBS, "W=1", "KCFLAGS=-Werror -g0", "CONFIG_DEBUG_INFO_BTF_MODULES=",
+            f"KBUILD_MODPOST_WARN={'' if (headers / 'Module.symvers').exists() else 1}"))
     assert (output / DRIVER / "mana_ib.ko").exists()
     assert not list((host.CHECKOUT / DRIVER).glob("*.o"))
+
+
+@pytest.mark.parametrize("name", ["lts", "old-core"])
+def test_an_old_kernel_builds_without_warnings(name):
+    assert_builds_without_warnings(name, fetched(kernel.get, name).headers)
+
+
+@pytest.mark.parametrize("version", ["6.19", "7.0", "7.1"])
+def test_a_kernel_without_an_image_builds_without_warnings(version):
+    config = kernel.get("stock").headers / ".config"
+    assert_builds_without_warnings(version, fetched(debian.headers, version, config))

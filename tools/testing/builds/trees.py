@@ -64,11 +64,14 @@ def headers(target: Target) -> Path:
     return output
 
 
+def warnings_in(output: str) -> list[str]:
+    return [line for line in output.splitlines() if not _NO_SYMBOLS.search(line)]
+
+
 def warnings_of(*make: str | Path) -> list[str]:
     """Build strictly. Errors leave no object behind, so a later run cannot miss a warning."""
-    output = host.run("make", "-s", host.JOBS, *make, "W=1", "KCFLAGS=-Werror -g1",
-                      "KBUILD_MODPOST_WARN=1")
-    return [line for line in output.splitlines() if not _NO_SYMBOLS.search(line)]
+    return warnings_in(host.run("make", "-s", host.JOBS, *make, "W=1", "KCFLAGS=-Werror -g1",
+                                "KBUILD_MODPOST_WARN=1"))
 
 
 def link_tree(original: Path, tree: Path) -> None:

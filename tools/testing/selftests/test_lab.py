@@ -3,12 +3,14 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
+import time
 
 import pytest
 
-from manalab import LabError, ScriptError, host
+from manalab import LabError, ScriptError, build, host, kernel, qemu
 
 
 def test_run_prints_the_clients_output_and_exits_with_its_status(tmp_path):
@@ -23,6 +25,32 @@ def test_run_prints_the_clients_output_and_exits_with_its_status(tmp_path):
         input="socat -u TCP:$PEER:7 -; false; echo $ADDR >/dev/stderr; exit 42",
         capture_output=True)
     assert (done.stdout, done.returncode) == ("root\nserver\n192.0.2.1\n", 42), done.stderr
+
+
+@pytest.mark.full
+def test_a_module_reaches_a_soft_roce_server_too(tmp_path):
+    module = build.module(kernel.get("stock"), host.LAB / "netvsc", "netvsc_stand_in", tmp_path)
+    (tmp_path / "server").write_text("modinfo netvsc_stand_in")
+    host.run(host.LAB / "lab", "run", "--peer", "rxe", "--module", module,
+             "--server", tmp_path / "server", tmp_path / "server")
+
+
+def test_an_emulated_guest_is_told_the_rate_of_its_tsc(pair):
+    if qemu.accelerator() == "kvm":
+        pytest.skip("KVM tells the guest itself")
+    log = pair.client.output("cat /lab/dmesg.log")
+    khz = re.search(r"tsc_early_khz=(\d+)", log)[1]
+    assert f"tsc: Detected {khz[:-3]}.{khz[-3:]} MHz" in log
+
+    def ahead():
+        before = time.monotonic()
+        uptime = float(pair.client.output("cat /proc/uptime").split()[0])
+        return uptime - time.monotonic(), uptime - before
+
+    first = ahead()
+    time.sleep(1)
+    second = ahead()
+    assert second[0] - 0.1 < first[1] and first[0] - 0.1 < second[1]
 
 
 def test_a_failing_script_raises_with_its_output(pair):

@@ -7,7 +7,9 @@ import pytest
 
 import contract
 from exchanges import rping
+from manalab import build, host, kernel
 from manalab.consumers import Iser, Nfs, Nvme
+from manalab.errors import Unavailable
 from storage import connected, round_trip
 from user_programs import uverbs_test
 
@@ -44,6 +46,24 @@ def load_again(guest, *commands):
     guest.run("modprobe -a mana mana_ib")
 
 
+@pytest.mark.parametrize("name", ["6.12.43", "6.16", "6.17", "6.18"])
+def test_remade_headers_describe_the_kernel_that_boots(name):
+    """Symbol versions are copied from the image, so a module would load even if they did not."""
+    def sizes(*arguments):
+        rows = [line.split() for line in host.run("pahole", "--sizes", *arguments).splitlines()]
+        return {(row[0], row[1]) for row in rows}
+
+    try:
+        target = kernel.get(name)
+    except Unavailable as error:
+        pytest.skip(error.cause)
+    theirs = sizes("-F", "btf", target.image)
+    ours = sizes(build.driver(target).with_name("adapter.o"))
+    shared = {name for name, _ in ours} & {name for name, _ in theirs}
+    assert len(shared) > 200 and {"net_device", "task_struct"} < shared
+    assert not {row for row in ours - theirs if row[0] in shared}
+
+
 @everywhere
 def test_only_a_missing_fatal_event_is_logged(pair, name):
     expected = ["mana.ko lacks the QP fatal event: only error CQEs report a failed QP"]
@@ -70,7 +90,10 @@ def test_rping_verifies_its_data(pair, name, libmana_56):
 
 @everywhere
 def test_the_consumer_contract_holds(pair, name):
-    contract.check(pair.client)
+    # That case writes no error CQE, and this mana.ko drops the event.
+    unheard = {"fatal_event_alone_flushes_both_queues"} if name == "old-mana" else set()
+    failures = contract.finish(contract.start(pair.client))
+    assert failures.keys() == unheard, failures
 
 
 @on(*STAND_INS)
@@ -85,7 +108,7 @@ def test_the_fallbacks_win_their_races(pair, name):
 
 
 @on(*X86)
-@pytest.mark.parametrize("arguments", ["reuse", "isolation", "extended", "malformed 1 500"])
+@pytest.mark.parametrize("arguments", ["reuse", "isolation", "malformed 1 500"])
 def test_raw_packets_and_programs_work_and_leave_nothing(pair, name, arguments):
     before = pair.client.model.objects()
     pair.client.run(f"{uverbs_test(pair.client)} {arguments}")

@@ -34,8 +34,7 @@ def test_every_verb_of_the_newer_kernel_works_too(pair):
         assert steps[f"mana_0: use and destroy the {step}"] == "ok"
 
 
-@pytest.mark.parametrize("arguments", ["mended mixed_kinds", "extended", "reuse", "isolation",
-                                       "malformed 1 2000"])
+@pytest.mark.parametrize("arguments", ["mended mixed_kinds", "extended", "malformed 1 2000"])
 def test_programs_work_or_are_refused_and_leave_nothing(pair, arguments):
     run(pair.client, arguments)
 

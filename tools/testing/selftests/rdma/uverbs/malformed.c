@@ -247,7 +247,8 @@ int malformed_main(char **args)
 
 	chance_seed(atoi(args[0]));
 	arena = pages(ARENA);
-	dmabuf = dmabuf_create(4 * PAGE, &unused);
+	/* Debian's 6.1 has no udmabuf. A bad descriptor still reaches the driver. */
+	dmabuf = access("/dev/udmabuf", F_OK) ? STDIN_FILENO : dmabuf_create(4 * PAGE, &unused);
 	for (u32 round = 0; round * ROUND < count; round++) {
 		memset(live, 0, sizeof(live));
 		MUST(context_open(ctx, round % 2 ? ETHERNET : RNIC));
