@@ -6,7 +6,7 @@ install uninstall: override export DESTDIR := $(value DESTDIR)
 install uninstall: override export INSTALL_MOD_PATH := $(value INSTALL_MOD_PATH)
 install uninstall: override export PREFIX := $(value PREFIX)
 
-.PHONY: consumer-module check-command install uninstall deb
+.PHONY: consumer-module check-command install uninstall deb rpm
 
 all: consumer-module check-command
 
@@ -26,6 +26,8 @@ install:
 uninstall:
 	@sh scripts/install-files uninstall
 
-deb:
-	@if command -v dh_dkms >/dev/null; then sh scripts/build-deb; \
-	else tools/lab/lab --full exec sh scripts/build-deb; fi
+deb: builder := dh
+rpm: builder := rpmbuild
+deb rpm:
+	@if command -v $(builder) >/dev/null; then sh scripts/build-package $@; \
+	else tools/lab/lab --full exec sh scripts/build-package $@; fi

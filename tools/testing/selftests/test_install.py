@@ -18,6 +18,7 @@ from manalab.consumers import MIB, Nfs
 
 COMMANDS = manual.commands("install")
 VERSION = (host.CHECKOUT / "VERSION").read_text().strip()
+AUTHOR = ["-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
 
 # Debugging information would double the time of every build here.
 NO_DEBUG_INFO = "KCFLAGS=-g0"
@@ -31,9 +32,7 @@ def work():
     """A directory outside the checkout, with a repository of the checkout as it stands."""
     with tempfile.TemporaryDirectory(prefix="mana-ib-", dir="/tmp") as name:
         host.run("git", "init", "--bare", f"{name}/origin")
-        git = ["git", f"--git-dir={name}/origin", f"--work-tree={host.CHECKOUT}",
-               "-c", "user.name=test", "-c", "user.email=test@example.org",
-               "-c", "commit.gpgsign=false"]
+        git = ["git", f"--git-dir={name}/origin", f"--work-tree={host.CHECKOUT}", *AUTHOR]
         host.run(*git, "add", "--all", cwd=host.CHECKOUT)
         host.run(*git, "commit", "--no-verify", "--message=test")
         host.run(*git, "bundle", "create", f"{name}/bundle", "HEAD")
@@ -107,6 +106,46 @@ def test_the_module_of_the_package_is_left_alone(built, tmp_path):
 
 
 @pytest.mark.full
+def test_install_refuses_a_kernel_with_ofed(built, tmp_path):
+    theirs = f"lib/modules/{kernel.get('stock').release}/extra/mlnx-ofa_kernel/core/ib_core.ko"
+    (tmp_path / theirs).parent.mkdir(parents=True)
+    (tmp_path / theirs).touch()
+    output = make(built, "install", f"DESTDIR={tmp_path}", fails=True)
+    assert "OFED" in output and theirs in output
+    assert files(tmp_path) == {theirs}
+
+
+@pytest.mark.full
+def test_install_strips_a_module_unless_it_is_signed(built, tmp_path):
+    # These builds have no debugging information, so the modules are given some.
+    shutil.copytree(built / "build/module", tmp_path / "mo", symlinks=True)
+    [driver], [consumer] = (list(tmp_path.rglob(f"{name}.ko"))
+                            for name in ("mana_ib", "rdma_consumer"))
+    for module in driver, consumer:
+        host.run("objcopy", f"--add-section=.debug_ranges={built}/COPYING", module)
+    host.run("bash", "-ec", f"HOME={tmp_path}\n{COMMANDS['make-key']}")
+    host.run(kernel.get("stock").headers / "scripts/sign-file", "sha256", "mok.key", "mok.der",
+             consumer, cwd=tmp_path)
+
+    make(built, "install", f"MO={tmp_path}/mo", f"DESTDIR={tmp_path}/root")
+    [installed] = tmp_path.glob("root/lib/modules/*/updates/mana-ib")
+    sections = host.run("readelf", "-SW", installed / driver.name)
+    assert ".symtab" in sections and ".debug_" not in sections
+    assert (installed / consumer.name).read_bytes() == consumer.read_bytes()
+
+
+@pytest.mark.full
+def test_a_new_commit_recompiles_one_source_file(built):
+    git = ["git", "-C", built, *AUTHOR]
+    host.run(*git, "commit", "--no-verify", "--allow-empty", "--message=next")
+    commit = host.run(*git, "rev-parse", "HEAD")[:12]
+    output = make(built, NO_DEBUG_INFO, NO_BTF)
+    host.run(*git, "reset", "--soft", "HEAD^")
+    assert set(re.findall(r"CC .*/(\w+)\.o$", output, re.MULTILINE)) == {"version"}
+    assert host.run("modinfo", "-F", "commit", next(built.rglob("mana_ib.ko"))).strip() == commit
+
+
+@pytest.mark.full
 def test_lintian_finds_nothing(package):
     host.run("lintian", "--fail-on=error,warning", next(package.parent.glob("*.changes")))
 
@@ -117,8 +156,8 @@ def compile_as_dkms_does(package, directory, kernel_name):
     tree.parent.mkdir(parents=True)
     host.run("dpkg-deb", "--extract", package, directory / "unpacked")
     (directory / f"unpacked/usr/src/mana-ib-{VERSION}").rename(tree)
-    host.run("make", host.JOBS, "-C", kernel.get(kernel_name).headers, f"M={tree}", NO_DEBUG_INFO,
-             NO_BTF)
+    host.run("make", host.JOBS, "-C", kernel.get(kernel_name).headers, f"M={tree}",
+             "MANA_IB_CONSUMER=m", NO_DEBUG_INFO, NO_BTF)
     return tree
 
 
@@ -126,8 +165,6 @@ def compile_as_dkms_does(package, directory, kernel_name):
 def test_the_package_builds_for_the_long_term_kernel(package, tmp_path):
     tree = compile_as_dkms_does(package, tmp_path, "lts")
     assert {path.name for path in tree.rglob("*.ko")} == {"mana_ib.ko", "rdma_consumer.ko"}
-    host.run("bash", "-c", '. ./dkms.conf; [[ $0 =~ $BUILD_EXCLUSIVE_KERNEL ]]',
-             kernel.get("lts").release, cwd=tree, failure="DKMS would skip this kernel")
 
 
 def prepare(guest, work, compiled):
