@@ -184,7 +184,8 @@ def any_dkms(request, machine, work):
         shutil.copytree(old, work / "old", dirs_exist_ok=True)
         machine.run("""
             dpkg --purge dkms
-            dpkg -i /work/old/lsb-release*.deb /work/old/dkms*.deb
+            dpkg -i /work/old/lsb-release*.deb
+            dpkg -i /work/old/dkms*.deb
             dkms --version | grep -F 3.0.10
         """)
 
@@ -306,7 +307,7 @@ def test_the_rpm_follows_kernels_and_survives_a_reinstallation(machine, work, co
         "%files\n/usr/src/kernels/next\n")
     machine.run("rpmbuild -bb --define '_topdir /tmp/rpm' /work/headers.spec")
     # rpm's database knows nothing that dpkg installed.
-    rpm = "rpm --force-debian --nodeps"
+    rpm = "rpm --nodeps"
     install_headers = f"{rpm} -U --replacepkgs /tmp/rpm/RPMS/noarch/*.rpm"
 
     machine.before_the_kernel(f"{rpm} -U build/rpm/*.rpm")
