@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /// A kernel consumer's completion handler runs only when its CQ is armed, once at
-/// a time and outside every verb. notify.c sees to that; cq.c serves user space.
+/// a time and outside every verb. cq_notify.c sees to that; cq.c serves user space.
 // Options: --no-includes --include-headers
 
 virtual report

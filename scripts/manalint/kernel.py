@@ -19,7 +19,8 @@ TRACE_HEADER = ("--ignore=PARENTHESIS_ALIGNMENT,OPEN_ENDED_LINE,"
                 "COMPLEX_MACRO,MACRO_ARG_REUSE,TRAILING_SEMICOLON",)
 KBUILD = """\
 NOSTDINC_FLAGS += -I$(src)/include -I$(src)/include/uapi
-ccflags-y += -I$(src)/{directory} -DMANA_IB_VERSION='"0"' -DMANA_IB_COMMIT='"0"'
+ccflags-y += -I$(src)/drivers/infiniband/hw/mana
+ccflags-y += -DMANA_IB_VERSION='"0"' -DMANA_IB_COMMIT='"0"'
 obj-m := lint.o
 lint-y := {target}
 """
@@ -53,7 +54,7 @@ class Kernel:
             top.mkdir()
             for name in {"drivers", "include", "scripts", file.parts[0]}:
                 (top / name).symlink_to(CHECKOUT / name)
-            (top / "Kbuild").write_text(KBUILD.format(directory=file.parent, target=target))
+            (top / "Kbuild").write_text(KBUILD.format(target=target))
             # Debian's headers lack the script that vouches for sparse; without it C=1 is ignored.
             output = complaint("make", "-s", "-C", self.headers, f"M={top}", f"MO={scratch}/out",
                                "W=1", "C=1", "KBUILD_CHECKSRC=1",

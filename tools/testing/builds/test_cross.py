@@ -46,10 +46,10 @@ def inlined_into(path, mnemonics):
 @pytest.mark.parametrize("accessor, mnemonics, users", [
     ("mana_shadow_publish", RELEASE, ["post_rc", "post_ud", "post_recv", "flush"]),
     ("mana_shadow_freed", ACQUIRE, ["post_rc", "post_ud", "post_recv", "flush"]),
-    ("mana_shadow_published", ACQUIRE, ["poll", "retire", "flush"]),
-    ("mana_shadow_free", RELEASE, ["poll", "retire", "flush"]),
+    ("mana_shadow_published", ACQUIRE, ["poll", "poll_send", "flush"]),
+    ("mana_shadow_free", RELEASE, ["poll", "poll_send", "flush"]),
 ], ids=lambda value: value if isinstance(value, str) else "")
 def test_arm64_orders_the_shadow_queue(target, accessor, mnemonics, users):
     objects, _ = build(target)
     for user in users:
-        assert accessor in inlined_into(objects / f"{user}.o", mnemonics), user
+        assert accessor in inlined_into(objects / f"datapath/{user}.o", mnemonics), user

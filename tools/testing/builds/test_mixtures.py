@@ -97,9 +97,9 @@ def test_it_compiles_without_warnings(tmp_path, mixture):
     flags = host.run(host.CHECKOUT / "scripts/probe-kernel", headers, tmp_path)
 
     # As one file, the kernel's headers are read once. Tracepoints are defined in two of their own.
-    sources = sorted((host.CHECKOUT / DRIVER).glob("*.c"))
-    for name in ("trace.c", "cmd.c"):
-        (tmp_path / name).symlink_to(host.CHECKOUT / DRIVER / name)
+    sources = trees.driver_files("*.c")
+    for name in ("datapath/trace.c", "adapter/cmd.c"):
+        (tmp_path / os.path.basename(name)).symlink_to(host.CHECKOUT / DRIVER / name)
     (tmp_path / "rest.c").write_text("".join(
         f'#include "{path}"\n' for path in sources if path.stem not in ("trace", "cmd", "version")))
     paths = " ".join(f"-I{top}{below}" for top in (host.CHECKOUT / "include", include)

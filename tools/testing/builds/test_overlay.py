@@ -66,10 +66,10 @@ def test_a_second_time_it_touches_only_what_has_changed(tree):
     assert overlay(tree).returncode == 0
     assert contents(tree) == before
 
-    (tree / DRIVER / "poll.c").write_text("my work")
+    (tree / DRIVER / "datapath/poll.c").write_text("my work")
     assert overlay(tree).returncode == 0
-    assert [path.read_text() for path in tree.glob(f"mana_ib-replaced.*/{DRIVER}/poll.c")] == [
-        "my work"]
+    [kept] = tree.glob(f"mana_ib-replaced.*/{DRIVER}/datapath/poll.c")
+    assert kept.read_text() == "my work"
 
 
 def test_a_tree_of_linux_6_12_is_told_what_it_lacks(tmp_path):

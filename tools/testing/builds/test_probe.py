@@ -108,13 +108,13 @@ def test_features_follow_the_headers(headers):
 def test_only_the_compatibility_headers_know_the_flags():
     flags = set(re.findall(r"^MANA_NO_\w+", PROBE.read_text(), re.MULTILINE))
     used = {path.name: set(re.findall(r"\bMANA_NO_\w+", path.read_text())) & flags
-            for path in (host.CHECKOUT / DRIVER).glob("*.[ch]")}
+            for path in trees.driver_files("*.[ch]")}
     assert used.pop("compat.h") | used.pop("compat_mana.h") == flags
     assert not any(used.values())
 
 
 def test_no_source_file_has_a_conditional():
-    assert not [path.name for path in (host.CHECKOUT / DRIVER).glob("*.c")
+    assert not [path.name for path in trees.driver_files("*.c")
                 if re.search(r"^#\s*if(?!ndef __CHECKER__)", path.read_text(), re.MULTILINE)]
 
 
@@ -126,7 +126,7 @@ def assert_builds_without_warnings(name, headers):
             host.JOBS, "W=1", "KCFLAGS=-Werror -g0", "CONFIG_DEBUG_INFO_BTF_MODULES=",
             f"KBUILD_MODPOST_WARN={'' if (headers / 'Module.symvers').exists() else 1}"))
     assert (output / DRIVER / "mana_ib.ko").exists()
-    assert not list((host.CHECKOUT / DRIVER).glob("*.o"))
+    assert not trees.driver_files("*.o")
 
 
 @pytest.mark.parametrize("name", ["lts", "old-core"])

@@ -44,6 +44,11 @@ def source() -> Path:
     return Path(host.run(host.LAB / "lab", "kernel-source").splitlines()[-1])
 
 
+def driver_files(pattern: str) -> list[Path]:
+    top = host.CHECKOUT / DRIVER
+    return sorted(path for path in top.rglob(pattern) if path.parent != top / "tests")
+
+
 def prepare(target: Target, tree: Path, output: Path) -> None:
     """Configure `tree` in `output`. An interrupted run is taken up where it stopped."""
     output.mkdir(parents=True, exist_ok=True)

@@ -16,7 +16,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 DRIVER = HERE.parents[2] / "drivers/infiniband/hw/mana"
-FILES = ("shadow.h", "gate.h", "flush.c")
+FILES = ("queue/shadow.h", "datapath/post_mode.h", "datapath/flush.c")
 TIMEOUT = 1800
 
 RELEASE = r"smp_store_release\(&"
@@ -63,19 +63,19 @@ class Code:
 Edit = tuple[Code, str]
 
 BARRIERS = {
-    "GATE_STORE": Code("gate.h", "mana_wq_set_gate", RELEASE),
-    "GATE_LOAD": Code("gate.h", "mana_post_begin", ACQUIRE),
+    "GATE_STORE": Code("post_mode.h", "mana_wq_set_gate", RELEASE),
+    "GATE_LOAD": Code("post_mode.h", "mana_post_begin", ACQUIRE),
     "TAIL_STORE": Code("shadow.h", "mana_shadow_publish", RELEASE),
     "TAIL_LOAD": Code("shadow.h", "mana_shadow_published", ACQUIRE),
     "HEAD_STORE": Code("shadow.h", "mana_shadow_free", RELEASE),
     "HEAD_LOAD": Code("shadow.h", "mana_shadow_freed", ACQUIRE),
 }
 STEPS = {
-    "SET_GATE_LOCKS": Code("gate.h", "mana_wq_set_gate",
+    "SET_GATE_LOCKS": Code("post_mode.h", "mana_wq_set_gate",
                            r"scoped_guard\(spinlock_irqsave, &wq->lock\)"),
-    "SET_GATE_WAITS": Code("gate.h", "mana_wq_set_gate", r"synchronize_rcu(_expedited)?\(\)"),
-    "POST_LOCKS": Code("gate.h", "mana_post_begin", r"spin_lock_irqsave\(&wq->lock, \*flags\)"),
-    "POST_IS_READER": Code("gate.h", "mana_post_begin", r"rcu_read_lock\(\)"),
+    "SET_GATE_WAITS": Code("post_mode.h", "mana_wq_set_gate", r"synchronize_rcu(_expedited)?\(\)"),
+    "POST_LOCKS": Code("post_mode.h", "mana_post_begin", r"spin_lock_irqsave\(&wq->lock, \*flags\)"),
+    "POST_IS_READER": Code("post_mode.h", "mana_post_begin", r"rcu_read_lock\(\)"),
     "LATE_POST_LISTS": Code("flush.c", "mana_wq_add_flushed", r"mana_wq_request_flush\(wq\)"),
 }
 
@@ -211,7 +211,7 @@ def unchecked_barriers(source: Source) -> int:
 
 
 def main() -> int:
-    source = {name: (DRIVER / name).read_text() for name in FILES}
+    source = {Path(name).name: (DRIVER / name).read_text() for name in FILES}
     results = []
     for case in (*shadow_cases(), *gate_cases()):
         passed, detail = case.judge(source)

@@ -2,7 +2,7 @@
 /*
  * Posting against the life of a work queue: it is opened, perhaps muted, and
  * moved to ERR, while requests are posted, the adapter completes them, and a
- * poller runs whenever it is told to. Names follow gate.h and flush.c.
+ * poller runs whenever it is told to. Names follow post_mode.h and flush.c.
  *
  * check.py reads the driver and defines which primitive it uses for
  * GATE_STORE, GATE_LOAD, TAIL_STORE and TAIL_LOAD, and whether it has each step

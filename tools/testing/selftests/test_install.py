@@ -24,7 +24,7 @@ AUTHOR = ["-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "co
 NO_DEBUG_INFO = "KCFLAGS=-g0"
 NO_BTF = "CONFIG_DEBUG_INFO_BTF_MODULES="
 # The object that the guests compile for themselves
-LEFT_OUT = "status.o"
+LEFT_OUT = "wc_status.o"
 
 
 @pytest.fixture(scope="module")

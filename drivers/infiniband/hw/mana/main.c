@@ -4,7 +4,7 @@
 #include <linux/module.h>
 #include <linux/sizes.h>
 
-#include "mana_ib.h"
+#include "verbs/verbs.h"
 
 /* The kernel ships a mana-abi.h too. This fails if the build found that one. */
 static_assert(MANA_IB_UCNTX_RC_EXT_SUPPORT);

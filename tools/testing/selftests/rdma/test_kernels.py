@@ -58,7 +58,7 @@ def test_remade_headers_describe_the_kernel_that_boots(name):
     except Unavailable as error:
         pytest.skip(error.cause)
     theirs = sizes("-F", "btf", target.image)
-    ours = sizes(build.driver(target).with_name("adapter.o"))
+    ours = sizes(build.driver(target).parent / "adapter/adapter.o")
     shared = {name for name, _ in ours} & {name for name, _ in theirs}
     assert len(shared) > 200 and {"net_device", "task_struct"} < shared
     assert not {row for row in ours - theirs if row[0] in shared}

@@ -4,7 +4,7 @@
 #include <kunit/test.h>
 #include <kunit/test-bug.h>
 
-#include "../cmd.h"
+#include "adapter/cmd.h"
 
 #define HANDLE	0x1122334455667788ULL
 #define PDN	77

@@ -12,7 +12,7 @@
 #include <kunit/test.h>
 #include <linux/prandom.h>
 
-#include "../datapath.h"
+#include "datapath/datapath.h"
 
 #define SEQ_MASK	0xffffff
 #define RIG_DMA_KEY	0x00abcd00

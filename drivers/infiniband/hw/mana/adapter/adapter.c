@@ -1,0 +1,228 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Bringing an auxiliary device up and down, and what it shares with mana.ko. */
+
+#include <linux/sizes.h>
+
+#include "adapter/cmd.h"
+
+#include <net/mana/hw_channel.h>
+#include <net/mana/mana_auxiliary.h>
+
+#define MANA_PAGE_SIZES		GENMASK_ULL(ilog2(SZ_2M), ilog2(SZ_4K))
+#define MANA_HUGE_PAGE_SIZES	((u64)SZ_4M | SZ_1G | SZ_2G)
+#define MANA_MAX_SEND_SGE	((MANA_SEND_WQE_MAX - sizeof(struct mana_send_wqe)) / \
+				 sizeof(struct mana_sge))
+
+/* The firmware states neither for the raw-packet device. */
+#define MANA_RAW_MAX_WR		2048
+#define MANA_RAW_MAX_PD		24576
+
+static int mana_query_raw_caps(struct mana_adapter *ad)
+{
+	struct mana_cmd_limits_resp resp;
+	struct mana_cmd_req req = {};
+	int err;
+
+	err = mana_cmd(ad, MANA_CMD_QUERY_LIMITS, req, resp);
+	if (err)
+		return err;
+
+	ad->caps = (struct mana_caps) {
+		.page_sizes = MANA_PAGE_SIZES,
+		.max_qp = min(le32_to_cpu(resp.max_sq), le32_to_cpu(resp.max_rq)),
+		.max_cq = le32_to_cpu(resp.max_cq),
+		.max_mr = le32_to_cpu(resp.max_keys),
+		.max_pd = MANA_RAW_MAX_PD,
+		.max_qp_wr = MANA_RAW_MAX_WR,
+		.max_send_sge = MANA_MAX_SEND_SGE,
+		.max_recv_sge = MANA_MAX_RECV_SGE,
+	};
+	return 0;
+}
+
+static int mana_query_rnic_caps(struct mana_adapter *ad)
+{
+	struct mana_cmd_req req = { .resp.version = cpu_to_le16(4) };
+	struct mana_cmd_caps_resp resp;
+	u32 rq_size;
+	int err;
+
+	err = mana_cmd(ad, MANA_CMD_GET_CAPS, req, resp);
+	if (err)
+		return err;
+
+	rq_size = min(le32_to_cpu(resp.requester_rq_size),
+		      le32_to_cpu(resp.responder_rq_size));
+	ad->caps = (struct mana_caps) {
+		.features = le64_to_cpu(resp.features),
+		.page_sizes = MANA_PAGE_SIZES,
+		.max_qp = le32_to_cpu(resp.max_qp),
+		.max_cq = le32_to_cpu(resp.max_cq),
+		.max_mr = le32_to_cpu(resp.max_mr),
+		.max_mw = le32_to_cpu(resp.max_mw),
+		.max_pd = le32_to_cpu(resp.max_pd),
+		.max_qp_wr = min(le32_to_cpu(resp.requester_sq_size) / MANA_SEND_WQE_MAX,
+				 rq_size / MANA_RECV_WQE_MAX),
+		.max_send_sge = min(le32_to_cpu(resp.max_send_sge), MANA_MAX_SEND_SGE),
+		.max_recv_sge = min(le32_to_cpu(resp.max_recv_sge), MANA_MAX_RECV_SGE),
+		/* Verbs and the connection manager carry these in one byte. */
+		.max_inbound_reads = min(le32_to_cpu(resp.max_inbound_reads), U8_MAX),
+		.max_outbound_reads = min(le32_to_cpu(resp.max_outbound_reads), U8_MAX),
+	};
+	if (mana_takes_huge_pages(ad->gc))
+		ad->caps.page_sizes |= MANA_HUGE_PAGE_SIZES;
+	return 0;
+}
+
+static int mana_create_adapter(struct mana_adapter *ad)
+{
+	struct mana_cmd_create_adapter_req req = {
+		.hdr.req.version = cpu_to_le16(2),
+		.event_eq = cpu_to_le32(mana_event_eq_id(ad)),
+	};
+	struct mana_cmd_handle_resp resp;
+	int err;
+
+	if (ad->caps.features & MANA_FEATURE_ERROR_CQE)
+		req.features = cpu_to_le64(MANA_ADAPTER_ERROR_CQE);
+
+	err = mana_cmd(ad, MANA_CMD_CREATE_ADAPTER, req, resp);
+	if (!err)
+		ad->handle = le64_to_cpu(resp.handle);
+	return err;
+}
+
+/* A consumer would wait for ever on a QP whose failure nothing reports. */
+static int mana_check_error_reports(struct mana_adapter *ad)
+{
+	if (MANA_HAS_QP_FATAL_EVENT)
+		return 0;
+
+	if (!(ad->caps.features & MANA_FEATURE_ERROR_CQE)) {
+		dev_err(ad->dma_dev,
+			"no RoCE: mana.ko lacks the QP fatal event, and the firmware lacks error CQEs\n");
+		return -ENODEV;
+	}
+
+	dev_notice(ad->dma_dev,
+		   "mana.ko lacks the QP fatal event: only error CQEs report a failed QP\n");
+	return 0;
+}
+
+/* Returns -ENODEV if this mana.ko cannot serve this firmware's RNIC. */
+static int mana_rnic_open(struct mana_adapter *ad)
+{
+	int err;
+
+	err = mana_rnic_register(ad->gd);
+	if (err)
+		return err;
+
+	err = mana_query_rnic_caps(ad) ?: mana_check_error_reports(ad);
+	if (err)
+		goto deregister;
+
+	/* No driver is known to have used more ports under a mana.ko that shares the device. */
+	ad->roce_ports = ad->caps.features & MANA_FEATURE_MULTI_PORT && !ad->raw ? ad->nr_ports : 1;
+	if (!ad->raw)
+		ad->nr_ports = ad->roce_ports;
+
+	err = mana_eqs_create(ad);
+	if (err)
+		goto deregister;
+
+	err = mana_create_adapter(ad);
+	if (!err)
+		return 0;
+
+	mana_eqs_destroy(ad);
+deregister:
+	mana_rnic_deregister(ad->gd);
+	return err;
+}
+
+/* mana.ko stops at the first port that fails to probe, but still counts them all. */
+static u32 mana_probed_ports(const struct mana_context *eth)
+{
+	u32 count = 0;
+
+	while (count < eth->num_ports && eth->ports[count])
+		count++;
+	return count;
+}
+
+/**
+ * mana_adapter_open() - take an auxiliary device into use
+ * @ad: zeroed, but for its qp_fatal callback
+ * @adev: the device; nothing about it survives a reset of the function
+ *
+ * Return: 0 or an errno.
+ */
+int mana_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev)
+{
+	struct gdma_dev *gd = container_of(adev, struct mana_adev, adev)->mdev;
+	struct gdma_context *gc = gd->gdma_context;
+	int err = -ENODEV;
+
+	ad->gc = gc;
+	ad->dma_dev = gc->dev;
+	ad->raw = gd->dev_id.type != GDMA_DEVICE_MANA_IB;
+	ad->nr_vectors = gc->max_num_queues;
+	ad->nr_ports = mana_probed_ports(mana_eth_context(ad));
+	if (!ad->nr_ports)
+		return -ENODEV;
+
+	if ((!ad->raw || MANA_SHARED_ADEV) && gc->mana_ib.dev_id.type == GDMA_DEVICE_MANA_IB) {
+		ad->gd = &gc->mana_ib;
+		err = mana_rnic_open(ad);
+		ad->rnic = !err;
+	}
+	/* Raw packets work without the RNIC. */
+	if (ad->raw && err == -ENODEV) {
+		ad->gd = gd;
+		err = mana_query_raw_caps(ad);
+	}
+	if (err)
+		return err;
+
+	ad->db_page = ad->gd->doorbell;
+	ad->db = gc->db_page_base + gc->db_page_size * ad->db_page;
+	mana_routes_init(ad);
+	return 0;
+}
+
+void mana_adapter_close(struct mana_adapter *ad)
+{
+	/* This drops the MAC addresses too. */
+	if (ad->rnic) {
+		mana_cmd_on_handle(ad, MANA_CMD_DESTROY_ADAPTER, ad->handle);
+		mana_eqs_destroy(ad);
+		mana_rnic_deregister(ad->gd);
+	}
+	mana_routes_cleanup(ad);
+}
+
+/**
+ * mana_adapter_let_go() - may memory be reused after a destroy command?
+ * @ad: the adapter
+ * @err: the command's result
+ *
+ * A failure proves nothing about DMA, and then memory has to be leaked. The
+ * exception is a reset of the whole function, which mana.ko marks by waiting
+ * for no command at all. It starts one when the device asks, or has ceased to
+ * answer; we assume that DMA has ended in either case.
+ *
+ * Return: true if the adapter will not touch the object's memory again.
+ */
+bool mana_adapter_let_go(const struct mana_adapter *ad, int err)
+{
+	const struct hw_channel_context *hwc = ad->gc->hwc.driver_data;
+
+	return !err || !READ_ONCE(hwc->hwc_timeout);
+}
+
+/* The port's own netdev, which outlives the adapter. Does not sleep. */
+struct net_device *mana_adapter_netdev(const struct mana_adapter *ad, u32 port)
+{
+	return mana_eth_context(ad)->ports[port - 1];
+}

@@ -1,0 +1,258 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The adapter layer: firmware commands, DMA regions and events. Nothing above
+ * it touches mana.ko or a message layout. Every function sleeps unless it says
+ * otherwise, and a command can fail with -EPROTO (refused), -EOPNOTSUPP
+ * (unknown) or -ETIMEDOUT (it may yet take effect).
+ */
+#ifndef _MANA_IB_ADAPTER_H
+#define _MANA_IB_ADAPTER_H
+
+#include <linux/auxiliary_bus.h>
+#include <linux/mutex.h>
+#include <linux/workqueue.h>
+#include <linux/xarray.h>
+#include <net/mana/rnic_cmd.h>
+#include <net/mana/rnic_wqe.h>
+#include <rdma/ib_verbs.h>
+
+#include "compat.h"
+
+struct gdma_context;
+struct gdma_dev;
+struct gdma_queue;
+struct ib_umem;
+
+#define MANA_NO_ID	U32_MAX
+
+/* The firmware's figures, cut down to what the formats can express. */
+struct mana_caps {
+	u64 features;
+	u64 page_sizes;
+	u32 max_qp;
+	u32 max_cq;
+	u32 max_mr;
+	u32 max_mw;
+	u32 max_pd;
+	u32 max_qp_wr;
+	u32 max_send_sge;	/* with the short OOB */
+	u32 max_recv_sge;
+	u32 max_inbound_reads;
+	u32 max_outbound_reads;
+};
+
+/**
+ * struct mana_adapter - one auxiliary device of a PCI function
+ * @gc: the function
+ * @gd: the device within it: the RNIC, if we serve that
+ * @dma_dev: for all DMA mapping
+ * @rnic: it offers RoCE
+ * @raw: it offers raw packets; both hold only if mana.ko has one device for the two
+ * @handle: RNIC: the firmware's
+ * @caps: its limits
+ * @nr_ports: ports that it offers
+ * @roce_ports: how many of them, from the first on, have RoCE
+ * @nr_vectors: completion vectors
+ * @db_page: the kernel's doorbell page
+ * @db: that page, mapped
+ * @activity: numbers the commands
+ * @qp_fatal: RNIC: called in hard interrupt context when a QP has failed
+ * @eqs: RNIC: the EQ for such events, then one for each completion vector
+ * @routes: by CQ id, what this device has put into mana.ko's CQ table
+ * @route_lock: serialises additions to @routes
+ * @sweep: looks for completion events that the adapter has dropped
+ * @sweep_wq: runs it
+ */
+struct mana_adapter {
+	struct gdma_context *gc;
+	struct gdma_dev *gd;
+	struct device *dma_dev;
+	bool rnic;
+	bool raw;
+	u64 handle;
+	struct mana_caps caps;
+	u32 nr_ports;
+	u32 roce_ports;
+	u32 nr_vectors;
+	u32 db_page;
+	void __iomem *db;
+	atomic_t activity;
+
+	void (*qp_fatal)(struct mana_adapter *ad, u32 qpn);
+	struct gdma_queue **eqs;
+	struct xarray routes;
+	struct mutex route_lock;	/* see above */
+	struct delayed_work sweep;
+	struct workqueue_struct *sweep_wq;
+};
+
+/* adapter.c */
+int mana_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev);
+void mana_adapter_close(struct mana_adapter *ad);
+bool mana_adapter_let_go(const struct mana_adapter *ad, int err);
+struct net_device *mana_adapter_netdev(const struct mana_adapter *ad, u32 port);
+
+/* doorbell.c */
+int mana_doorbell_alloc(struct mana_adapter *ad, u32 *page, phys_addr_t *addr);
+void mana_doorbell_free(struct mana_adapter *ad, u32 page);
+
+/**
+ * struct mana_queue - the memory of one ring
+ * @region: its DMA region, until an object of the adapter takes that over
+ * @size: in bytes
+ * @id: the adapter's number for the ring, once there is such an object
+ * @lost: the adapter has failed to destroy that object
+ * @umem: a program's ring
+ * @pages: the kernel's: each page is a coherent allocation of its own
+ * @dma: their bus addresses
+ * @nr_pages: how many there are
+ */
+struct mana_queue {
+	u64 region;
+	u32 size;
+	u32 id;
+	bool lost;
+	struct ib_umem *umem;
+	void **pages;
+	dma_addr_t *dma;
+	u32 nr_pages;
+};
+
+/* dma_region.c */
+int mana_region_create(struct mana_adapter *ad, struct ib_umem *umem, u64 iova,
+		       u64 *region);
+int mana_region_destroy(struct mana_adapter *ad, u64 region);
+void mana_umem_release(struct ib_umem *umem, bool safe);
+int mana_queue_alloc(struct mana_adapter *ad, struct mana_queue *queue, u32 size);
+int mana_queue_pin(struct mana_adapter *ad, struct mana_queue *queue,
+		   struct ib_device *ibdev, u64 addr, u32 size);
+void mana_queue_release(struct mana_adapter *ad, struct mana_queue *queue, bool safe);
+
+/* An object of the adapter now owns the region, and will free it. */
+static inline void mana_queue_adopted(struct mana_queue *queue, u32 id)
+{
+	queue->region = 0;
+	queue->id = id;
+}
+
+/**
+ * struct mana_cq_sink - where the events of one CQ go
+ * @event: called in hard interrupt context
+ * @sweep: if set, called now and then in an RCU read section
+ */
+struct mana_cq_sink {
+	void (*event)(struct mana_cq_sink *sink);
+	void (*sweep)(struct mana_cq_sink *sink);
+};
+
+/* cq_table.c */
+int mana_route_add(struct mana_adapter *ad, u32 cq_id, struct mana_cq_sink *sink);
+void mana_route_del(struct mana_adapter *ad, u32 cq_id);
+void mana_sweep_start(struct mana_adapter *ad, struct workqueue_struct *wq);
+void mana_sweep_stop(struct mana_adapter *ad);
+
+/**
+ * struct mana_mr_spec - an MR or a window to create
+ * @type: which of the other fields count
+ * @pd: its PD's handle
+ * @access: MANA_ACCESS_* bits
+ * @backing: the region, which the MR takes over, or the device memory
+ * @start: the first virtual address, or the offset into device memory
+ * @length: of device memory
+ * @max_pages: of a fast MR
+ */
+struct mana_mr_spec {
+	enum mana_mr_type type;
+	u64 pd;
+	u32 access;
+	u64 backing;
+	u64 start;
+	u64 length;
+	u32 max_pages;
+};
+
+struct mana_mr_ids {
+	u64 handle;
+	u32 lkey;
+	u32 rkey;
+};
+
+#define MANA_DEV_COUNTERS	6
+
+/* cmd.c */
+int mana_cmd_config_ip(struct mana_adapter *ad, const union ib_gid *gid, bool add);
+int mana_cmd_config_mac(struct mana_adapter *ad, const u8 *mac, bool add);
+int mana_cmd_create_pd(struct mana_adapter *ad, u32 flags, u64 *handle, u32 *pdn);
+int mana_cmd_destroy_pd(struct mana_adapter *ad, u64 handle);
+int mana_cmd_create_mr(struct mana_adapter *ad, const struct mana_mr_spec *spec,
+		       struct mana_mr_ids *ids);
+int mana_cmd_destroy_mr(struct mana_adapter *ad, u64 handle);
+int mana_cmd_alloc_dm(struct mana_adapter *ad, const struct ib_dm_alloc_attr *attr,
+		      u64 *handle);
+int mana_cmd_free_dm(struct mana_adapter *ad, u64 handle);
+int mana_cmd_port_counters(struct mana_adapter *ad, u64 *values);
+int mana_cmd_dev_counters(struct mana_adapter *ad, u64 *values);
+
+/**
+ * struct mana_qp_spec - an RC, UC, UD or GSI QP to create
+ * @type: which of these
+ * @pd: handle
+ * @send_cq: handle
+ * @recv_cq: handle
+ * @db_page: the only doorbell page that may ring it
+ * @cap: the consumer's figures
+ * @slot_size: RC: bytes of each request, or 0 if they vary
+ * @mac: GSI: its port's address
+ * @queues: in the firmware's order; an RC QP's MMQ may have no region
+ */
+struct mana_qp_spec {
+	enum ib_qp_type type;
+	u64 pd;
+	u64 send_cq;
+	u64 recv_cq;
+	u32 db_page;
+	struct ib_qp_cap cap;
+	u32 slot_size;
+	const u8 *mac;
+	struct mana_queue *queues;
+};
+
+/**
+ * struct mana_qp_change - a state change
+ * @attr: only the fields in @mask are read
+ * @mask: IB_QP_* bits
+ * @udp_sport: with IB_QP_AV
+ * @src_mac: with IB_QP_AV
+ */
+struct mana_qp_change {
+	const struct ib_qp_attr *attr;
+	int mask;
+	u16 udp_sport;
+	const u8 *src_mac;
+};
+
+/* cmd_qp.c */
+int mana_cmd_create_cq(struct mana_adapter *ad, struct mana_queue *queue,
+		       u32 vector, u32 db_page, u64 *handle);
+int mana_cmd_destroy_cq(struct mana_adapter *ad, u64 handle);
+int mana_cmd_create_qp(struct mana_adapter *ad, const struct mana_qp_spec *spec,
+		       u64 *handle);
+int mana_cmd_modify_qp(struct mana_adapter *ad, u64 handle,
+		       const struct mana_qp_change *change);
+int mana_cmd_destroy_qp(struct mana_adapter *ad, enum ib_qp_type type, u64 handle);
+void mana_av_fill(struct mana_av *av, const struct rdma_ah_attr *attr);
+
+/* vport.c */
+int mana_vport_claim(struct mana_adapter *ad, u32 port, u32 pdn, u32 db_page,
+		     u32 *tx_offset);
+void mana_vport_release(struct mana_adapter *ad, u32 port);
+int mana_vport_add_queue(struct mana_adapter *ad, u32 port, bool send,
+			 struct mana_queue *wq, struct mana_queue *cq, u32 vector,
+			 u64 *handle);
+void mana_vport_del_queue(struct mana_adapter *ad, bool send, struct mana_queue *wq,
+			  struct mana_queue *cq, u64 handle);
+int mana_vport_start_rx(struct mana_adapter *ad, u32 port, const u64 *rqs,
+			u32 count, const u8 *key);
+int mana_vport_stop_rx(struct mana_adapter *ad, u32 port);
+
+#endif /* _MANA_IB_ADAPTER_H */

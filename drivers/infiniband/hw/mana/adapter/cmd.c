@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Sending a firmware command, and the commands that concern no ring. */
+
+#include <net/ipv6.h>
+
+#include "adapter/cmd.h"
+
+#define CREATE_TRACE_POINTS
+#include "adapter/trace_cmd.h"
+
+/* Generic commands name no device, whichever one sends them. */
+#define MANA_CMD_FIRST_OF_ETHERNET	0x20000
+#define MANA_CMD_FIRST_OF_RNIC		0x30000
+
+/* Not the firmware's: it shows that no answer has overwritten ours. */
+#define MANA_CMD_STATUS_NONE		0xfffffffe
+
+static void mana_cmd_describe(struct mana_cmd_msg *msg, u32 code, u32 size)
+{
+	msg->code = cpu_to_le32(code);
+	msg->size = cpu_to_le32(size);
+	if (!msg->version)
+		msg->version = cpu_to_le16(1);
+}
+
+/* Allocates nothing, so it is fit for teardown under memory pressure. */
+int mana_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req,
+		  u32 req_size, struct mana_cmd_resp *resp, u32 resp_size)
+{
+	int err;
+
+	mana_cmd_describe(&req->req, code, req_size);
+	mana_cmd_describe(&req->resp, code, resp_size);
+	if (code >= MANA_CMD_FIRST_OF_RNIC)
+		req->dev_id = cpu_to_le32(ad->gd->dev_id.as_uint32);
+	else if (code >= MANA_CMD_FIRST_OF_ETHERNET)
+		req->dev_id = cpu_to_le32(ad->gc->mana.dev_id.as_uint32);
+	/* The top bit keeps it apart from 0 and from the netdev's numbers. */
+	req->activity = cpu_to_le32(atomic_inc_return(&ad->activity) | BIT(31));
+
+	/* Older firmware answers with less, and the rest has to read as 0. */
+	memset(resp, 0, resp_size);
+	resp->status = cpu_to_le32(MANA_CMD_STATUS_NONE);
+	err = mana_gd_send_request(ad->gc, req_size, req, resp_size, resp);
+
+	/*
+	 * mana.ko takes the late answer to a command that timed out for the
+	 * answer to the next, be it a success or a refusal. Ours is then as good
+	 * as unanswered. Not every command is known to echo these fields, so
+	 * zero passes. If that answer was too long, or came just before we began
+	 * to wait, it has not even been copied.
+	 */
+	if (((!err || err == -EPROTO) && resp->status == cpu_to_le32(MANA_CMD_STATUS_NONE)) ||
+	    (resp->activity && resp->activity != req->activity) ||
+	    (resp->resp.code && resp->resp.code != req->req.code))
+		err = -ETIMEDOUT;
+
+	trace_mana_ib_cmd(ad, code, le32_to_cpu(resp->status), err);
+	return err;
+}
+
+int mana_cmd_on_handle(struct mana_adapter *ad, u32 code, u64 handle)
+{
+	struct mana_cmd_handle_req req = { .handle = cpu_to_le64(handle) };
+	struct mana_cmd_resp resp;
+
+	return mana_cmd(ad, code, req, resp);
+}
+
+int mana_cmd_config_ip(struct mana_adapter *ad, const union ib_gid *gid, bool add)
+{
+	bool ipv4 = ipv6_addr_v4mapped((const struct in6_addr *)gid);
+	struct mana_cmd_config_ip_req req = {
+		.adapter = cpu_to_le64(ad->handle),
+		.op = cpu_to_le32(add ? MANA_ADDR_ADD : MANA_ADDR_REMOVE),
+		.family = cpu_to_le32(ipv4 ? MANA_ADDR_IPV4 : MANA_ADDR_IPV6),
+	};
+	struct mana_cmd_resp resp;
+
+	mana_put_reversed(req.gid, gid->raw, sizeof(req.gid));
+	return mana_cmd(ad, MANA_CMD_CONFIG_IP, req, resp);
+}
+
+int mana_cmd_config_mac(struct mana_adapter *ad, const u8 *mac, bool add)
+{
+	struct mana_cmd_config_mac_req req = {
+		.adapter = cpu_to_le64(ad->handle),
+		.op = cpu_to_le32(add ? MANA_ADDR_ADD : MANA_ADDR_REMOVE),
+	};
+	struct mana_cmd_resp resp;
+
+	mana_put_reversed(req.mac, mac, ETH_ALEN);
+	return mana_cmd(ad, MANA_CMD_CONFIG_MAC, req, resp);
+}
+
+int mana_cmd_create_pd(struct mana_adapter *ad, u32 flags, u64 *handle, u32 *pdn)
+{
+	struct mana_cmd_create_pd_req req = { .flags = cpu_to_le32(flags) };
+	struct mana_cmd_object_resp resp;
+	int err;
+
+	err = mana_cmd(ad, MANA_CMD_CREATE_PD, req, resp);
+	if (err)
+		return err;
+
+	*handle = le64_to_cpu(resp.handle);
+	*pdn = le32_to_cpu(resp.id);
+	return 0;
+}
+
+int mana_cmd_destroy_pd(struct mana_adapter *ad, u64 handle)
+{
+	return mana_cmd_on_handle(ad, MANA_CMD_DESTROY_PD, handle);
+}
+
+int mana_cmd_create_mr(struct mana_adapter *ad, const struct mana_mr_spec *spec,
+		       struct mana_mr_ids *ids)
+{
+	struct mana_cmd_create_mr_resp resp;
+	struct mana_cmd_create_mr_req req;
+	int err;
+
+	/* An initialiser need not clear all of a union. */
+	memset(&req, 0, sizeof(req));
+	req.hdr.req.version = cpu_to_le16(2);
+	req.pd = cpu_to_le64(spec->pd);
+	req.type = cpu_to_le32(spec->type);
+
+	switch (spec->type) {
+	case MANA_MR_VIRTUAL:
+		req.virt.region = cpu_to_le64(spec->backing);
+		req.virt.iova = cpu_to_le64(spec->start);
+		req.virt.access = cpu_to_le32(spec->access);
+		break;
+	case MANA_MR_FAST:
+		req.fast.max_pages = cpu_to_le32(spec->max_pages);
+		break;
+	case MANA_MR_ZERO_BASED:
+		req.zero_based.region = cpu_to_le64(spec->backing);
+		req.zero_based.access = cpu_to_le32(spec->access);
+		break;
+	case MANA_MR_DM:
+		req.dm.handle = cpu_to_le64(spec->backing);
+		req.dm.offset = cpu_to_le64(spec->start);
+		req.dm.access = cpu_to_le32(spec->access);
+		req.dm.length = cpu_to_le64(spec->length);
+		break;
+	default:
+		break;
+	}
+
+	err = mana_cmd(ad, MANA_CMD_CREATE_MR, req, resp);
+	if (err)
+		return err;
+
+	ids->handle = le64_to_cpu(resp.handle);
+	ids->lkey = le32_to_cpu(resp.lkey);
+	ids->rkey = le32_to_cpu(resp.rkey);
+	return 0;
+}
+
+int mana_cmd_destroy_mr(struct mana_adapter *ad, u64 handle)
+{
+	return mana_cmd_on_handle(ad, MANA_CMD_DESTROY_MR, handle);
+}
+
+int mana_cmd_alloc_dm(struct mana_adapter *ad, const struct ib_dm_alloc_attr *attr,
+		      u64 *handle)
+{
+	struct mana_cmd_alloc_dm_req req = {
+		.length = cpu_to_le64(attr->length),
+		.log_align = cpu_to_le32(attr->alignment),
+		.flags = cpu_to_le32(attr->flags),
+	};
+	struct mana_cmd_handle_resp resp;
+	int err;
+
+	err = mana_cmd(ad, MANA_CMD_ALLOC_DM, req, resp);
+	if (!err)
+		*handle = le64_to_cpu(resp.handle);
+	return err;
+}
+
+int mana_cmd_free_dm(struct mana_adapter *ad, u64 handle)
+{
+	return mana_cmd_on_handle(ad, MANA_CMD_FREE_DM, handle);
+}
+
+/* MANA_VF_COUNTERS values. They cover the whole function, not one port. */
+int mana_cmd_port_counters(struct mana_adapter *ad, u64 *values)
+{
+	struct mana_cmd_handle_req req = {
+		.hdr.resp.version = cpu_to_le16(2),
+		.handle = cpu_to_le64(ad->handle),
+	};
+	struct mana_cmd_vf_counters_resp resp;
+	int i, err;
+
+	err = mana_cmd(ad, MANA_CMD_VF_COUNTERS, req, resp);
+	if (err)
+		return err;
+
+	for (i = 0; i < MANA_VF_COUNTERS; i++)
+		values[i] = le64_to_cpu(resp.values[i]);
+	return 0;
+}
+
+/* MANA_DEV_COUNTERS values */
+int mana_cmd_dev_counters(struct mana_adapter *ad, u64 *values)
+{
+	struct mana_cmd_handle_req req = { .handle = cpu_to_le64(ad->handle) };
+	struct mana_cmd_dev_counters_resp resp;
+	int err;
+
+	err = mana_cmd(ad, MANA_CMD_DEVICE_COUNTERS, req, resp);
+	if (err)
+		return err;
+
+	*values++ = le32_to_cpu(resp.sent_cnps);
+	*values++ = le32_to_cpu(resp.received_ecns);
+	*values++ = le32_to_cpu(resp.received_cnps);
+	*values++ = le32_to_cpu(resp.qp_congested);
+	*values++ = le32_to_cpu(resp.qp_recovered);
+	*values = le32_to_cpu(resp.rate_increases);
+	return 0;
+}

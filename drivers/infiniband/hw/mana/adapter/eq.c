@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The RNIC's event queues. mana.ko owns the vectors, reads the EQs and arms
+ * them. EQ 0 takes the QP failures, on the command channel's vector, and EQ
+ * n + 1 serves completion vector n.
+ */
+
+#include <linux/log2.h>
+
+#include "adapter/cmd.h"
+
+#define MANA_EQ_MIN_ENTRIES	2048
+#define MANA_EQ_MAX_ENTRIES	65536	/* the most that mana.ko can allocate */
+
+static void mana_eq_event(void *context, struct gdma_queue *eq,
+			  struct gdma_event *event)
+{
+	struct mana_adapter *ad = context;
+
+	if (event->type == GDMA_EQE_RNIC_QP_FATAL)
+		ad->qp_fatal(ad, event->details[0] & MANA_SEQ_MASK);
+}
+
+/* Each armed CQ, or each QP, can have one event waiting. */
+static u32 mana_eq_size(u32 sources)
+{
+	u32 entries = clamp(sources, MANA_EQ_MIN_ENTRIES / 2, MANA_EQ_MAX_ENTRIES / 2);
+
+	return 2 * roundup_pow_of_two(entries) * GDMA_EQE_SIZE;
+}
+
+static int mana_eq_create(struct mana_adapter *ad, u32 index)
+{
+	u32 sources = index ? ad->caps.max_cq / ad->nr_vectors : ad->caps.max_qp;
+	struct gdma_queue_spec spec = {
+		.type = GDMA_EQ,
+		.queue_size = mana_eq_size(sources),
+		.eq.callback = index ? NULL : mana_eq_event,
+		.eq.context = ad,
+		.eq.log2_throttle_limit = LOG2_EQ_THROTTLE,
+	};
+	int vector = index % ad->gc->num_msix_usable;
+	struct gdma_irq_context *irq;
+	int err;
+
+	irq = mana_gd_get_gic(ad->gc, false, &vector);
+	if (IS_ERR(irq))
+		return PTR_ERR(irq);
+
+	spec.eq.msix_index = vector;
+	err = mana_gd_create_mana_eq(ad->gd, &spec, &ad->eqs[index]);
+	if (err)
+		mana_gd_put_gic(ad->gc, false, vector);
+	return err;
+}
+
+int mana_eqs_create(struct mana_adapter *ad)
+{
+	u32 index;
+	int err;
+
+	ad->eqs = kcalloc(1 + ad->nr_vectors, sizeof(*ad->eqs), GFP_KERNEL);
+	if (!ad->eqs)
+		return -ENOMEM;
+
+	for (index = 0; index <= ad->nr_vectors; index++) {
+		err = mana_eq_create(ad, index);
+		if (err) {
+			mana_eqs_destroy(ad);
+			return err;
+		}
+	}
+	return 0;
+}
+
+/* No callback runs after this. */
+void mana_eqs_destroy(struct mana_adapter *ad)
+{
+	u32 index;
+
+	for (index = 0; index <= ad->nr_vectors && ad->eqs[index]; index++) {
+		int vector = ad->eqs[index]->eq.msix_index;
+
+		mana_gd_destroy_queue(ad->gc, ad->eqs[index]);
+		mana_gd_put_gic(ad->gc, false, vector);
+	}
+	kfree(ad->eqs);
+}
+
+u32 mana_event_eq_id(const struct mana_adapter *ad)
+{
+	return ad->eqs[0]->id;
+}
+
+u32 mana_vector_eq_id(const struct mana_adapter *ad, u32 vector)
+{
+	return ad->eqs[1 + vector]->id;
+}

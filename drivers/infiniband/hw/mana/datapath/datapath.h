@@ -1,0 +1,347 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The kernel data path: posting, polling, notification and flushing. It knows
+ * memory and one doorbell page, and sends no firmware command. Posting, polling
+ * and arming never sleep; state changes may.
+ *
+ * Lock order: mana_wq.lock, then mana_kcq.lock. Never two of either.
+ */
+#ifndef _MANA_IB_DATAPATH_H
+#define _MANA_IB_DATAPATH_H
+
+#include <linux/hash.h>
+#include <linux/list.h>
+#include <linux/spinlock.h>
+#include <linux/workqueue.h>
+#include <net/mana/rnic_cmd.h>
+#include <rdma/ib_verbs.h>
+
+#include "compat.h"
+#include "queue/ring.h"
+#include "queue/shadow.h"
+#include "datapath/stats.h"
+
+/* So that a full queue of the longest messages spans under 2^31 PSNs */
+#define MANA_KQP_MAX_WR		32767
+#define MANA_UD_MAX_SEND_SGE	2
+
+struct mana_kqp;
+
+/* Leads from the ring id in a CQE to the QP. */
+struct mana_kcq_link {
+	struct hlist_node node;
+	u32 key;
+	struct mana_kqp *qp;
+};
+
+#define MANA_KCQ_MIN_LINKS	4
+#define MANA_KCQ_MAX_LINK_BITS	16
+
+/**
+ * struct mana_kcq - a completion queue polled by the kernel
+ * @lock: protects everything down to @armed, and the poller's side of each
+ *	work queue that completes here
+ * @ring: the adapter's CQEs
+ * @links: hash table of the attached QPs
+ * @link_mask: its size, a power of two, less one
+ * @nr_links: entries in it
+ * @ready: work queues with completions that no further CQE will announce
+ * @overflowed: the ring was overrun, and is not read again
+ * @used: a QP has been attached; until then no event can be real
+ * @armed: the consumer wants one call of its handler
+ * @calls: handler calls owed, the running one included
+ * @report_overflow: @work still has to raise IB_EVENT_CQ_ERR
+ * @ibcq: holds the consumer's handlers
+ * @stats: the device's counters
+ * @wq: runs @work
+ * @work: calls the handlers on behalf of software
+ * @first_links: @links, until they outgrow it
+ */
+struct mana_kcq {
+	spinlock_t lock;	/* see above */
+	struct mana_cq_ring ring;
+	struct hlist_head *links;
+	u32 link_mask;
+	u32 nr_links;
+	struct list_head ready;
+	bool overflowed;
+	bool used;
+
+	int armed;
+	atomic_t calls;
+	int report_overflow;
+	struct ib_cq *ibcq;
+	struct mana_stats *stats;
+	struct workqueue_struct *wq;
+	struct work_struct work;
+	struct hlist_head first_links[MANA_KCQ_MIN_LINKS];
+};
+
+/* What a post does. */
+enum mana_gate {
+	MANA_GATE_CLOSED,	/* fails */
+	MANA_GATE_OPEN,		/* goes to the adapter */
+	MANA_GATE_HELD,		/* goes to the ring, with no doorbell yet */
+	MANA_GATE_MUTE,		/* goes to the shadow queue alone */
+	MANA_GATE_FLUSH,	/* the same, and is flushed */
+};
+
+/**
+ * struct mana_wq - a verbs send or receive queue
+ * @cq: where it completes
+ * @qp: its owner
+ * @shadow: its outstanding work requests, in posting order
+ * @halted: entries from @halt_at on will never succeed
+ * @stopped: DMA has ended; flush once the CQ has been read up to @flush_at
+ * @flushing: the flush has begun, and CQEs no longer count
+ * @revived: the QP was restarted; fail the one entry at @halt_at and go on
+ * @vendor_err: if not 0, what the entry at @halt_at is blamed for
+ * @halt_at: see @halted
+ * @flush_at: see @stopped
+ * @ready: in &mana_kcq.ready
+ * @lock: protects @gate, @ring and the poster's side of @shadow; see post_mode.h
+ * @gate: what a post does
+ * @serialized: the consumer serialises its posts, and they do not take @lock
+ * @posters: with lock debugging, how many are posting without it
+ * @max_sge: the most SGEs that a WQE has room for
+ * @ring: the requests, or the receives
+ *
+ * The fields from @halted to @ready are under the CQ's lock.
+ */
+struct mana_wq {
+	struct mana_kcq *cq;
+	struct mana_kqp *qp;
+	struct mana_shadow shadow;
+
+	bool halted;
+	bool stopped;
+	bool flushing;
+	bool revived;
+	u32 vendor_err;
+	u32 halt_at;
+	u32 flush_at;
+	struct list_head ready;
+
+	spinlock_t lock ____cacheline_aligned_in_smp;	/* see above */
+	enum mana_gate gate;
+	bool serialized;
+	atomic_t posters;
+	u32 max_sge;
+	struct mana_ring ring;
+};
+
+/* Why a QP has to move to the error state, and so which event it raises. */
+enum mana_fault {
+	MANA_FAULT_REPORTED,	/* none: a work completion tells */
+	MANA_FAULT_FATAL,
+	MANA_FAULT_ACCESS,
+	MANA_FAULT_REQUEST,
+};
+
+/*
+ * Called under a CQ's lock. It must see to it that, later, the adapter is
+ * stopped and mana_kqp_stop() is called. @cqe is NULL if there is none.
+ */
+typedef void mana_fault_fn(struct mana_kqp *qp, enum mana_fault fault,
+			   const struct mana_cqe *cqe);
+
+/* A queue pair posted to by the kernel. */
+struct mana_kqp {
+	/* Constant */
+	struct ib_qp *ibqp;
+	void __iomem *db;
+	mana_fault_fn *fault;
+	const u32 *port_mtu;	/* UD: bytes; the port keeps it current */
+	enum ib_qp_type type;
+	u32 dma_lkey;
+	u32 slot_size;		/* RC: bytes of each request */
+	u32 slot_sges;
+	u32 max_read_sge;
+	u32 reg_ctrl;		/* RC: header word of a REG_MR */
+	u32 send_flags;		/* added to every request's */
+
+	struct mana_wq sq;
+
+	/* Under sq.lock */
+	struct mana_ring mm_ring;
+	struct mana_ring read_ring;
+	u32 psn;		/* the next of each sequence */
+	u32 ssn;
+	u32 rsn;
+	u32 fsn;		/* the poller reads it too */
+	u32 ctrl;		/* RC: the constant part of a header word */
+	u32 mtu;
+	u32 mtu_shift;
+	u32 qkey;
+	u32 keyed_until;	/* past the last request that used an MR's key */
+	bool local_fence;	/* the next request must wait for the MMQ */
+
+	/* Under sq.cq->lock */
+	u32 acked ____cacheline_aligned_in_smp;	/* a PSN, in 32 bits */
+	u32 armed;		/* RC: the PSN that we last asked to hear of */
+	u32 acked_offset;	/* UD: where the WQE after it starts */
+	u32 mm_retired;		/* FSN of the last MMQ entry to leave */
+	u32 mm_ahead;		/* MMQ entries after it known to have run */
+
+	struct mana_wq rq;
+
+	/* Send ids and receive ids, in the send CQ and in the receive CQ */
+	struct mana_kcq_link send_links[2];
+	struct mana_kcq_link recv_links[2];
+};
+
+/**
+ * struct mana_kqp_attr - what the data path needs to know of a new QP
+ * @ibqp: named in its work completions
+ * @type: IB_QPT_RC, IB_QPT_UD or IB_QPT_GSI
+ * @cap: checked against the limits by the caller
+ * @max_send_sge: the adapter's limit for a SEND or WRITE
+ * @max_read_sge: and for a READ
+ * @signal_all: IB_SIGNAL_ALL_WR
+ * @serialized: see mana_ib_serialize_posts(); not for GSI
+ * @features: MANA_FEATURE_* bits
+ * @dma_lkey: the PD's key for bus addresses
+ * @port_mtu: UD: the largest IB MTU within the netdev's, in bytes
+ * @db: the doorbell page
+ * @send_cq: where sends complete
+ * @recv_cq: where receives complete
+ * @fault: see &mana_fault_fn
+ * @rings: by &enum mana_rc_ring or &enum mana_ud_ring
+ */
+struct mana_kqp_attr {
+	struct ib_qp *ibqp;
+	enum ib_qp_type type;
+	struct ib_qp_cap cap;
+	u32 max_send_sge;
+	u32 max_read_sge;
+	bool signal_all;
+	bool serialized;
+	u64 features;
+	u32 dma_lkey;
+	const u32 *port_mtu;
+	void __iomem *db;
+	struct mana_kcq *send_cq;
+	struct mana_kcq *recv_cq;
+	mana_fault_fn *fault;
+	struct mana_ring rings[MANA_RC_RINGS];
+};
+
+/* An address handle, as a UD send needs it. */
+struct mana_ib_ah {
+	struct ib_ah ibah;
+	struct mana_av *av;
+	dma_addr_t av_dma;
+};
+
+/**
+ * struct mana_fmr - an MR, as REG_MR needs it
+ * @ibmr: its iova, length and page size are read when REG_MR is posted
+ * @pages: coherent memory for @max_pages addresses and the descriptor
+ * @pages_dma: the adapter's address for it
+ * @max_pages: 0 for MRs of other kinds
+ * @nr_pages: mapped at present
+ *
+ * The adapter reads @pages when it runs the REG_MR, so an MR can have only one
+ * of them outstanding.
+ */
+struct mana_fmr {
+	struct ib_mr ibmr;
+	__le64 *pages;
+	dma_addr_t pages_dma;
+	u32 max_pages;
+	u32 nr_pages;
+};
+
+/* What a work queue is doing, and how many of its @depth entries are taken. */
+struct mana_wq_info {
+	const char *state;
+	u32 used;
+	u32 depth;
+};
+
+struct mana_kqp_info {
+	struct mana_wq_info sq;
+	struct mana_wq_info rq;
+	u32 posted_psn;		/* the last that a request has taken */
+	u32 acked_psn;
+	u32 armed_psn;
+	u32 mm_pending;		/* MMQ entries not known to have run */
+};
+
+struct mana_kcq_info {
+	const char *state;
+	u32 entries;
+	u32 unread;
+	u32 queues_ready;	/* with completions that need no CQE */
+};
+
+static inline u64 mana_sge_bytes(const struct ib_sge *sge, u32 count)
+{
+	u64 bytes = 0;
+
+	while (count--)
+		bytes += sge++->length;
+	return bytes;
+}
+
+/* qp_setup.c */
+u32 mana_rc_slot_size(u32 max_send_sge);
+void mana_kqp_ring_sizes(const struct mana_kqp_attr *attr, u32 *sizes);
+int mana_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr);
+void mana_kqp_cleanup(struct mana_kqp *qp);
+void mana_kqp_open_recv(struct mana_kqp *qp);
+void mana_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu);
+void mana_kqp_set_qkey(struct mana_kqp *qp, u32 qkey);
+void mana_kqp_detach(struct mana_kqp *qp);
+void mana_kqp_attach(struct mana_kqp *qp);
+
+/* post_rc.c, post_ud.c, post_recv.c */
+int mana_post_rc(struct mana_kqp *qp, const struct ib_send_wr *wr,
+		 const struct ib_send_wr **bad_wr);
+int mana_post_ud(struct mana_kqp *qp, const struct ib_send_wr *wr,
+		 const struct ib_send_wr **bad_wr);
+int mana_post_recv(struct mana_kqp *qp, const struct ib_recv_wr *wr,
+		   const struct ib_recv_wr **bad_wr);
+
+/* reg_mr.c */
+u32 mana_access_bits(int ib_access);
+int mana_fmr_add_page(struct ib_mr *ibmr, u64 addr);
+int mana_fmr_describe(struct mana_fmr *mr, int access);
+
+/* flush.c */
+void mana_kqp_mute(struct mana_kqp *qp);
+void mana_kqp_stop(struct mana_kqp *qp);
+
+/* gsi_restart.c */
+bool mana_kqp_hold(struct mana_kqp *qp);
+u32 mana_kqp_rewind(struct mana_kqp *qp);
+void mana_kqp_resume(struct mana_kqp *qp);
+
+/* cq_setup.c */
+u32 mana_kcq_ring_size(u32 cqe);
+void mana_kcq_init(struct mana_kcq *cq, struct ib_cq *ibcq,
+		   const struct mana_ring *mem, void __iomem *db,
+		   struct workqueue_struct *wq, struct mana_stats *stats);
+void mana_kcq_cleanup(struct mana_kcq *cq);
+
+/* poll.c */
+int mana_kcq_poll(struct mana_kcq *cq, int budget, struct ib_wc *wc);
+
+/* cq_notify.c */
+int mana_kcq_arm(struct mana_kcq *cq, enum ib_cq_notify_flags flags);
+void mana_kcq_event(struct mana_kcq *cq);
+bool mana_kcq_recover_event(struct mana_kcq *cq);
+void mana_kcq_silence(struct mana_kcq *cq);
+
+/* query.c */
+void mana_kqp_inspect(const struct mana_kqp *qp, struct mana_kqp_info *info);
+void mana_kcq_inspect(struct mana_kcq *cq, struct mana_kcq_info *info);
+bool mana_kqp_peek_error(const struct mana_kqp *qp, struct mana_cqe *copy);
+bool mana_kqp_overflowed(const struct mana_kqp *qp);
+
+/* wc_status.c */
+u32 mana_cqe_error(const struct mana_cqe *cqe);
+enum ib_wc_status mana_error_status(u32 vendor_err);
+const char *mana_error_name(u32 vendor_err);
+
+#endif /* _MANA_IB_DATAPATH_H */

@@ -1,0 +1,281 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The error state. The adapter flushes nothing, so software completes what is
+ * left, and whatever is posted later, on each queue's own CQ.
+ */
+
+#include "datapath/poll.h"
+#include "datapath/post.h"
+
+/*
+ * Note the end of what the adapter has seen. Whoever first gets here after the
+ * gate has changed does so, before any other entry is added: the poller cannot
+ * mistake such a one for a success.
+ */
+static void mana_wq_cut_off(struct mana_wq *wq)
+{
+	lockdep_assert_held(&wq->cq->lock);
+
+	if (!wq->halted)
+		mana_wq_halt(wq, mana_shadow_published(&wq->shadow), 0);
+	wq->revived = false;
+}
+
+/*
+ * List the queue, behind the CQEs written so far. At first they may still prove
+ * a success; later this keeps an endless flush from starving other QPs.
+ */
+static void mana_wq_defer_flush(struct mana_wq *wq)
+{
+	wq->flush_at = mana_cq_ring_produced(&wq->cq->ring);
+	mana_wq_list(wq);
+}
+
+static void mana_wq_request_flush(struct mana_wq *wq)
+{
+	bool waiting = wq->stopped && !list_empty(&wq->ready);
+
+	wq->stopped = true;
+	if (mana_shadow_published(&wq->shadow) == mana_shadow_head(&wq->shadow))
+		return;
+
+	if (!waiting)
+		mana_wq_defer_flush(wq);
+	mana_kcq_kick(wq->cq);
+}
+
+static void mana_wq_mute(struct mana_wq *wq)
+{
+	if (wq->gate == MANA_GATE_CLOSED || wq->gate == MANA_GATE_FLUSH)
+		return;
+
+	mana_wq_set_gate(wq, MANA_GATE_MUTE);
+
+	guard(spinlock_irqsave)(&wq->cq->lock);
+	mana_wq_cut_off(wq);
+}
+
+/*
+ * Ring no more doorbells, as the adapter is about to reset the QP. Work requests
+ * wait for mana_kqp_stop() to flush them or mana_kqp_attach() to forget them.
+ */
+void mana_kqp_mute(struct mana_kqp *qp)
+{
+	mana_wq_mute(&qp->sq);
+	mana_wq_mute(&qp->rq);
+}
+
+static void mana_wq_fail(struct mana_wq *wq)
+{
+	/*
+	 * This leaves two kinds of post: those that are published by now, and
+	 * those that see the new gate and list the queue themselves.
+	 */
+	mana_wq_set_gate(wq, MANA_GATE_FLUSH);
+
+	guard(spinlock_irqsave)(&wq->cq->lock);
+	mana_wq_cut_off(wq);
+	mana_wq_request_flush(wq);
+}
+
+/**
+ * mana_kqp_stop() - move a QP to the error state
+ * @qp: attached; the adapter must have stopped its DMA, or be beyond reach
+ *
+ * Needs no memory, and may be repeated.
+ */
+void mana_kqp_stop(struct mana_kqp *qp)
+{
+	mana_wq_fail(&qp->sq);
+	mana_wq_fail(&qp->rq);
+}
+
+/* Fill the entry that lies @ahead places beyond the tail. */
+static int mana_wq_put_flushed(struct mana_wq *wq, enum mana_gate gate, u32 ahead,
+			       u64 wr_id, int op)
+{
+	u32 index;
+
+	if (gate == MANA_GATE_CLOSED || op < 0)
+		return -EINVAL;
+
+	index = mana_shadow_tail(&wq->shadow) + ahead;
+	if (mana_shadow_exhausted(&wq->shadow, index))
+		return -ENOMEM;
+
+	*mana_shadow_at(&wq->shadow, index) = (struct mana_shadow_entry) {
+		.wr_id = wr_id,
+		.meta = FIELD_PREP(MANA_SHADOW_OP, op),
+	};
+	return 0;
+}
+
+/* Once for a whole chain: the first completion may free all of it. */
+static void mana_wq_add_flushed(struct mana_wq *wq, enum mana_gate gate, u32 count)
+{
+	guard(spinlock_irqsave)(&wq->cq->lock);
+
+	trace_mana_ib_post_stopped(wq, count);
+	mana_wq_cut_off(wq);
+	mana_shadow_publish(&wq->shadow, mana_shadow_tail(&wq->shadow) + count);
+	if (gate == MANA_GATE_FLUSH)
+		mana_wq_request_flush(wq);
+}
+
+/* Whatever the QP's type: the marker of a drain is a WRITE even on UD. */
+static int mana_flushed_op(enum ib_wr_opcode opcode)
+{
+	switch (opcode) {
+	case IB_WR_SEND:
+	case IB_WR_SEND_WITH_IMM:
+	case IB_WR_SEND_WITH_INV:
+		return MANA_SHADOW_SEND;
+	case IB_WR_RDMA_WRITE:
+	case IB_WR_RDMA_WRITE_WITH_IMM:
+		return MANA_SHADOW_WRITE;
+	case IB_WR_RDMA_READ:
+		return MANA_SHADOW_READ;
+	case IB_WR_REG_MR:
+		return MANA_SHADOW_REG_MR;
+	case IB_WR_LOCAL_INV:
+		return MANA_SHADOW_LOCAL_INV;
+	default:
+		return -EINVAL;
+	}
+}
+
+int mana_post_send_stopped(struct mana_wq *sq, enum mana_gate gate,
+			   const struct ib_send_wr *wr, const struct ib_send_wr **bad_wr)
+{
+	u32 count = 0;
+	int err = 0;
+
+	for (; wr; wr = wr->next, count++) {
+		err = mana_wq_put_flushed(sq, gate, count, wr->wr_id, mana_flushed_op(wr->opcode));
+		if (err) {
+			*bad_wr = wr;
+			break;
+		}
+	}
+
+	if (count)
+		mana_wq_add_flushed(sq, gate, count);
+	return err;
+}
+
+int mana_post_recv_stopped(struct mana_wq *rq, enum mana_gate gate,
+			   const struct ib_recv_wr *wr, const struct ib_recv_wr **bad_wr)
+{
+	u32 count = 0;
+	int err = 0;
+
+	for (; wr; wr = wr->next, count++) {
+		err = mana_wq_put_flushed(rq, gate, count, wr->wr_id, MANA_SHADOW_RECV);
+		if (err) {
+			*bad_wr = wr;
+			break;
+		}
+	}
+
+	if (count)
+		mana_wq_add_flushed(rq, gate, count);
+	return err;
+}
+
+static bool mana_wq_blames(const struct mana_wq *wq, u32 index)
+{
+	return wq->vendor_err && index == wq->halt_at;
+}
+
+/* Complete the oldest entry in error. */
+static void mana_wq_fail_head(struct mana_wq *wq, struct ib_wc *wc)
+{
+	u32 head = mana_shadow_head(&wq->shadow);
+	const struct mana_shadow_entry *entry = mana_shadow_at(&wq->shadow, head);
+	u32 vendor_err = MANA_ERR_SW_FLUSH;
+
+	if (mana_wq_blames(wq, head)) {
+		vendor_err = wq->vendor_err;
+		wq->vendor_err = 0;
+	} else {
+		mana_count(wq->cq->stats, MANA_STAT_FLUSHED_WRS);
+	}
+
+	*wc = (struct ib_wc) {
+		.wr_id = entry->wr_id,
+		.status = mana_error_status(vendor_err),
+		.opcode = mana_wc_opcode(entry->meta),
+		.vendor_err = vendor_err,
+		.qp = wq->qp->ibqp,
+		.port_num = wq->qp->ibqp->port,
+	};
+	mana_shadow_free(&wq->shadow, head + 1);
+}
+
+static struct ib_wc *mana_wq_flush(struct mana_wq *wq, struct ib_wc *wc,
+				   struct ib_wc *end)
+{
+	u32 tail = mana_shadow_published(&wq->shadow);
+	struct mana_kqp *qp = wq->qp;
+	u32 head;
+
+	trace_mana_ib_flush(wq, tail - mana_shadow_head(&wq->shadow));
+	while ((head = mana_shadow_head(&wq->shadow)) != tail) {
+		u32 meta = mana_shadow_at(&wq->shadow, head)->meta;
+		bool ran = meta & MANA_SHADOW_MM && qp->mm_ahead;
+
+		/*
+		 * No success may follow an error, but silence may. The NFS
+		 * client has reused the cookie of a REG_MR that it saw work.
+		 */
+		if (ran && !(meta & MANA_SHADOW_SIGNALED) && !mana_wq_blames(wq, head)) {
+			mana_shadow_free(&wq->shadow, head + 1);
+		} else if (wc != end) {
+			mana_wq_fail_head(wq, wc++);
+		} else {
+			mana_wq_defer_flush(wq);
+			break;
+		}
+		if (ran)
+			qp->mm_ahead--;
+	}
+	return wc;
+}
+
+/**
+ * mana_wq_report() - make the completions that a queue holds in software
+ * @wq: just taken off its CQ's list; it returns there if it has more
+ * @wc: the first free work completion
+ * @end: the end of the array
+ *
+ * Return: the first work completion that is still free.
+ */
+struct ib_wc *mana_wq_report(struct mana_wq *wq, struct ib_wc *wc,
+			     struct ib_wc *end)
+{
+	struct mana_kcq *cq = wq->cq;
+
+	lockdep_assert_held(&cq->lock);
+
+	if (wq == &wq->qp->sq && !wq->flushing)
+		wc = mana_sq_retire(wq->qp, wc, end);
+	if (!wq->stopped && !wq->revived)
+		return wc;
+
+	if (wc == end || (wq->stopped && !cq->overflowed &&
+			  (s32)(cq->ring.head - wq->flush_at) < 0)) {
+		mana_wq_list(wq);
+		return wc;
+	}
+
+	if (wq->revived) {
+		mana_wq_fail_head(wq, wc);
+		wq->revived = false;
+		wq->halted = false;
+		/* Sends may have been acknowledged behind the failed one. */
+		return mana_sq_retire(wq->qp, wc + 1, end);
+	}
+
+	wq->flushing = true;
+	return mana_wq_flush(wq, wc, end);
+}

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Restarting a datagram QP under its consumer. One bad send stops the whole
+ * QP in the adapter, and the MAD layer can survive neither that nor a flush of
+ * its receives. So the QP is reset, and all that was outstanding is posted
+ * again, except for the send at fault:
+ *
+ *	mana_kqp_hold(); RESET; mana_kqp_rewind(); INIT to RTS; mana_kqp_resume()
+ *
+ * As anywhere on UD, a datagram may be lost or sent twice. mana_kqp_stop() can
+ * end the sequence at any point. Posts must be of the kind that takes the lock.
+ */
+
+#include "datapath/poll.h"
+#include "datapath/post_mode.h"
+
+/*
+ * Keep taking posts, but ring no doorbell. The QP must be in RTS. Returns false
+ * if one of its CQs has overflowed, which no restart can mend.
+ */
+bool mana_kqp_hold(struct mana_kqp *qp)
+{
+	mana_wq_set_gate(&qp->sq, MANA_GATE_HELD);
+	mana_wq_set_gate(&qp->rq, MANA_GATE_HELD);
+	return !mana_kqp_overflowed(qp);
+}
+
+/* Learn from the unread CQEs which sends are done, and which one failed. */
+static void mana_sq_read_ahead(struct mana_kqp *qp)
+{
+	struct mana_kcq *cq = qp->sq.cq;
+	u32 end = mana_cq_ring_produced(&cq->ring);
+	u32 index;
+
+	for (index = cq->ring.head; index != end; index++) {
+		const struct mana_cqe *cqe = mana_cq_ring_at(&cq->ring, index);
+		u32 type = le32_get_bits(cqe->head, MANA_CQE_TYPE);
+
+		if (mana_kcq_find(cq, cqe) != qp)
+			continue;
+
+		if (type == MANA_CQE_UD && mana_cqe_is_sq(cqe))
+			mana_sq_ud_done(qp, cqe);
+		else if (type == MANA_CQE_ERROR)
+			mana_kqp_error_cqe(qp, cq, cqe);
+	}
+	mana_kcq_purge(cq, qp);
+}
+
+static u32 mana_sq_rewind(struct mana_kqp *qp, bool cause_known)
+{
+	struct mana_wq *sq = &qp->sq;
+	u32 tail = mana_shadow_tail(&sq->shadow);
+	u32 offset = qp->acked_offset;
+	u32 index;
+
+	/* Each datagram has one PSN, so this is the oldest one not sent. */
+	index = tail - (qp->psn - 1 - qp->acked);
+
+	/*
+	 * With only an event to go by, drop that one. If it is the cause and
+	 * were posted again, the QP would never get any further.
+	 */
+	if (!sq->vendor_err && !cause_known && index != tail)
+		mana_wq_halt(sq, index, MANA_ERR_TX_QP_STATE);
+
+	sq->halted = sq->vendor_err;
+	sq->revived = sq->halted;
+	if (sq->revived && index == sq->halt_at) {
+		offset += FIELD_GET(MANA_SHADOW_LENGTH, mana_shadow_at(&sq->shadow, index)->meta);
+		qp->acked++;
+	}
+
+	mana_ring_rewind(&sq->ring, offset);
+	qp->acked_offset = 0;
+
+	mana_wq_list(sq);
+	mana_kcq_kick(sq->cq);
+	return (qp->acked + 1) & MANA_SEQ_MASK;
+}
+
+/* Returns whether the receive side is what failed. It keeps all its buffers. */
+static bool mana_rq_rewind(struct mana_kqp *qp)
+{
+	struct mana_wq *rq = &qp->rq;
+	u32 index, tail, offset;
+	bool failed;
+
+	guard(spinlock_irqsave)(&rq->lock);
+	guard(spinlock)(&rq->cq->lock);
+
+	mana_kcq_purge(rq->cq, qp);
+	failed = rq->halted;
+	rq->halted = false;
+	rq->vendor_err = 0;
+
+	index = mana_shadow_head(&rq->shadow);
+	tail = mana_shadow_tail(&rq->shadow);
+	offset = index == tail ? rq->ring.tail :
+				 mana_shadow_at(&rq->shadow, index)->offset;
+	for (; index != tail; index++)
+		mana_shadow_at(&rq->shadow, index)->offset -= offset;
+	mana_ring_rewind(&rq->ring, offset);
+	return failed;
+}
+
+/**
+ * mana_kqp_rewind() - move the outstanding WQEs to where a reset QP starts
+ * @qp: held, and reset in the adapter
+ *
+ * Return: the send PSN to give the adapter.
+ */
+u32 mana_kqp_rewind(struct mana_kqp *qp)
+{
+	bool recv_failed;
+
+	scoped_guard(spinlock_irqsave, &qp->sq.cq->lock)
+		mana_sq_read_ahead(qp);
+
+	recv_failed = mana_rq_rewind(qp);
+
+	guard(spinlock_irqsave)(&qp->sq.lock);
+	guard(spinlock)(&qp->sq.cq->lock);
+	return mana_sq_rewind(qp, recv_failed);
+}
+
+/* Announce all that the rings hold. The adapter is in RTS again. */
+void mana_kqp_resume(struct mana_kqp *qp)
+{
+	scoped_guard(spinlock_irqsave, &qp->rq.lock) {
+		qp->rq.gate = MANA_GATE_OPEN;
+		if (qp->rq.ring.tail)
+			mana_ring_recv_db(&qp->rq.ring, qp->db, 0);
+	}
+
+	guard(spinlock_irqsave)(&qp->sq.lock);
+	qp->sq.gate = MANA_GATE_OPEN;
+	if (qp->sq.ring.tail)
+		mana_ring_send_db(&qp->sq.ring, qp->db);
+}

@@ -1,0 +1,256 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Polling: reading CQEs, handing each to its queue, and completing receives. */
+
+#include "datapath/poll.h"
+
+/* The part of a receive CQE's offset that the adapter is known to keep */
+#define MANA_RECV_OFFSET_MASK	(MANA_SEQ_MASK * MANA_WQE_UNIT)
+
+/* Receives complete in order; a CQE for any other means that we have lost step. */
+static noinline void mana_rq_out_of_step(struct mana_kqp *qp,
+					 const struct mana_cqe *cqe)
+{
+	struct mana_wq *rq = &qp->rq;
+
+	if (rq->stopped || rq->halted) {
+		mana_kcq_drop(rq->cq, cqe, MANA_STAT_DROP_LATE);
+		return;
+	}
+
+	mana_kcq_drop(rq->cq, cqe, MANA_STAT_DROP_OUT_OF_ORDER);
+	mana_wq_halt(rq, mana_shadow_head(&rq->shadow), 0);
+	qp->fault(qp, MANA_FAULT_FATAL, cqe);
+}
+
+/* Can the receive at @head still succeed? */
+static __always_inline bool mana_rq_expects(const struct mana_wq *rq, u32 head)
+{
+	if (unlikely(rq->halted) && rq->flushing)
+		return false;
+	return head != mana_wq_limit(rq);
+}
+
+static __always_inline void mana_rc_received(const struct mana_cqe *cqe, u32 type,
+					     struct ib_wc *wc)
+{
+	if (likely(type == MANA_CQE_SEND)) {
+		wc->wc_flags = 0;
+	} else if (type == MANA_CQE_SEND_INV) {
+		wc->wc_flags = IB_WC_WITH_INVALIDATE;
+		wc->ex.invalidate_rkey = le32_to_cpu(cqe->recv.imm);
+	} else {
+		wc->wc_flags = IB_WC_WITH_IMM;
+		wc->ex.imm_data = cpu_to_be32(le32_to_cpu(cqe->recv.imm));
+		if (type == MANA_CQE_WRITE_IMM)
+			wc->opcode = IB_WC_RECV_RDMA_WITH_IMM;
+	}
+}
+
+/* The core works out the rest from the network header in the buffer. */
+static __always_inline void mana_ud_received(const struct mana_kqp *qp,
+					     const struct mana_cqe *cqe, u32 type,
+					     struct ib_wc *wc)
+{
+	wc->wc_flags = IB_WC_GRH;
+	wc->src_qp = le32_to_cpu(cqe->recv.source) & MANA_SEQ_MASK;
+	wc->slid = 0;
+	wc->pkey_index = 0;
+	wc->sl = 0;
+	wc->dlid_path_bits = 0;
+	wc->port_num = qp->ibqp->port;
+	if (unlikely(type == MANA_CQE_UD_IMM)) {
+		wc->wc_flags |= IB_WC_WITH_IMM;
+		wc->ex.imm_data = cpu_to_be32(le32_to_cpu(cqe->recv.imm));
+	}
+}
+
+static __always_inline struct ib_wc *
+mana_rq_complete(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 type,
+		 bool rc, struct ib_wc *wc)
+{
+	struct mana_shadow *shadow = &qp->rq.shadow;
+	u32 head = mana_shadow_head(shadow);
+	const struct mana_shadow_entry *entry = mana_shadow_at(shadow, head);
+
+	if (unlikely(!mana_rq_expects(&qp->rq, head) ||
+		     (rc && (le32_to_cpu(cqe->recv.wqe_offset) ^ entry->offset) &
+			    MANA_RECV_OFFSET_MASK))) {
+		mana_rq_out_of_step(qp, cqe);
+		return wc;
+	}
+
+	wc->wr_id = entry->wr_id;
+	wc->status = IB_WC_SUCCESS;
+	wc->opcode = IB_WC_RECV;
+	wc->vendor_err = 0;
+	wc->byte_len = le32_to_cpu(cqe->recv.length);
+	wc->qp = qp->ibqp;
+	if (rc)
+		mana_rc_received(cqe, type, wc);
+	else
+		mana_ud_received(qp, cqe, type, wc);
+
+	mana_shadow_free(shadow, head + 1);
+	return wc + 1;
+}
+
+static __always_inline bool mana_sq_listens(const struct mana_kqp *qp,
+					    const struct mana_kcq *cq)
+{
+	return likely(qp->sq.cq == cq && !qp->sq.flushing);
+}
+
+/* The CQE is of a type that @wq could have written, but @wq does not want it. */
+static noinline __cold void mana_wq_refuse(struct mana_kcq *cq, const struct mana_wq *wq,
+					   const struct mana_cqe *cqe)
+{
+	mana_kcq_drop(cq, cqe, wq->cq == cq ? MANA_STAT_DROP_LATE : MANA_STAT_DROP_WRONG_CQ);
+}
+
+static __always_inline struct ib_wc *
+mana_handle_rc_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct mana_cqe *cqe,
+		   u32 type, struct ib_wc *wc, struct ib_wc *end)
+{
+	if (likely(type >= MANA_CQE_SEND && type <= MANA_CQE_WRITE_IMM)) {
+		if (likely(qp->rq.cq == cq))
+			return mana_rq_complete(qp, cqe, type, true, wc);
+		mana_wq_refuse(cq, &qp->rq, cqe);
+	} else if (unlikely(type != MANA_CQE_ARMED && type != MANA_CQE_MM)) {
+		mana_kcq_drop(cq, cqe, MANA_STAT_DROP_BAD_TYPE);
+	} else if (!mana_sq_listens(qp, cq)) {
+		mana_wq_refuse(cq, &qp->sq, cqe);
+	} else if (type == MANA_CQE_ARMED) {
+		wc = mana_sq_armed(qp, cqe, wc, end);
+	} else {
+		mana_sq_mm_done(qp, cqe);
+		wc = mana_sq_retire(qp, wc, end);
+	}
+	return wc;
+}
+
+static __always_inline struct ib_wc *
+mana_handle_ud_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct mana_cqe *cqe,
+		   u32 type, struct ib_wc *wc, struct ib_wc *end)
+{
+	if (!mana_cqe_is_sq(cqe) && likely(type == MANA_CQE_UD || type == MANA_CQE_UD_IMM)) {
+		if (likely(qp->rq.cq == cq))
+			return mana_rq_complete(qp, cqe, type, false, wc);
+		mana_wq_refuse(cq, &qp->rq, cqe);
+	} else if (unlikely(type != MANA_CQE_UD)) {
+		mana_kcq_drop(cq, cqe, MANA_STAT_DROP_BAD_TYPE);
+	} else if (!mana_sq_listens(qp, cq)) {
+		mana_wq_refuse(cq, &qp->sq, cqe);
+	} else {
+		mana_sq_ud_done(qp, cqe);
+		wc = mana_sq_retire(qp, wc, end);
+	}
+	return wc;
+}
+
+/*
+ * There is room for at least one work completion. A CQE that fits neither the
+ * QP nor this CQ is dropped: the lock held covers only the queues that
+ * complete here.
+ */
+static __always_inline struct ib_wc *
+mana_handle_cqe(struct mana_kcq *cq, const struct mana_cqe *cqe,
+		struct ib_wc *wc, struct ib_wc *end)
+{
+	u32 type = le32_get_bits(cqe->head, MANA_CQE_TYPE);
+	struct mana_kqp *qp = mana_kcq_find(cq, cqe);
+
+	if (unlikely(!qp)) {
+		mana_kcq_drop(cq, cqe, MANA_STAT_DROP_NO_QP);
+		return wc;
+	}
+
+	if (unlikely(type == MANA_CQE_ERROR)) {
+		mana_kqp_error_cqe(qp, cq, cqe);
+		/* A NAK acknowledges what came before it. */
+		return mana_sq_listens(qp, cq) ? mana_sq_retire(qp, wc, end) : wc;
+	}
+
+	if (likely(qp->type == IB_QPT_RC))
+		return mana_handle_rc_cqe(cq, qp, cqe, type, wc, end);
+	return mana_handle_ud_cqe(cq, qp, cqe, type, wc, end);
+}
+
+/* Give each listed queue one turn. One that has more goes to the back. */
+static noinline struct ib_wc *mana_poll_ready(struct mana_kcq *cq,
+					      struct ib_wc *wc, struct ib_wc *end)
+{
+	LIST_HEAD(turn);
+
+	list_splice_init(&cq->ready, &turn);
+	while (wc != end && !list_empty(&turn)) {
+		struct mana_wq *wq = list_first_entry(&turn, struct mana_wq, ready);
+
+		list_del_init(&wq->ready);
+		wc = mana_wq_report(wq, wc, end);
+	}
+	list_splice(&turn, &cq->ready);
+	return wc;
+}
+
+static __always_inline struct ib_wc *
+mana_poll_ring(struct mana_kcq *cq, struct ib_wc *wc, struct ib_wc *end)
+{
+	struct mana_cq_ring *ring = &cq->ring;
+
+	while (wc != end) {
+		const struct mana_cqe *cqe = ring->next;
+		u32 state = mana_cq_ring_peek(ring);
+
+		if (state != MANA_CQE_VALID) {
+			if (unlikely(state != MANA_CQE_EMPTY))
+				mana_kcq_overflow(cq);
+			break;
+		}
+
+		/* The adapter writes the owner last. */
+		dma_rmb();
+		trace_mana_ib_cqe(cq, cqe);
+		mana_cq_ring_advance(ring);
+		wc = mana_handle_cqe(cq, cqe, wc, end);
+	}
+
+	mana_cq_ring_credit(ring);
+	return wc;
+}
+
+static noinline __cold void mana_trace_wcs(const struct ib_wc *wc, const struct ib_wc *end)
+{
+	for (; wc != end; wc++)
+		trace_mana_ib_wc(wc);
+}
+
+/**
+ * mana_kcq_poll() - collect work completions
+ * @cq: the CQ
+ * @budget: room in @wc
+ * @wc: filled in
+ *
+ * Return: how many there were. Fewer than @budget means that no more is ready.
+ */
+int mana_kcq_poll(struct mana_kcq *cq, int budget, struct ib_wc *wc)
+{
+	struct ib_wc *next = wc, *end = wc + max(budget, 0);
+
+	guard(spinlock_irqsave)(&cq->lock);
+
+	/* Software first, or a ring that is never empty would starve it. */
+	if (unlikely(!list_empty(&cq->ready)))
+		next = mana_poll_ready(cq, next, end);
+
+	if (likely(!cq->overflowed))
+		next = mana_poll_ring(cq, next, end);
+
+	/* Flushes that were waiting for the CQEs just read */
+	if (unlikely(!list_empty(&cq->ready)))
+		next = mana_poll_ready(cq, next, end);
+
+	/* The lock keeps their QPs alive. */
+	if (trace_mana_ib_wc_enabled())
+		mana_trace_wcs(wc, next);
+	return next - wc;
+}

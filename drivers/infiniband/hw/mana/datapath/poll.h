@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Shared by the files that turn CQEs into work completions. The caller holds
+ * the CQ's lock. Functions given @wc and @end fill that array as far as they
+ * can, and return its first free element.
+ */
+#ifndef _MANA_IB_COMPLETION_H
+#define _MANA_IB_COMPLETION_H
+
+#include "datapath/datapath.h"
+#include "datapath/trace.h"
+
+#define MANA_LINK_KEY	((MANA_CQE_QID | MANA_CQE_IS_SQ) & ~MANA_QID_SUBTYPE)
+
+static inline struct hlist_head *mana_kcq_bucket(const struct mana_kcq *cq,
+						 u32 key)
+{
+	/* The table's size is a mask because a variable shift costs more. */
+	return &cq->links[hash_32(key, MANA_KCQ_MAX_LINK_BITS) & cq->link_mask];
+}
+
+/* NULL if the QP that @cqe names has been destroyed or is being reset. */
+static inline struct mana_kqp *mana_kcq_find(const struct mana_kcq *cq,
+					     const struct mana_cqe *cqe)
+{
+	u32 key = le32_to_cpu(cqe->tail) & MANA_LINK_KEY;
+	struct mana_kcq_link *link;
+
+	hlist_for_each_entry(link, mana_kcq_bucket(cq, key), node)
+		if (likely(link->key == key))
+			return link->qp;
+	return NULL;
+}
+
+static inline bool mana_cqe_is_sq(const struct mana_cqe *cqe)
+{
+	return cqe->tail & cpu_to_le32(MANA_CQE_IS_SQ);
+}
+
+static inline u32 mana_cqe_subtype(const struct mana_cqe *cqe)
+{
+	return le32_get_bits(cqe->tail, MANA_QID_SUBTYPE);
+}
+
+/* The end of the entries that a CQE may still complete successfully. */
+static inline u32 mana_wq_limit(const struct mana_wq *wq)
+{
+	if (unlikely(wq->halted))
+		return wq->halt_at;
+	return mana_shadow_published(&wq->shadow);
+}
+
+/*
+ * The adapter compares PSNs modulo 2^24, and answers an arm with a PSN less
+ * than 2^23 beyond it. Staying this close leaves the last quarter of the
+ * number space to tell a stale CQE by.
+ */
+#define MANA_ARM_MAX_AHEAD	BIT(22)
+#define MANA_ACK_MAX_AHEAD	(MANA_ARM_MAX_AHEAD + BIT(23))
+
+/* How far @psn is beyond the watermark, or 0 if it is not outstanding. */
+static inline u32 mana_sq_psns_to(const struct mana_kqp *qp, u32 psn)
+{
+	const struct mana_shadow *shadow = &qp->sq.shadow;
+	u32 ahead = (psn - qp->acked) & MANA_SEQ_MASK;
+	u32 limit = mana_wq_limit(&qp->sq);
+
+	if (unlikely(limit == mana_shadow_head(shadow) || ahead >= MANA_ACK_MAX_AHEAD))
+		return 0;
+	if (unlikely((s32)(mana_shadow_at(shadow, limit - 1)->psn - qp->acked) < (s32)ahead))
+		return 0;
+	return ahead;
+}
+
+/* How many MMQ entries there are up to @fsn, or 0 if it is not outstanding. */
+static inline u32 mana_sq_fsns_to(const struct mana_kqp *qp, u32 fsn)
+{
+	u32 count = (fsn - qp->mm_retired) & MANA_SEQ_MASK;
+
+	/* The acquire makes qp->fsn at least as new as the entries. */
+	if (mana_shadow_published(&qp->sq.shadow) == mana_shadow_head(&qp->sq.shadow))
+		return 0;
+	return count < READ_ONCE(qp->fsn) - qp->mm_retired ? count : 0;
+}
+
+/* Nothing succeeds from @index on, and that entry takes @vendor_err, if any. */
+static inline void mana_wq_halt(struct mana_wq *wq, u32 index, u32 vendor_err)
+{
+	wq->halted = true;
+	wq->halt_at = index;
+	wq->vendor_err = vendor_err;
+}
+
+/* Ask for a CQE when @psn has been acknowledged. */
+static inline void mana_sq_arm_at(struct mana_kqp *qp, u32 psn)
+{
+	qp->armed = psn;
+	mana_ring_arm_psn(&qp->read_ring, qp->db, psn);
+	trace_mana_ib_arm_psn(qp);
+}
+
+extern const u8 mana_wc_opcodes[MANA_SHADOW_OPS];
+
+static inline enum ib_wc_opcode mana_wc_opcode(u32 meta)
+{
+	return mana_wc_opcodes[FIELD_GET(MANA_SHADOW_OP, meta)];
+}
+
+/* cq_setup.c */
+void mana_wq_list(struct mana_wq *wq);
+void mana_kcq_grow(struct mana_kcq *cq);
+void mana_kcq_link(struct mana_kcq *cq, struct mana_kcq_link *link);
+void mana_kcq_unlink(struct mana_kcq *cq, struct mana_kcq_link *link);
+void mana_kcq_purge(struct mana_kcq *cq, const struct mana_kqp *qp);
+void __cold mana_kcq_drop(struct mana_kcq *cq, const struct mana_cqe *cqe,
+			  enum mana_stat reason);
+void mana_kcq_overflow(struct mana_kcq *cq);
+
+/* cq_notify.c */
+void mana_kcq_work(struct work_struct *work);
+void mana_kcq_kick(struct mana_kcq *cq);
+
+/* poll_send.c */
+struct ib_wc *mana_sq_retire(struct mana_kqp *qp, struct ib_wc *wc,
+			     struct ib_wc *end);
+struct ib_wc *mana_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
+			    struct ib_wc *wc, struct ib_wc *end);
+void mana_sq_mm_done(struct mana_kqp *qp, const struct mana_cqe *cqe);
+void mana_sq_ud_done(struct mana_kqp *qp, const struct mana_cqe *cqe);
+
+/* poll_error.c */
+void mana_sq_blame(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 psn,
+		   u32 code);
+void mana_kqp_error_cqe(struct mana_kqp *qp, struct mana_kcq *cq,
+			const struct mana_cqe *cqe);
+
+/* flush.c */
+struct ib_wc *mana_wq_report(struct mana_wq *wq, struct ib_wc *wc,
+			     struct ib_wc *end);
+
+#endif /* _MANA_IB_COMPLETION_H */

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Error CQEs: which work request takes the blame, and what they prove of the
+ * others. One failure may write several, so on each work queue the first with
+ * a real cause decides. The completions themselves come from flush.c.
+ */
+
+#include "datapath/poll.h"
+
+/* The peer has answered this PSN, so it has received all before it. */
+static bool mana_error_is_nak(u32 code)
+{
+	return code >= MANA_ERR_NAK_INVALID_REQUEST && code <= MANA_ERR_RNR_RETRIES;
+}
+
+/* The request was on the wire, so it has passed its fence. */
+static bool mana_error_after_transmit(u32 code)
+{
+	switch (code) {
+	case MANA_ERR_RETRIES:
+	case MANA_ERR_RX_READ_LENGTH:
+	case MANA_ERR_RX_SGE_KEY:
+	case MANA_ERR_RX_SGE_RIGHTS:
+	case MANA_ERR_RX_SGE_RANGE:
+		return true;
+	default:
+		return mana_error_is_nak(code);
+	}
+}
+
+/* With no entry to blame, which is @index at the limit, an event has to tell. */
+static void mana_wq_blame(struct mana_wq *wq, const struct mana_cqe *cqe,
+			  u32 index, u32 limit, u32 code)
+{
+	bool found = index != limit;
+
+	mana_wq_halt(wq, index, found ? code : 0);
+	wq->qp->fault(wq->qp, found ? MANA_FAULT_REPORTED : MANA_FAULT_FATAL, cqe);
+}
+
+/* Blame the request that holds @psn, or else the oldest unacknowledged one. */
+void mana_sq_blame(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 psn,
+		   u32 code)
+{
+	const struct mana_shadow *shadow = &qp->sq.shadow;
+	u32 ahead = mana_sq_psns_to(qp, psn);
+	u32 limit = mana_wq_limit(&qp->sq);
+	u32 index, mm_before = 0;
+
+	if (qp->sq.vendor_err)
+		return;
+
+	psn = qp->acked + (ahead ?: 1);
+	for (index = mana_shadow_head(shadow); index != limit; index++) {
+		const struct mana_shadow_entry *entry = mana_shadow_at(shadow, index);
+
+		if (entry->meta & MANA_SHADOW_MM)
+			mm_before++;
+		else if ((s32)(entry->psn - psn) >= 0)
+			break;
+	}
+
+	if (ahead && mana_error_is_nak(code))
+		qp->acked = psn - 1;
+	if (ahead && mana_error_after_transmit(code))
+		qp->mm_ahead = max(qp->mm_ahead, mm_before);
+
+	mana_wq_blame(&qp->sq, cqe, index, limit, code);
+}
+
+/* The MMQ runs in order: blame the oldest entry that is not known to have. */
+static void mana_mmq_blame(struct mana_kqp *qp, const struct mana_cqe *cqe,
+			   u32 code)
+{
+	u32 count = mana_sq_fsns_to(qp, le32_to_cpu(cqe->ack.seq));
+	const struct mana_shadow *shadow = &qp->sq.shadow;
+	u32 limit = mana_wq_limit(&qp->sq);
+	u32 index, seen = 0;
+
+	if (qp->sq.vendor_err)
+		return;
+	if (count)
+		qp->mm_ahead = max(qp->mm_ahead, count - 1);
+
+	for (index = mana_shadow_head(shadow); index != limit; index++) {
+		const struct mana_shadow_entry *entry = mana_shadow_at(shadow, index);
+
+		if (entry->meta & MANA_SHADOW_MM && ++seen > qp->mm_ahead &&
+		    (s32)(qp->acked - entry->psn) <= 0)
+			break;
+	}
+	mana_wq_blame(&qp->sq, cqe, index, limit, code);
+}
+
+static void mana_rq_blame(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 code)
+{
+	u32 head = mana_shadow_head(&qp->rq.shadow);
+	struct mana_wq *rq = &qp->rq;
+	enum mana_fault fault;
+
+	if (rq->vendor_err)
+		return;
+
+	/* A bad WRITE or READ from the peer is no fault of a posted receive. */
+	switch (code) {
+	case MANA_ERR_RX_RKEY:
+	case MANA_ERR_RX_RKEY_RIGHTS:
+	case MANA_ERR_RX_RKEY_RANGE:
+		fault = MANA_FAULT_ACCESS;
+		break;
+	case MANA_ERR_RX_INVALID_REQUEST:
+		fault = MANA_FAULT_REQUEST;
+		break;
+	default:
+		mana_wq_blame(rq, cqe, head, mana_wq_limit(rq), code);
+		return;
+	}
+
+	mana_wq_halt(rq, head, 0);
+	qp->fault(qp, fault, cqe);
+}
+
+static struct mana_wq *mana_error_queue(struct mana_kqp *qp,
+					const struct mana_cqe *cqe)
+{
+	u32 subtype = mana_cqe_subtype(cqe);
+	bool send = mana_cqe_is_sq(cqe);
+
+	if (qp->type == IB_QPT_RC)
+		send = send ? subtype != MANA_QID_SQ_RESPONDER :
+			      subtype == MANA_QID_RQ_REQUESTER;
+	return send ? &qp->sq : &qp->rq;
+}
+
+void mana_kqp_error_cqe(struct mana_kqp *qp, struct mana_kcq *cq,
+			const struct mana_cqe *cqe)
+{
+	struct mana_wq *wq = mana_error_queue(qp, cqe);
+	u32 code = mana_cqe_error(cqe);
+
+	if (code == MANA_ERR_NOT_EMPTY) {
+		/* A consequence of stopping, not a cause. */
+		qp->fault(qp, MANA_FAULT_REPORTED, NULL);
+		return;
+	}
+
+	mana_count(cq->stats, MANA_STAT_ERROR_CQES);
+	if (wq->cq != cq) {
+		/* That queue is under a lock that we must not take here. */
+		qp->fault(qp, MANA_FAULT_FATAL, cqe);
+		return;
+	}
+	if (wq->flushing) {
+		mana_kcq_drop(cq, cqe, MANA_STAT_DROP_LATE);
+		return;
+	}
+
+	if (wq == &qp->rq)
+		mana_rq_blame(qp, cqe, code);
+	else if (qp->type != IB_QPT_RC)
+		mana_sq_blame(qp, cqe, qp->acked, code);
+	else if (mana_cqe_is_sq(cqe) && mana_cqe_subtype(cqe) == MANA_QID_SQ_MM)
+		mana_mmq_blame(qp, cqe, code);
+	else
+		mana_sq_blame(qp, cqe, le32_to_cpu(cqe->ack.seq), code);
+}

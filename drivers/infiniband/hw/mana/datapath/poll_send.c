@@ -1,0 +1,173 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Successful completion of a send queue. Its CQEs name no work request: they
+ * only move one of two watermarks, the acknowledged PSN and the count of MMQ
+ * entries that have run. Entries then leave from the head, so completions keep
+ * the posting order whichever ring got ahead.
+ */
+
+#include "datapath/poll.h"
+
+const u8 mana_wc_opcodes[] = {
+	[MANA_SHADOW_SEND] = IB_WC_SEND,
+	[MANA_SHADOW_WRITE] = IB_WC_RDMA_WRITE,
+	[MANA_SHADOW_REG_MR] = IB_WC_REG_MR,
+	[MANA_SHADOW_LOCAL_INV] = IB_WC_LOCAL_INV,
+	[MANA_SHADOW_RECV] = IB_WC_RECV,
+	[MANA_SHADOW_READ ... MANA_SHADOW_OPS - 1] = IB_WC_RDMA_READ,
+};
+
+static noinline struct ib_wc *mana_sq_out_of_room(struct mana_kqp *qp, u32 head,
+						  struct ib_wc *wc)
+{
+	mana_shadow_free(&qp->sq.shadow, head);
+	mana_wq_list(&qp->sq);
+	return wc;
+}
+
+/**
+ * mana_sq_retire() - complete the entries that the watermarks have passed
+ * @qp: the QP
+ * @wc: the first free work completion
+ * @end: the end of the array
+ *
+ * Unsignaled entries need no room. If a signaled one finds none, the queue is
+ * listed on its CQ for the next poll.
+ *
+ * Return: the first work completion that is still free.
+ */
+struct ib_wc *mana_sq_retire(struct mana_kqp *qp, struct ib_wc *wc,
+			     struct ib_wc *end)
+{
+	struct mana_shadow *shadow = &qp->sq.shadow;
+	u32 limit = mana_wq_limit(&qp->sq);
+	u32 head = mana_shadow_head(shadow);
+	u32 acked = qp->acked;
+
+	for (; head != limit; head++) {
+		const struct mana_shadow_entry *entry = mana_shadow_at(shadow, head);
+		s32 past = acked - entry->psn;
+		u32 meta = entry->meta;
+
+		/*
+		 * The request after an MMQ entry is fenced, so the ACK of any
+		 * later packet proves that entry too.
+		 */
+		if (meta & MANA_SHADOW_MM ? !qp->mm_ahead && past <= 0 : past < 0)
+			break;
+
+		if (meta & MANA_SHADOW_SIGNALED) {
+			if (unlikely(wc == end))
+				return mana_sq_out_of_room(qp, head, wc);
+
+			wc->wr_id = entry->wr_id;
+			wc->status = IB_WC_SUCCESS;
+			wc->opcode = mana_wc_opcode(meta);
+			wc->vendor_err = 0;
+			wc->byte_len = FIELD_GET(MANA_SHADOW_LENGTH, meta);
+			wc->qp = qp->ibqp;
+			wc->wc_flags = 0;
+			wc++;
+		}
+
+		if (meta & MANA_SHADOW_MM) {
+			qp->mm_retired++;
+			if (qp->mm_ahead)
+				qp->mm_ahead--;
+		}
+	}
+
+	mana_shadow_free(shadow, head);
+	return wc;
+}
+
+/*
+ * Arm the first unacknowledged PSN that somebody waits for; failing that the
+ * last one posted, or else the next. Posting never arms and need not: whatever
+ * it adds lies at or beyond this PSN, whose CQE brings us back here.
+ */
+static void mana_sq_arm(struct mana_kqp *qp)
+{
+	const struct mana_shadow *shadow = &qp->sq.shadow;
+	u32 limit = mana_shadow_published(shadow);
+	s32 ahead = 0;
+	u32 index;
+
+	for (index = mana_shadow_head(shadow); index != limit; index++) {
+		const struct mana_shadow_entry *entry = mana_shadow_at(shadow, index);
+
+		ahead = entry->psn - qp->acked;
+		if (ahead > 0 && entry->meta & MANA_SHADOW_WAKE)
+			break;
+	}
+
+	mana_sq_arm_at(qp, qp->acked + clamp_t(s32, ahead, 1, MANA_ARM_MAX_AHEAD));
+}
+
+/* The arm has been used up, whatever the CQE says: answer with one more. */
+struct ib_wc *mana_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
+			    struct ib_wc *wc, struct ib_wc *end)
+{
+	u32 ahead = 0;
+
+	if (likely(!(cqe->ack.aeth & cpu_to_le32(MANA_CQE_NOT_ACK))))
+		ahead = mana_sq_psns_to(qp, le32_to_cpu(cqe->ack.seq));
+
+	if (likely(ahead)) {
+		qp->acked += ahead;
+		wc = mana_sq_retire(qp, wc, end);
+	} else {
+		mana_kcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
+	}
+	if (likely(!qp->sq.halted))
+		mana_sq_arm(qp);
+	return wc;
+}
+
+void mana_sq_mm_done(struct mana_kqp *qp, const struct mana_cqe *cqe)
+{
+	u32 count = mana_sq_fsns_to(qp, le32_to_cpu(cqe->ack.seq));
+
+	if (likely(count > qp->mm_ahead))
+		qp->mm_ahead = count;
+	else
+		mana_kcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
+}
+
+/*
+ * The CQE is for the oldest signaled datagram, and covers those before it. No
+ * other software relies on its WQE offset, so that is believed only where it
+ * prevents an early completion: when it names an unsignaled one on the way.
+ */
+void mana_sq_ud_done(struct mana_kqp *qp, const struct mana_cqe *cqe)
+{
+	u32 named = le32_get_bits(cqe->ud_send.offset, MANA_CQE_UD_WQE_OFFSET) * MANA_WQE_UNIT;
+	u32 code = le32_get_bits(cqe->head, MANA_CQE_UD_SEND_CODE);
+	const struct mana_shadow *shadow = &qp->sq.shadow;
+	u32 limit = mana_wq_limit(&qp->sq);
+	u32 offset = qp->acked_offset;
+	u32 index;
+
+	for (index = mana_shadow_head(shadow); index != limit; index++) {
+		const struct mana_shadow_entry *entry = mana_shadow_at(shadow, index);
+		u32 size = FIELD_GET(MANA_SHADOW_LENGTH, entry->meta);
+
+		if ((s32)(entry->psn - qp->acked) <= 0)
+			continue;
+
+		if (entry->meta & MANA_SHADOW_SIGNALED || offset == named) {
+			qp->acked = code ? entry->psn - 1 : entry->psn;
+			qp->acked_offset = code ? offset : offset + size;
+			break;
+		}
+		offset += size;
+	}
+
+	/* Firmware without error CQEs reports a failure here. */
+	if (unlikely(code)) {
+		mana_count(qp->sq.cq->stats, MANA_STAT_ERROR_CQES);
+		mana_sq_blame(qp, cqe, qp->acked + 1, code);
+	} else if (unlikely(index == limit)) {
+		mana_kcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
+	}
+}

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/**
+ * DOC: Gates
+ *
+ * How a post and a state change keep out of each other's way. A post reads its
+ * queue's gate once, between mana_post_begin() and mana_post_end(), and
+ * mana_wq_set_gate() returns only when no post still acts on the old value.
+ *
+ * Ordinarily the queue's lock sees to that. If the consumer serialises its own
+ * posts, they are RCU readers instead: a full barrier in each would cost as
+ * much as the lock did.
+ */
+#ifndef _MANA_IB_GATE_H
+#define _MANA_IB_GATE_H
+
+#include <linux/rcupdate.h>
+
+#include "compat.h"
+#include "datapath/datapath.h"
+
+static __always_inline enum mana_gate mana_post_begin(struct mana_wq *wq,
+						      unsigned long *flags)
+	__no_context_analysis
+{
+	if (!wq->serialized) {
+		spin_lock_irqsave(&wq->lock, *flags);
+	} else {
+		*flags = 0;
+		rcu_read_lock();
+		if (IS_ENABLED(CONFIG_DEBUG_SPINLOCK))
+			WARN_ONCE(atomic_inc_return(&wq->posters) > 1,
+				  "mana_ib: posts overlap on a serialised QP\n");
+	}
+
+	/* Pairs with the release in mana_wq_set_gate(). */
+	return smp_load_acquire(&wq->gate);
+}
+
+static __always_inline void mana_post_end(struct mana_wq *wq, unsigned long flags)
+	__no_context_analysis
+{
+	if (!wq->serialized) {
+		spin_unlock_irqrestore(&wq->lock, flags);
+	} else {
+		if (IS_ENABLED(CONFIG_DEBUG_SPINLOCK))
+			atomic_dec(&wq->posters);
+		rcu_read_unlock();
+	}
+}
+
+/**
+ * mana_wq_set_gate() - change what posts do, and wait for those under way
+ * @wq: the queue
+ * @gate: what they do from now on
+ *
+ * Context: callers are serialised. Sleeps if the consumer serialises its posts.
+ */
+static inline void mana_wq_set_gate(struct mana_wq *wq, enum mana_gate gate)
+{
+	enum mana_gate old = wq->gate;
+
+	scoped_guard(spinlock_irqsave, &wq->lock)
+		/* Pairs with the acquire in mana_post_begin(). */
+		smp_store_release(&wq->gate, gate);
+
+	/* A post that found the gate closed touches nothing. */
+	if (wq->serialized && old != gate && old != MANA_GATE_CLOSED)
+		synchronize_rcu();
+}
+
+#endif /* _MANA_IB_GATE_H */

@@ -1,0 +1,403 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Posting to the send queue of an RC QP, which is three rings in the adapter:
+ * requests, memory management (the MMQ), and the scatter lists of READs.
+ *
+ * Software numbers every WQE. A refused work request may leave bytes beyond a
+ * ring's tail, but moves no counter.
+ */
+
+#include "datapath/post.h"
+
+/* Which doorbells a chain owes */
+#define MANA_OWE_REQUEST	BIT(0)
+#define MANA_OWE_MM		BIT(1)
+#define MANA_OWE_READ		BIT(2)
+
+#define MANA_LONG_OOB		FIELD_PREP_CONST(MANA_WQE_OOB_SIZE, MANA_OOB_LONG)
+
+/* Remember that the request at @index needs an MR for as long as it lives. */
+static __always_inline void mana_note_key(struct mana_kqp *qp, u32 lkey, u32 index)
+{
+	if (unlikely(lkey != qp->dma_lkey))
+		qp->keyed_until = index + 1;
+}
+
+static bool mana_wqe_uses_key(const struct mana_ring *ring, u32 offset,
+			      u32 first_sge, u32 key)
+{
+	const struct mana_wqe_hdr *hdr = mana_ring_at(ring, offset);
+	u32 count = le32_get_bits(hdr->ctrl, MANA_WQE_NUM_SGES) -
+		    le32_get_bits(hdr->format, MANA_WQE_PAD_SGES);
+
+	for (offset += first_sge; count--; offset += sizeof(struct mana_sge)) {
+		const struct mana_sge *sge = mana_ring_at(ring, offset);
+
+		if (sge->length && le32_to_cpu(sge->key) == key)
+			return true;
+	}
+	return false;
+}
+
+/* Walk back from @index through the WQEs of the requests not yet retired. */
+static noinline bool mana_scan_for_key(const struct mana_kqp *qp, u32 head,
+				       u32 index, u32 key)
+{
+	u32 request = qp->sq.ring.tail;
+	u32 list = qp->read_ring.tail;
+
+	while (index != head) {
+		u32 meta = mana_shadow_at(&qp->sq.shadow, --index)->meta;
+		u32 op = FIELD_GET(MANA_SHADOW_OP, meta);
+
+		if (meta & MANA_SHADOW_MM)
+			continue;
+
+		request -= qp->slot_size;
+		if (op >= MANA_SHADOW_READ) {
+			list -= (op - MANA_SHADOW_READ + 1) * MANA_WQE_UNIT;
+			if (mana_wqe_uses_key(&qp->read_ring, list,
+					      sizeof(struct mana_recv_wqe), key))
+				return true;
+		} else if (mana_wqe_uses_key(&qp->sq.ring, request,
+					     sizeof(struct mana_long_wqe), key)) {
+			return true;
+		}
+	}
+	return false;
+}
+
+/*
+ * The MMQ overtakes requests unless fenced, and the adapter reads a request's
+ * buffers again when it retransmits. A fence costs a round trip, so it is
+ * added only where the invalidation could pull a key from under a request.
+ */
+static bool mana_key_in_use(const struct mana_kqp *qp, u32 index, u32 key)
+{
+	u32 head = mana_shadow_freed(&qp->sq.shadow);
+
+	/* The mark may be billions of requests old, so a signed difference won't do. */
+	if (likely(qp->keyed_until - 1 - head >= index - head))
+		return false;
+	return mana_scan_for_key(qp, head, index, key);
+}
+
+static __always_inline int mana_put_mm(struct mana_kqp *qp,
+				       const struct ib_send_wr *wr, u32 index)
+{
+	struct mana_long_wqe *wqe = mana_ring_at(&qp->mm_ring, qp->mm_ring.tail);
+	u32 flags = wr->send_flags | qp->send_flags;
+	struct mana_shadow_entry *entry;
+	u32 ctrl, op, meta, key;
+
+	if (wr->opcode == IB_WR_REG_MR) {
+		const struct ib_reg_wr *reg = reg_wr(wr);
+		struct mana_fmr *mr = container_of(reg->mr, struct mana_fmr, ibmr);
+		int size = mana_fmr_describe(mr, reg->access);
+
+		if (unlikely(size < 0))
+			return size;
+
+		mana_put_sge(wqe->sge, mr->pages_dma, qp->dma_lkey, size);
+		key = reg->key;
+		ctrl = qp->reg_ctrl;
+		op = MANA_OP_REG_MR;
+		meta = FIELD_PREP(MANA_SHADOW_OP, MANA_SHADOW_REG_MR);
+	} else {
+		key = wr->ex.invalidate_rkey;
+		if (mana_key_in_use(qp, index, key))
+			flags |= IB_SEND_FENCE;
+
+		mana_put_empty_sge(wqe->sge);
+		ctrl = 1 | MANA_LONG_OOB;
+		op = MANA_OP_LOCAL_INV;
+		meta = FIELD_PREP(MANA_SHADOW_OP, MANA_SHADOW_LOCAL_INV);
+	}
+
+	if (unlikely(flags & IB_SEND_FENCE))
+		ctrl |= MANA_WQE_FENCE | MANA_WQE_FENCE_EXT;
+
+	wqe->base.hdr.format = cpu_to_le32(MANA_WQE_GEN1);
+	wqe->base.hdr.ctrl = cpu_to_le32(ctrl);
+	wqe->base.op = cpu_to_le32(op | mana_oob_flags(flags & IB_SEND_SIGNALED) |
+				   FIELD_PREP(MANA_OOB_SEQ, qp->fsn));
+	wqe->base.ssn = cpu_to_le32(qp->ssn & MANA_SEQ_MASK);
+	memset(&wqe->base.rdma, 0, sizeof(wqe->base.rdma));
+	wqe->base.key = cpu_to_le32(key);
+	wqe->extra = 0;
+	wqe->other_seq = cpu_to_le32(qp->psn & MANA_SEQ_MASK);
+	wqe->reserved = 0;
+
+	qp->mm_ring.tail += MANA_MMQ_WQE_SIZE;
+	/* For mana_sq_fsns_to(); mana_shadow_publish() orders it. */
+	WRITE_ONCE(qp->fsn, qp->fsn + 1);
+	qp->local_fence = true;
+
+	entry = mana_shadow_at(&qp->sq.shadow, index);
+	entry->wr_id = wr->wr_id;
+	entry->psn = qp->psn - 1;
+	entry->meta = meta | MANA_SHADOW_MM | mana_shadow_flags(flags);
+	return MANA_OWE_MM;
+}
+
+static __always_inline void mana_put_rdma(struct mana_long_wqe *wqe,
+					  const struct ib_send_wr *wr, u32 length)
+{
+	const struct ib_rdma_wr *rdma = rdma_wr(wr);
+
+	wqe->base.rdma.addr_hi = cpu_to_le32(upper_32_bits(rdma->remote_addr));
+	wqe->base.rdma.addr_lo = cpu_to_le32(lower_32_bits(rdma->remote_addr));
+	wqe->base.rdma.rkey = cpu_to_le32(rdma->rkey);
+	wqe->base.rdma.length = cpu_to_le32(length);
+}
+
+/**
+ * struct mana_request - what differs between requests, beyond their OOB data
+ * @op: MANA_OP_*
+ * @ctrl: bits for the second header word
+ * @num_sge: SGE places used in the slot
+ * @length: of the message
+ * @shadow_op: MANA_SHADOW_*
+ */
+struct mana_request {
+	u32 op;
+	u32 ctrl;
+	u32 num_sge;
+	u32 length;
+	u32 shadow_op;
+};
+
+/* Number the request in @wqe, fence it, and take its slot. */
+static __always_inline void mana_commit_request(struct mana_kqp *qp,
+						const struct ib_send_wr *wr, u32 index,
+						struct mana_long_wqe *wqe,
+						const struct mana_request *req)
+{
+	u32 flags = wr->send_flags | qp->send_flags;
+	u32 op = req->op | mana_oob_flags(flags);
+	u32 meta = req->length | mana_shadow_flags(flags) |
+		   FIELD_PREP(MANA_SHADOW_OP, req->shadow_op);
+	u32 ctrl = qp->ctrl | req->ctrl;
+	struct mana_shadow_entry *entry;
+	u32 psn = qp->psn, fsn = 0;
+
+	if (unlikely(flags & IB_SEND_FENCE))
+		ctrl |= MANA_WQE_FENCE;
+
+	if (qp->local_fence) {
+		/* One fence bit serves either fence; both need the second. */
+		if (unlikely(flags & IB_SEND_FENCE))
+			ctrl |= MANA_WQE_FENCE_EXT;
+		ctrl |= MANA_WQE_FENCE;
+		op |= MANA_OOB_FENCE;
+		fsn = qp->fsn & MANA_SEQ_MASK;
+		/* Its ACK is the only news of unsignaled MMQ entries. */
+		meta |= MANA_SHADOW_WAKE;
+		qp->local_fence = false;
+	}
+
+	wqe->base.hdr.format = cpu_to_le32(MANA_WQE_GEN1 |
+					   (qp->slot_sges - req->num_sge));
+	wqe->base.hdr.ctrl = cpu_to_le32(ctrl);
+	wqe->base.op = cpu_to_le32(op | FIELD_PREP(MANA_OOB_SEQ, psn));
+	wqe->base.ssn = cpu_to_le32(qp->ssn++ & MANA_SEQ_MASK);
+	wqe->other_seq = cpu_to_le32(fsn);
+	wqe->reserved = 0;
+	qp->sq.ring.tail += qp->slot_size;
+
+	/* One PSN for each packet, and an empty message is one packet. */
+	if (req->length > qp->mtu)
+		psn += (req->length - 1) >> qp->mtu_shift;
+	qp->psn = psn + 1;
+
+	entry = mana_shadow_at(&qp->sq.shadow, index);
+	entry->wr_id = wr->wr_id;
+	entry->psn = psn;
+	entry->meta = meta;
+}
+
+static __always_inline int mana_put_read(struct mana_kqp *qp,
+					 const struct ib_send_wr *wr, u32 index)
+{
+	struct mana_long_wqe *wqe = mana_ring_at(&qp->sq.ring, qp->sq.ring.tail);
+	struct mana_request req = {
+		.op = MANA_OP_READ,
+		.ctrl = MANA_WQE_CHECK_RSN,
+		.num_sge = 1,
+	};
+	u32 i, num_sge = wr->num_sge;
+	struct mana_recv_wqe *list;
+	u64 length = 0;
+
+	if (unlikely(num_sge > qp->max_read_sge || wr->send_flags & IB_SEND_INLINE))
+		return -EINVAL;
+
+	for (i = 0; i < num_sge; i++) {
+		length += wr->sg_list[i].length;
+		mana_note_key(qp, wr->sg_list[i].lkey, index);
+	}
+	if (unlikely(length > MANA_MAX_MSG_SIZE))
+		return -EINVAL;
+
+	list = mana_put_recv_wqe(&qp->read_ring, wr->sg_list, num_sge,
+				 MANA_WQE_CHECK_SN);
+	list->psn = cpu_to_le32(qp->psn & MANA_SEQ_MASK);
+	list->msn = cpu_to_le32(qp->ssn & MANA_SEQ_MASK);
+
+	mana_put_rdma(wqe, wr, length);
+	wqe->extra = cpu_to_le32(qp->rsn++ & MANA_RSN_MASK);
+	mana_put_empty_sge(wqe->sge);
+
+	req.length = length;
+	req.shadow_op = MANA_SHADOW_READ +
+			mana_recv_wqe_size(num_sge) / MANA_WQE_UNIT - 1;
+	mana_commit_request(qp, wr, index, wqe, &req);
+	return MANA_OWE_READ | MANA_OWE_REQUEST;
+}
+
+/* Returns the length. Slots are aligned to their size, so none crosses a page. */
+static __always_inline u64 mana_put_sges(struct mana_kqp *qp, u32 index, struct mana_sge *to,
+					 const struct ib_sge *from, u32 count)
+{
+	u64 length = 0;
+
+	do {
+		length += from->length;
+		mana_note_key(qp, from->lkey, index);
+		mana_put_sge(to++, from->addr, from->lkey, from->length);
+		from++;
+	} while (--count);
+	return length;
+}
+
+/* SENDs and WRITEs */
+static __always_inline int mana_put_message(struct mana_kqp *qp, const struct ib_send_wr *wr,
+					    enum ib_wr_opcode opcode, u32 index)
+{
+	struct mana_long_wqe *wqe = mana_ring_at(&qp->sq.ring, qp->sq.ring.tail);
+	struct mana_request req = {
+		.ctrl = MANA_WQE_CHECK_SN,
+		.num_sge = wr->num_sge,
+		.shadow_op = MANA_SHADOW_SEND,
+	};
+	u64 length;
+
+	if (unlikely(req.num_sge > qp->sq.max_sge || wr->send_flags & IB_SEND_INLINE))
+		return -EINVAL;
+
+	if (likely(req.num_sge)) {
+		length = mana_put_sges(qp, index, wqe->sge, wr->sg_list, req.num_sge);
+		if (unlikely(length > MANA_MAX_MSG_SIZE))
+			return -EINVAL;
+	} else {
+		mana_put_empty_sge(wqe->sge);
+		req.num_sge = 1;
+		length = 0;
+	}
+
+	req.length = length;
+	memset(&wqe->base.rdma, 0, sizeof(wqe->base.rdma));
+	wqe->extra = 0;
+
+	switch (opcode) {
+	case IB_WR_SEND:
+		req.op = MANA_OP_SEND;
+		break;
+	case IB_WR_SEND_WITH_IMM:
+		req.op = MANA_OP_SEND_IMM;
+		wqe->base.imm = cpu_to_le32(be32_to_cpu(wr->ex.imm_data));
+		break;
+	case IB_WR_SEND_WITH_INV:
+		req.op = MANA_OP_SEND_INV;
+		wqe->base.key = cpu_to_le32(wr->ex.invalidate_rkey);
+		break;
+	case IB_WR_RDMA_WRITE:
+		req.op = MANA_OP_WRITE;
+		req.shadow_op = MANA_SHADOW_WRITE;
+		mana_put_rdma(wqe, wr, length);
+		break;
+	default:
+		req.op = MANA_OP_WRITE_IMM;
+		req.shadow_op = MANA_SHADOW_WRITE;
+		mana_put_rdma(wqe, wr, length);
+		wqe->extra = cpu_to_le32(be32_to_cpu(wr->ex.imm_data));
+		break;
+	}
+
+	mana_commit_request(qp, wr, index, wqe, &req);
+	return MANA_OWE_REQUEST;
+}
+
+/* Returns the doorbells that @wr needs, or an error. */
+static __always_inline int mana_put_wr(struct mana_kqp *qp,
+				       const struct ib_send_wr *wr, u32 index)
+{
+	if (unlikely(mana_shadow_full(&qp->sq.shadow, index)))
+		return -ENOMEM;
+
+	/* The commonest opcode gets a copy of the code with the others left out. */
+	if (likely(wr->opcode == IB_WR_SEND))
+		return mana_put_message(qp, wr, IB_WR_SEND, index);
+
+	switch (wr->opcode) {
+	case IB_WR_SEND_WITH_IMM:
+	case IB_WR_SEND_WITH_INV:
+	case IB_WR_RDMA_WRITE:
+	case IB_WR_RDMA_WRITE_WITH_IMM:
+		return mana_put_message(qp, wr, wr->opcode, index);
+	case IB_WR_RDMA_READ:
+		return mana_put_read(qp, wr, index);
+	case IB_WR_REG_MR:
+	case IB_WR_LOCAL_INV:
+		return mana_put_mm(qp, wr, index);
+	default:
+		return -EINVAL;
+	}
+}
+
+static __always_inline int mana_put_chain(struct mana_kqp *qp, const struct ib_send_wr *wr,
+					  const struct ib_send_wr **bad_wr)
+{
+	struct mana_wq *sq = &qp->sq;
+	u32 tail, owed = 0;
+	int err = 0;
+
+	for (tail = mana_shadow_tail(&sq->shadow); wr; wr = wr->next, tail++) {
+		int ret = mana_put_wr(qp, wr, tail);
+
+		if (unlikely(ret < 0)) {
+			*bad_wr = wr;
+			err = ret;
+			break;
+		}
+		owed |= ret;
+		trace_mana_ib_post_send(qp, wr, tail);
+	}
+
+	mana_shadow_publish(&sq->shadow, tail);
+
+	/* A READ must not start before the adapter knows where it lands. */
+	if (owed & MANA_OWE_READ)
+		mana_ring_recv_db(&qp->read_ring, qp->db, 0);
+	if (owed & MANA_OWE_MM)
+		mana_ring_send_db(&qp->mm_ring, qp->db);
+	if (owed & MANA_OWE_REQUEST)
+		mana_ring_send_db(&sq->ring, qp->db);
+	return err;
+}
+
+int mana_post_rc(struct mana_kqp *qp, const struct ib_send_wr *wr,
+		 const struct ib_send_wr **bad_wr)
+{
+	unsigned long flags;
+	enum mana_gate gate = mana_post_begin(&qp->sq, &flags);
+	int err;
+
+	if (likely(gate == MANA_GATE_OPEN))
+		err = mana_put_chain(qp, wr, bad_wr);
+	else
+		err = mana_post_send_stopped(&qp->sq, gate, wr, bad_wr);
+
+	mana_post_end(&qp->sq, flags);
+	return err;
+}

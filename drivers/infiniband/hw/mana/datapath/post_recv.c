@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Posting receives, for every kind of kernel QP. */
+
+#include "datapath/post.h"
+
+static __always_inline void mana_announce_recvs(struct mana_kqp *qp, u32 tail, u32 count)
+{
+	struct mana_wq *rq = &qp->rq;
+
+	mana_shadow_publish(&rq->shadow, tail);
+
+	/* RC turns the count into credits for the peer, so it must be exact. */
+	if (qp->type == IB_QPT_RC)
+		mana_ring_recv_db(&rq->ring, qp->db, count);
+	else if (likely(READ_ONCE(rq->gate) != MANA_GATE_HELD))
+		mana_ring_recv_db(&rq->ring, qp->db, 0);
+}
+
+static __always_inline int mana_put_recvs(struct mana_kqp *qp, const struct ib_recv_wr *wr,
+					  const struct ib_recv_wr **bad_wr)
+{
+	struct mana_wq *rq = &qp->rq;
+	u32 tail, count = 0;
+	int err = 0;
+
+	tail = mana_shadow_tail(&rq->shadow);
+	for (; wr; wr = wr->next) {
+		struct mana_shadow_entry *entry;
+		u32 num_sge = wr->num_sge;
+
+		/* Not sooner: a receive that completes may be freed, link and all. */
+		if (unlikely(count == MANA_DB_COUNT_MAX)) {
+			mana_announce_recvs(qp, tail, count);
+			count = 0;
+		}
+
+		if (unlikely(num_sge > rq->max_sge)) {
+			err = -EINVAL;
+			break;
+		}
+		if (unlikely(mana_shadow_full(&rq->shadow, tail))) {
+			err = -ENOMEM;
+			break;
+		}
+
+		entry = mana_shadow_at(&rq->shadow, tail++);
+		entry->wr_id = wr->wr_id;
+		entry->offset = rq->ring.tail;
+		entry->meta = FIELD_PREP(MANA_SHADOW_OP, MANA_SHADOW_RECV);
+		mana_put_recv_wqe(&rq->ring, wr->sg_list, num_sge, 0);
+		count++;
+		trace_mana_ib_post_recv(qp, wr);
+	}
+
+	if (likely(count))
+		mana_announce_recvs(qp, tail, count);
+	if (unlikely(err))
+		*bad_wr = wr;
+	return err;
+}
+
+int mana_post_recv(struct mana_kqp *qp, const struct ib_recv_wr *wr,
+		   const struct ib_recv_wr **bad_wr)
+{
+	unsigned long flags;
+	enum mana_gate gate = mana_post_begin(&qp->rq, &flags);
+	int err;
+
+	if (likely(gate == MANA_GATE_OPEN || gate == MANA_GATE_HELD))
+		err = mana_put_recvs(qp, wr, bad_wr);
+	else
+		err = mana_post_recv_stopped(&qp->rq, gate, wr, bad_wr);
+
+	mana_post_end(&qp->rq, flags);
+	return err;
+}

@@ -1,0 +1,263 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A kernel QP's life outside the error state: sizing, attaching to its CQs,
+ * opening its gates. The caller serialises these against each other and
+ * against mana_kqp_stop(); posts and polls may run at any time.
+ */
+
+#include "datapath/poll.h"
+#include "datapath/post.h"
+
+/* A retransmitting adapter finds its way back because slots are all alike. */
+u32 mana_rc_slot_size(u32 max_send_sge)
+{
+	return roundup_pow_of_two(sizeof(struct mana_long_wqe) +
+				  max(max_send_sge, 1) * sizeof(struct mana_sge));
+}
+
+static u32 mana_ring_size(u32 count, u32 wqe_size)
+{
+	return roundup_pow_of_two(max(count * wqe_size, MANA_RING_MIN));
+}
+
+static u32 mana_read_sges(const struct mana_kqp_attr *attr)
+{
+	return min(attr->cap.max_send_sge, attr->max_read_sge);
+}
+
+/**
+ * mana_kqp_ring_sizes() - size each ring for a full queue of its largest WQE
+ * @attr: only the type, the capabilities and the SGE limits are read
+ * @sizes: bytes, by &enum mana_rc_ring or &enum mana_ud_ring
+ */
+void mana_kqp_ring_sizes(const struct mana_kqp_attr *attr, u32 *sizes)
+{
+	const struct ib_qp_cap *cap = &attr->cap;
+	u32 rq = mana_ring_size(cap->max_recv_wr, mana_recv_wqe_size(cap->max_recv_sge));
+	u32 sends = cap->max_send_wr;
+
+	if (attr->type != IB_QPT_RC) {
+		sizes[MANA_UD_SQ] = mana_ring_size(sends, mana_ud_wqe_size(cap->max_send_sge));
+		sizes[MANA_UD_RQ] = rq;
+		return;
+	}
+
+	sizes[MANA_RC_SQ] = mana_ring_size(sends, mana_rc_slot_size(cap->max_send_sge));
+	sizes[MANA_RC_RESP_SQ] = MANA_RING_MIN;
+	sizes[MANA_RC_MMQ] = mana_ring_size(sends, MANA_MMQ_WQE_SIZE);
+	sizes[MANA_RC_READ_RQ] = mana_ring_size(sends, mana_recv_wqe_size(mana_read_sges(attr)));
+	sizes[MANA_RC_RQ] = rq;
+}
+
+static int mana_wq_init(struct mana_wq *wq, struct mana_kqp *qp,
+			struct mana_kcq *cq, const struct mana_ring *ring,
+			u32 depth, u32 max_sge)
+{
+	wq->qp = qp;
+	wq->cq = cq;
+	wq->ring = *ring;
+	wq->max_sge = max_sge;
+	INIT_LIST_HEAD(&wq->ready);
+	spin_lock_init(&wq->lock);
+	return mana_shadow_init(&wq->shadow, depth);
+}
+
+static void mana_links_init(struct mana_kqp *qp, struct mana_kcq_link *links)
+{
+	links[0].key = (qp->sq.ring.id | MANA_CQE_IS_SQ) & MANA_LINK_KEY;
+	links[0].qp = qp;
+	links[1].key = qp->rq.ring.id & MANA_LINK_KEY;
+	links[1].qp = qp;
+}
+
+static void mana_rc_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
+{
+	qp->mm_ring = attr->rings[MANA_RC_MMQ];
+	qp->read_ring = attr->rings[MANA_RC_READ_RQ];
+	qp->slot_size = mana_rc_slot_size(attr->cap.max_send_sge);
+	qp->slot_sges = (qp->slot_size - sizeof(struct mana_long_wqe)) /
+			sizeof(struct mana_sge);
+	qp->sq.max_sge = min(qp->slot_sges, attr->max_send_sge);
+	qp->max_read_sge = mana_read_sges(attr);
+	qp->reg_ctrl = 1 | FIELD_PREP(MANA_WQE_OOB_SIZE, MANA_OOB_LONG);
+	if (attr->features & MANA_FEATURE_FMR_IN_OOB)
+		qp->reg_ctrl |= MANA_WQE_OOB_IN_SGL;
+}
+
+/**
+ * mana_kqp_init() - set up the software side of a QP, attached and in RESET
+ * @qp: zeroed
+ * @attr: describes it
+ *
+ * Context: sleeps.
+ * Return: 0, -ENOMEM, or -EIO if one of its CQs has overflowed.
+ */
+int mana_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
+{
+	const struct ib_qp_cap *cap = &attr->cap;
+	bool rc = attr->type == IB_QPT_RC;
+	int err;
+
+	if (READ_ONCE(attr->send_cq->overflowed) || READ_ONCE(attr->recv_cq->overflowed))
+		return -EIO;
+
+	qp->ibqp = attr->ibqp;
+	qp->type = attr->type;
+	qp->db = attr->db;
+	qp->fault = attr->fault;
+	qp->port_mtu = attr->port_mtu;
+	qp->dma_lkey = attr->dma_lkey;
+	qp->sq.serialized = attr->serialized;
+	qp->rq.serialized = attr->serialized;
+	qp->send_flags = attr->signal_all ? IB_SEND_SIGNALED : 0;
+
+	err = mana_wq_init(&qp->sq, qp, attr->send_cq,
+			   rc ? &attr->rings[MANA_RC_SQ] : &attr->rings[MANA_UD_SQ],
+			   cap->max_send_wr, cap->max_send_sge);
+	if (err)
+		return err;
+
+	err = mana_wq_init(&qp->rq, qp, attr->recv_cq,
+			   rc ? &attr->rings[MANA_RC_RQ] : &attr->rings[MANA_UD_RQ],
+			   cap->max_recv_wr, cap->max_recv_sge);
+	if (err) {
+		mana_shadow_cleanup(&qp->sq.shadow);
+		return err;
+	}
+
+	if (rc)
+		mana_rc_init(qp, attr);
+
+	mana_links_init(qp, qp->send_links);
+	mana_links_init(qp, qp->recv_links);
+	mana_kcq_grow(qp->sq.cq);
+	mana_kcq_grow(qp->rq.cq);
+	mana_kqp_attach(qp);
+	return 0;
+}
+
+/* After mana_kqp_detach(), once the adapter writes no more CQEs. Sleeps. */
+void mana_kqp_cleanup(struct mana_kqp *qp)
+{
+	scoped_guard(spinlock_irqsave, &qp->sq.cq->lock)
+		mana_kcq_purge(qp->sq.cq, NULL);
+	scoped_guard(spinlock_irqsave, &qp->rq.cq->lock)
+		mana_kcq_purge(qp->rq.cq, NULL);
+
+	mana_shadow_cleanup(&qp->sq.shadow);
+	mana_shadow_cleanup(&qp->rq.shadow);
+}
+
+static void mana_wq_reset(struct mana_wq *wq)
+{
+	mana_shadow_reset(&wq->shadow);
+	wq->ring.tail = 0;
+	wq->halted = false;
+	wq->stopped = false;
+	wq->flushing = false;
+	wq->revived = false;
+	wq->vendor_err = 0;
+}
+
+static void mana_attach_to(struct mana_kcq *cq, struct mana_kcq_link *links)
+{
+	guard(spinlock_irqsave)(&cq->lock);
+
+	/* CQEs from before a reset, or from the last owner of these ids */
+	mana_kcq_purge(cq, NULL);
+	mana_kcq_link(cq, &links[0]);
+	mana_kcq_link(cq, &links[1]);
+}
+
+/**
+ * mana_kqp_attach() - forget all work requests, and start over in RESET
+ * @qp: detached, so neither a post nor a poll can touch it; the adapter has
+ *	reset it too, which rewinds its rings
+ */
+void mana_kqp_attach(struct mana_kqp *qp)
+{
+	mana_wq_reset(&qp->sq);
+	mana_wq_reset(&qp->rq);
+	qp->mm_ring.tail = 0;
+	qp->read_ring.tail = 0;
+	qp->ssn = 1;
+	qp->rsn = 1;
+	qp->fsn = 1;
+	qp->acked_offset = 0;
+	qp->mm_retired = 0;
+	qp->mm_ahead = 0;
+	qp->keyed_until = 0;
+	qp->local_fence = false;
+
+	mana_attach_to(qp->sq.cq, qp->send_links);
+	if (qp->rq.cq != qp->sq.cq)
+		mana_attach_to(qp->rq.cq, qp->recv_links);
+}
+
+static void mana_wq_detach(struct mana_wq *wq, struct mana_kcq_link *links)
+{
+	mana_wq_set_gate(wq, MANA_GATE_CLOSED);
+
+	guard(spinlock_irqsave)(&wq->cq->lock);
+	mana_kcq_unlink(wq->cq, &links[0]);
+	mana_kcq_unlink(wq->cq, &links[1]);
+	list_del_init(&wq->ready);
+}
+
+/*
+ * Afterwards posts fail, and no poll finds the QP: no completion, no doorbell,
+ * no call of its fault handler.
+ */
+void mana_kqp_detach(struct mana_kqp *qp)
+{
+	mana_wq_detach(&qp->sq, qp->send_links);
+	mana_wq_detach(&qp->rq, qp->recv_links);
+}
+
+/* A fault raised in RESET is forgotten, but an overflow lasts. */
+static void mana_wq_check_cq(struct mana_wq *wq)
+{
+	guard(spinlock_irqsave)(&wq->cq->lock);
+	if (wq->cq->overflowed)
+		wq->qp->fault(wq->qp, MANA_FAULT_FATAL, NULL);
+}
+
+/* The adapter is in INIT. */
+void mana_kqp_open_recv(struct mana_kqp *qp)
+{
+	mana_wq_check_cq(&qp->sq);
+	mana_wq_check_cq(&qp->rq);
+	mana_wq_set_gate(&qp->rq, MANA_GATE_OPEN);
+}
+
+/**
+ * mana_kqp_open_send() - the adapter has gone from RTR to RTS
+ * @qp: the QP
+ * @psn: the first send PSN
+ * @mtu: RC: the path MTU in bytes
+ */
+void mana_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu)
+{
+	/* No post looks at these while the gate is closed. */
+	qp->psn = psn;
+	if (qp->type == IB_QPT_RC) {
+		qp->mtu = mtu;
+		qp->mtu_shift = ilog2(mtu);
+		qp->ctrl = qp->slot_sges | FIELD_PREP(MANA_WQE_OOB_SIZE, MANA_OOB_LONG) |
+			   FIELD_PREP(MANA_WQE_MTU, mtu);
+	}
+
+	scoped_guard(spinlock_irqsave, &qp->sq.cq->lock) {
+		qp->acked = psn - 1;
+		/* From here on the QP is armed, or its CQ holds the answer. */
+		if (qp->type == IB_QPT_RC)
+			mana_sq_arm_at(qp, psn);
+	}
+
+	mana_wq_set_gate(&qp->sq, MANA_GATE_OPEN);
+}
+
+void mana_kqp_set_qkey(struct mana_kqp *qp, u32 qkey)
+{
+	WRITE_ONCE(qp->qkey, qkey);
+}

@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Looking at live queues without changing them, for whoever has to debug one. */
+
+#include "datapath/poll.h"
+
+static void mana_wq_inspect(const struct mana_wq *wq, struct mana_wq_info *info)
+{
+	static const char * const gates[] = {
+		[MANA_GATE_CLOSED] = "closed",
+		[MANA_GATE_OPEN] = "open",
+		[MANA_GATE_HELD] = "restarting",
+		[MANA_GATE_MUTE] = "resetting",
+		[MANA_GATE_FLUSH] = "flushing",
+	};
+	enum mana_gate gate = READ_ONCE(wq->gate);
+
+	lockdep_assert_held(&wq->cq->lock);
+
+	info->state = gate == MANA_GATE_OPEN && wq->halted ? "failed" : gates[gate];
+	info->depth = wq->shadow.depth;
+	info->used = mana_shadow_published(&wq->shadow) - mana_shadow_head(&wq->shadow);
+}
+
+/**
+ * mana_kqp_inspect() - describe a QP
+ * @qp: the caller keeps it from being reset, but it may have been cleaned up
+ * @info: filled in
+ */
+void mana_kqp_inspect(const struct mana_kqp *qp, struct mana_kqp_info *info)
+{
+	scoped_guard(spinlock_irqsave, &qp->rq.cq->lock)
+		mana_wq_inspect(&qp->rq, &info->rq);
+
+	guard(spinlock_irqsave)(&qp->sq.cq->lock);
+	mana_wq_inspect(&qp->sq, &info->sq);
+	info->acked_psn = qp->acked & MANA_SEQ_MASK;
+	info->armed_psn = qp->armed & MANA_SEQ_MASK;
+
+	/* Posts go on meanwhile, and may take no lock. */
+	info->posted_psn = (data_race(qp->psn) - 1) & MANA_SEQ_MASK;
+	info->mm_pending = READ_ONCE(qp->fsn) - 1 - qp->mm_retired - qp->mm_ahead;
+}
+
+/* @cq may have been cleaned up: older RDMA cores list it until they free it. */
+void mana_kcq_inspect(struct mana_kcq *cq, struct mana_kcq_info *info)
+{
+	guard(spinlock_irqsave)(&cq->lock);
+
+	info->entries = BIT(cq->ring.order);
+	info->queues_ready = list_count_nodes(&cq->ready);
+	if (cq->overflowed) {
+		info->state = "overflowed";
+		info->unread = 0;
+	} else {
+		info->state = READ_ONCE(cq->armed) ? "armed" : "unarmed";
+		info->unread = mana_cq_ring_produced(&cq->ring) - cq->ring.head;
+	}
+}
+
+static bool mana_kcq_peek_error(struct mana_kcq *cq, const struct mana_kqp *qp,
+				struct mana_cqe *copy)
+{
+	u32 index, end;
+
+	guard(spinlock_irqsave)(&cq->lock);
+
+	if (cq->overflowed)
+		return false;
+
+	end = mana_cq_ring_produced(&cq->ring);
+	for (index = cq->ring.head; index != end; index++) {
+		const struct mana_cqe *cqe = mana_cq_ring_at(&cq->ring, index);
+		u32 code = mana_cqe_error(cqe);
+
+		if (code && code != MANA_ERR_NOT_EMPTY && mana_kcq_find(cq, cqe) == qp) {
+			*copy = *cqe;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* The event that says that a QP has failed may come before the CQE that says why. */
+bool mana_kqp_peek_error(const struct mana_kqp *qp, struct mana_cqe *copy)
+{
+	return mana_kcq_peek_error(qp->sq.cq, qp, copy) ||
+	       mana_kcq_peek_error(qp->rq.cq, qp, copy);
+}
+
+bool mana_kqp_overflowed(const struct mana_kqp *qp)
+{
+	return READ_ONCE(qp->sq.cq->overflowed) || READ_ONCE(qp->rq.cq->overflowed);
+}

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The payload of a REG_MR: a page list followed by the MR's descriptor. */
+
+#include <linux/log2.h>
+#include <linux/sizes.h>
+
+#include "datapath/datapath.h"
+
+#define MANA_IB_ACCESS	(IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_READ | \
+			 IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC | \
+			 IB_ACCESS_MW_BIND)
+
+u32 mana_access_bits(int ib_access)
+{
+	return MANA_ACCESS_LOCAL_READ |
+	       (ib_access & IB_ACCESS_LOCAL_WRITE ? MANA_ACCESS_LOCAL_WRITE : 0) |
+	       (ib_access & IB_ACCESS_REMOTE_READ ? MANA_ACCESS_REMOTE_READ : 0) |
+	       (ib_access & IB_ACCESS_REMOTE_WRITE ? MANA_ACCESS_REMOTE_WRITE : 0) |
+	       (ib_access & IB_ACCESS_REMOTE_ATOMIC ? MANA_ACCESS_REMOTE_ATOMIC : 0) |
+	       (ib_access & IB_ACCESS_MW_BIND ? MANA_ACCESS_MW_BIND : 0);
+}
+
+/* The callback for ib_sg_to_pages(). Clear nr_pages first. */
+int mana_fmr_add_page(struct ib_mr *ibmr, u64 addr)
+{
+	struct mana_fmr *mr = container_of(ibmr, struct mana_fmr, ibmr);
+	u32 index = mr->nr_pages;
+
+	if (unlikely(index == mr->max_pages))
+		return -ENOMEM;
+
+	mr->nr_pages = index + 1;
+	mr->pages[index] = cpu_to_le64(addr | MANA_FMR_PAGE_VALID);
+	return 0;
+}
+
+/**
+ * mana_fmr_describe() - finish the payload of a REG_MR that is being posted
+ * @mr: mapped; its iova may have changed since
+ * @access: IB_ACCESS_* flags
+ *
+ * Return: the size of the payload, or -EINVAL.
+ */
+int mana_fmr_describe(struct mana_fmr *mr, int access)
+{
+	u32 page_size = mr->ibmr.page_size;
+	u64 length = mr->ibmr.length;
+	struct mana_fmr_desc *desc;
+	u32 rights, shift, offset;
+	u64 last;
+
+	if (unlikely(!mr->nr_pages || !length || access & ~(MANA_IB_ACCESS | IB_ACCESS_OPTIONAL)))
+		return -EINVAL;
+
+	/*
+	 * The adapter counts the pages from the length, and a mapping that
+	 * ran out of room has one more in the list than its length covers.
+	 */
+	shift = __ffs(page_size);
+	last = ((mr->ibmr.iova & (page_size - 1)) + length - 1) >> shift;
+	if (unlikely(last >= mr->nr_pages))
+		return -EINVAL;
+
+	offset = ALIGN((last + 1) * sizeof(*mr->pages), MANA_FMR_ALIGN);
+	desc = (void *)mr->pages + offset;
+	rights = mana_access_bits(access) | MANA_ACCESS_INVALIDATE | MANA_ACCESS_FAST;
+
+	desc->reserved0 = 0;
+	desc->attr = cpu_to_le32(FIELD_PREP(MANA_FMR_PAGE_ORDER, shift - ilog2(SZ_4K)) |
+				 FIELD_PREP(MANA_FMR_ACCESS, rights) |
+				 FIELD_PREP(MANA_FMR_ADDR_TYPE, MANA_FMR_ADDR_VIRTUAL));
+	desc->reserved1 = 0;
+	desc->iova = cpu_to_le64(mr->ibmr.iova);
+	desc->length = cpu_to_le64(length);
+	memset(desc->reserved2, 0, sizeof(desc->reserved2));
+	return offset + sizeof(*desc);
+}

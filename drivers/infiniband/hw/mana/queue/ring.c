@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Ring operations that are off the fast path. */
+
+#include <linux/log2.h>
+#include <linux/minmax.h>
+
+#include "queue/ring.h"
+
+struct mana_unit {
+	u64 words[MANA_WQE_UNIT / sizeof(u64)];
+};
+
+static void mana_ring_reverse(struct mana_ring *ring, u32 start, u32 end)
+{
+	while (start + MANA_WQE_UNIT < end) {
+		struct mana_unit *a, *b;
+
+		end -= MANA_WQE_UNIT;
+		a = mana_ring_at(ring, start);
+		b = mana_ring_at(ring, end);
+		swap(*a, *b);
+		start += MANA_WQE_UNIT;
+	}
+}
+
+/**
+ * mana_ring_rewind() - move the WQEs from @offset on to the start of the ring
+ * @ring: a work ring that the adapter has just reset
+ * @offset: the first WQE to keep
+ *
+ * Rotates in place, because recovery must not need memory.
+ */
+void mana_ring_rewind(struct mana_ring *ring, u32 offset)
+{
+	u32 split = offset & ring->mask;
+
+	mana_ring_reverse(ring, 0, split);
+	mana_ring_reverse(ring, split, ring->mask + 1);
+	mana_ring_reverse(ring, 0, ring->mask + 1);
+	ring->tail -= offset;
+}
+
+void mana_cq_ring_init(struct mana_cq_ring *ring, const struct mana_ring *mem,
+		       void __iomem *db)
+{
+	u32 entries = (mem->mask + 1) / sizeof(struct mana_cqe);
+
+	ring->mem = *mem;
+	ring->db = db;
+	ring->order = ilog2(entries);
+	ring->period = entries * MANA_CQE_OWNERS;
+	ring->rung = entries - 1;
+	mana_cq_ring_seek(ring, entries);
+}
+
+static u32 mana_cq_ring_owner(const struct mana_cq_ring *ring, u32 index)
+{
+	return FIELD_PREP(MANA_CQE_OWNER, index >> ring->order);
+}
+
+static u32 mana_cq_ring_state(const struct mana_cq_ring *ring, u32 index)
+{
+	return mana_cqe_state(mana_cq_ring_at(ring, index), mana_cq_ring_owner(ring, index));
+}
+
+/* Make @index the next entry to read. */
+void mana_cq_ring_seek(struct mana_cq_ring *ring, u32 index)
+{
+	ring->head = index;
+	ring->owner = mana_cq_ring_owner(ring, index);
+	ring->next = mana_cq_ring_at(ring, index);
+}
+
+bool mana_cq_ring_empty(const struct mana_cq_ring *ring, u32 index)
+{
+	return mana_cq_ring_state(ring, index) == MANA_CQE_EMPTY;
+}
+
+/* The end of the unread entries, all of which may be read on return. */
+u32 mana_cq_ring_produced(const struct mana_cq_ring *ring)
+{
+	u32 end = ring->head + BIT(ring->order);
+	u32 index;
+
+	for (index = ring->head; index != end; index++)
+		if (mana_cq_ring_state(ring, index) != MANA_CQE_VALID)
+			break;
+
+	/* The adapter writes the owner last. */
+	dma_rmb();
+	return index;
+}
+
+/* Overwrite one unread entry with another. The owner belongs to the slot. */
+void mana_cq_ring_move(struct mana_cq_ring *ring, u32 to, u32 from)
+{
+	struct mana_cqe cqe = *mana_cq_ring_at(ring, from);
+
+	cqe.tail &= ~cpu_to_le32(MANA_CQE_OWNER);
+	cqe.tail |= cpu_to_le32(mana_cq_ring_owner(ring, to));
+	*mana_cq_ring_at(ring, to) = cqe;
+}

@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Address handles: host memory that UD sends point at. The kernel's only. */
+
+#include "verbs/verbs.h"
+
+static int mana_ib_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
+			     struct ib_udata *udata)
+{
+	gfp_t gfp = init->flags & RDMA_CREATE_AH_SLEEPABLE ? GFP_KERNEL : GFP_ATOMIC;
+	struct mana_ib_ah *ah = container_of(ibah, struct mana_ib_ah, ibah);
+	const struct rdma_ah_attr *attr = init->ah_attr;
+
+	if (attr->type != RDMA_AH_ATTR_TYPE_ROCE || !(rdma_ah_get_ah_flags(attr) & IB_AH_GRH))
+		return -EINVAL;
+
+	ah->av = dma_pool_alloc(to_mdev(ibah->device)->av_pool, gfp, &ah->av_dma);
+	if (!ah->av)
+		return -ENOMEM;
+
+	mana_av_fill(ah->av, attr);
+	return 0;
+}
+
+static int mana_ib_destroy_ah(struct ib_ah *ibah, u32 flags)
+{
+	struct mana_ib_ah *ah = container_of(ibah, struct mana_ib_ah, ibah);
+
+	dma_pool_free(to_mdev(ibah->device)->av_pool, ah->av, ah->av_dma);
+	return 0;
+}
+
+const struct ib_device_ops mana_ib_ah_ops = {
+	.create_ah = mana_ib_create_ah,
+	.destroy_ah = mana_ib_destroy_ah,
+
+	INIT_RDMA_OBJ_SIZE(ib_ah, mana_ib_ah, ibah),
+};

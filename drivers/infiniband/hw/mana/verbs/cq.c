@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Completion queues. The kernel's are polled through the data path. A program
+ * reads and arms its own, and we only pass on their events. A raw CQ is just
+ * memory until a work queue uses it: see qp_raw.c.
+ */
+
+#include "verbs/verbs.h"
+
+static void mana_ib_user_cq_event(struct mana_cq_sink *sink)
+{
+	struct ib_cq *ibcq = &container_of(sink, struct mana_ib_cq, sink)->ibcq;
+
+	ibcq->comp_handler(ibcq, ibcq->cq_context);
+}
+
+static void mana_ib_kernel_cq_event(struct mana_cq_sink *sink)
+{
+	mana_kcq_event(&container_of(sink, struct mana_ib_cq, sink)->k);
+}
+
+static void mana_ib_kernel_cq_sweep(struct mana_cq_sink *sink)
+{
+	mana_kcq_recover_event(&container_of(sink, struct mana_ib_cq, sink)->k);
+}
+
+/* Once no event can reach it, or if none ever could. */
+static void mana_ib_cq_free(struct mana_ib_cq *cq)
+{
+	struct mana_adapter *ad = &to_mdev(cq->ibcq.device)->ad;
+	int err = 0;
+
+	if (cq->kernel)
+		mana_kcq_cleanup(&cq->k);
+	if (!cq->raw)
+		err = mana_cmd_destroy_cq(ad, cq->handle);
+	mana_queue_release(ad, &cq->queue, mana_adapter_let_go(ad, err));
+}
+
+/* Releases the ring if it fails. */
+static int mana_ib_cq_start(struct mana_ib_cq *cq, u32 db_page)
+{
+	struct mana_ib_dev *dev = to_mdev(cq->ibcq.device);
+	struct mana_adapter *ad = &dev->ad;
+	int err;
+
+	cq->spent = 1;
+	err = mana_cmd_create_cq(ad, &cq->queue, cq->vector, db_page, &cq->handle);
+	if (err) {
+		mana_queue_release(ad, &cq->queue, true);
+		return err;
+	}
+
+	if (cq->kernel) {
+		struct mana_ring ring = mana_queue_ring(&cq->queue);
+
+		mana_kcq_init(&cq->k, &cq->ibcq, &ring, ad->db, dev->wq, &dev->stats);
+	}
+
+	err = mana_route_add(ad, cq->queue.id, &cq->sink);
+	if (err)
+		mana_ib_cq_free(cq);
+	return err;
+}
+
+/* No handler is called after this, but the CQ can still be polled and armed. */
+static int mana_ib_silence_cq(struct ib_cq *ibcq)
+{
+	struct mana_adapter *ad = &to_mdev(ibcq->device)->ad;
+	struct mana_ib_cq *cq = to_mcq(ibcq);
+
+	if (!cq->raw)
+		mana_route_del(ad, cq->queue.id);
+	if (cq->kernel)
+		mana_kcq_silence(&cq->k);
+	return 0;
+}
+
+static void mana_ib_free_cq(struct ib_cq *ibcq)
+{
+	mana_ib_cq_free(to_mcq(ibcq));
+}
+
+static int mana_ib_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
+{
+	int err = ib_no_udata_io(udata);
+
+	if (err)
+		return err;
+
+	mana_ib_silence_cq(ibcq);
+	mana_cancel_core_poller(ibcq);
+	mana_ib_free_cq(ibcq);
+	return 0;
+}
+
+static int mana_ib_create_user_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
+				  struct ib_udata *udata)
+{
+	struct mana_adapter *ad = &to_mdev(ibcq->device)->ad;
+	struct mana_ib_create_cq_resp resp = {};
+	struct mana_ib_cq *cq = to_mcq(ibcq);
+	struct mana_ib_create_cq cmd;
+	u32 size;
+	int err;
+
+	err = ib_copy_validate_udata_in_cm(udata, cmd, buf_addr, MANA_IB_CREATE_RNIC_CQ);
+	if (err)
+		return err;
+	if (attr->flags || cmd.reserved0 || cmd.reserved1)
+		return -EOPNOTSUPP;
+
+	/* The flag counts only on a device that has both kinds. */
+	cq->raw = ad->raw && !(ad->rnic && cmd.comp_mask & MANA_IB_CREATE_RNIC_CQ);
+
+	/* libmana rounds an RNIC CQ up, so it may come to more than max_cqe. */
+	if (check_mul_overflow(attr->cqe, sizeof(struct mana_cqe), &size) ||
+	    !mana_ring_size_ok(size) ||
+	    (cq->raw && attr->cqe > ibcq->device->attrs.max_cqe))
+		return -EINVAL;
+
+	cq->vector = attr->comp_vector;
+	cq->sink.event = mana_ib_user_cq_event;
+	ibcq->cqe = attr->cqe;
+
+	err = mana_queue_pin(ad, &cq->queue, ibcq->device, cmd.buf_addr, size);
+	if (!err && !cq->raw)
+		err = mana_ib_cq_start(cq, mana_ib_user_db_page(udata));
+	if (err)
+		return err;
+
+	resp.cqid = cq->queue.id;
+	err = ib_respond_udata(udata, resp);
+	if (err)
+		mana_ib_destroy_cq(ibcq, NULL);
+	return err;
+}
+
+static int mana_ib_create_kernel_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr)
+{
+	struct mana_adapter *ad = &to_mdev(ibcq->device)->ad;
+	struct mana_ib_cq *cq = to_mcq(ibcq);
+	int err;
+
+	if (attr->flags || !ad->rnic)
+		return -EOPNOTSUPP;
+	if (attr->cqe > ibcq->device->attrs.max_cqe || attr->comp_vector >= ad->nr_vectors)
+		return -EINVAL;
+
+	cq->kernel = true;
+	cq->vector = attr->comp_vector;
+	cq->sink.event = mana_ib_kernel_cq_event;
+	cq->sink.sweep = mana_ib_kernel_cq_sweep;
+	/* The rest of the ring is ours. */
+	ibcq->cqe = attr->cqe;
+
+	err = mana_queue_alloc(ad, &cq->queue, mana_kcq_ring_size(attr->cqe));
+	return err ?: mana_ib_cq_start(cq, ad->db_page);
+}
+
+static int mana_ib_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
+			     struct mana_cq_attrs *attrs)
+{
+	return attrs ? mana_ib_create_user_cq(ibcq, attr, mana_cq_udata(attrs)) :
+		       mana_ib_create_kernel_cq(ibcq, attr);
+}
+
+const struct ib_device_ops mana_ib_cq_ops = {
+	.create_cq = mana_ib_create_cq,
+	.destroy_cq = mana_ib_destroy_cq,
+
+	INIT_RDMA_OBJ_SIZE(ib_cq, mana_ib_cq, ibcq),
+};
+
+static int mana_ib_poll_cq(struct ib_cq *ibcq, int budget, struct ib_wc *wc)
+{
+	return mana_kcq_poll(&to_mcq(ibcq)->k, budget, wc);
+}
+
+static int mana_ib_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
+{
+	return mana_kcq_arm(&to_mcq(ibcq)->k, flags);
+}
+
+const struct ib_device_ops mana_ib_kernel_cq_ops = {
+	.poll_cq = mana_ib_poll_cq,
+	.req_notify_cq = mana_ib_req_notify_cq,
+
+	MANA_IF_PRE_DESTROY_CQ(.post_destroy_cq = mana_ib_free_cq,
+			       .pre_destroy_cq = mana_ib_silence_cq)
+};

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Memory regions: what all kinds share, and the kernel's two kinds. */
+
+#include "verbs/verbs.h"
+
+/* On success the MR owns the region in @spec, if there is one. */
+struct mana_ib_mr *mana_ib_mr_create(struct ib_pd *ibpd, struct mana_mr_spec *spec)
+{
+	struct mana_mr_ids ids;
+	struct mana_ib_mr *mr;
+	int err;
+
+	mr = kzalloc_obj(*mr);
+	if (!mr)
+		return ERR_PTR(-ENOMEM);
+
+	spec->pd = to_mpd(ibpd)->handle;
+	err = mana_cmd_create_mr(&to_mdev(ibpd->device)->ad, spec, &ids);
+	if (err) {
+		kfree(mr);
+		return ERR_PTR(err);
+	}
+
+	mr->handle = ids.handle;
+	mr->type = spec->type;
+	mr->fmr.ibmr.lkey = ids.lkey;
+	mr->fmr.ibmr.rkey = ids.rkey;
+	return mr;
+}
+
+static int mana_ib_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
+{
+	struct mana_ib_dev *dev = to_mdev(ibmr->device);
+	struct mana_ib_mr *mr = to_mmr(ibmr);
+	int err;
+
+	err = ib_no_udata_io(udata);
+	if (err)
+		return err;
+
+	err = mana_cmd_destroy_mr(&dev->ad, mr->handle);
+	if (mana_ib_keep_object(dev, udata, err))
+		return err;
+
+	if (mr->umem) {
+		bool safe = mana_adapter_let_go(&dev->ad, err);
+
+		if (!safe)
+			dev_warn_ratelimited(dev->ad.dma_dev,
+					     "leaking an MR that the firmware did not release\n");
+		mana_umem_release(mr->umem, safe);
+	}
+	/* Only a QP reads the payload, and the pool keeps it mapped. */
+	if (mr->fmr.pages)
+		dma_pool_free(dev->fmr_pool, mr->fmr.pages, mr->fmr.pages_dma);
+	kfree(mr);
+	return 0;
+}
+
+/* The adapter gives such a key no rights to check, so peers must not get one. */
+static struct ib_mr *mana_ib_get_dma_mr(struct ib_pd *ibpd, int access)
+{
+	struct mana_mr_spec spec = { .type = MANA_MR_DMA };
+	struct mana_ib_mr *mr;
+
+	if (access & ~(IB_ACCESS_LOCAL_WRITE | IB_ACCESS_OPTIONAL))
+		return ERR_PTR(-EINVAL);
+
+	mr = mana_ib_mr_create(ibpd, &spec);
+	return IS_ERR(mr) ? ERR_CAST(mr) : &mr->fmr.ibmr;
+}
+
+const struct ib_device_ops mana_ib_mr_ops = {
+	.dereg_mr = mana_ib_dereg_mr,
+	.get_dma_mr = mana_ib_get_dma_mr,
+};
+
+static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
+				      u32 max_pages)
+{
+	struct mana_mr_spec spec = { .type = MANA_MR_FAST, .max_pages = max_pages };
+	struct mana_ib_dev *dev = to_mdev(ibpd->device);
+	struct mana_ib_mr *mr;
+	dma_addr_t dma;
+	__le64 *pages;
+
+	if (type != IB_MR_TYPE_MEM_REG || !max_pages || max_pages > MANA_FMR_MAX_PAGES)
+		return ERR_PTR(-EINVAL);
+
+	pages = dma_pool_zalloc(dev->fmr_pool, GFP_KERNEL, &dma);
+	if (!pages)
+		return ERR_PTR(-ENOMEM);
+
+	mr = mana_ib_mr_create(ibpd, &spec);
+	if (IS_ERR(mr)) {
+		dma_pool_free(dev->fmr_pool, pages, dma);
+		return ERR_CAST(mr);
+	}
+
+	mr->fmr.pages = pages;
+	mr->fmr.pages_dma = dma;
+	mr->fmr.max_pages = max_pages;
+	return &mr->fmr.ibmr;
+}
+
+/* Does not sleep, and may run while the MR's LOCAL_INV is still queued. */
+static int mana_ib_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int nents,
+			     unsigned int *sg_offset)
+{
+	u64 page_sizes = to_mdev(ibmr->device)->ad.caps.page_sizes;
+
+	to_mmr(ibmr)->fmr.nr_pages = 0;
+	if (unlikely(nents <= 0 || !is_power_of_2(ibmr->page_size) ||
+		     !(ibmr->page_size & page_sizes)))
+		return -EINVAL;
+
+	return ib_sg_to_pages(ibmr, sg, nents, sg_offset, mana_fmr_add_page);
+}
+
+const struct ib_device_ops mana_ib_fast_mr_ops = {
+	.alloc_mr = mana_ib_alloc_mr,
+	.map_mr_sg = mana_ib_map_mr_sg,
+};

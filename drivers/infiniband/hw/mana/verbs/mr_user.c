@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Programs' memory: pinned MRs, windows, and the adapter's own memory. */
+
+#include <rdma/ib_umem.h>
+
+#include "verbs/verbs.h"
+
+#define MANA_USER_ACCESS	(IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE | \
+				 IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_ATOMIC | \
+				 IB_ACCESS_MW_BIND | IB_ZERO_BASED | IB_ACCESS_OPTIONAL)
+
+struct mana_ib_dm {
+	struct ib_dm ibdm;
+	u64 handle;
+};
+
+#define to_mdm(ptr)	container_of(ptr, struct mana_ib_dm, ibdm)
+#define to_mmw(ptr)	container_of(ptr, struct mana_ib_mw, ibmw)
+
+/* Takes over @umem, whether or not it succeeds. */
+static struct ib_mr *mana_ib_reg_umem(struct ib_pd *ibpd, struct ib_umem *umem,
+				      enum mana_mr_type type, u64 iova, int access)
+{
+	struct mana_adapter *ad = &to_mdev(ibpd->device)->ad;
+	struct mana_mr_spec spec = {
+		.type = type,
+		.access = mana_access_bits(access),
+		.start = iova,
+	};
+	struct mana_ib_mr *mr;
+	int err;
+
+	err = mana_region_create(ad, umem, iova, &spec.backing);
+	if (err) {
+		ib_umem_release(umem);
+		return ERR_PTR(err);
+	}
+
+	mr = mana_ib_mr_create(ibpd, &spec);
+	if (IS_ERR(mr)) {
+		err = mana_region_destroy(ad, spec.backing);
+		mana_umem_release(umem, mana_adapter_let_go(ad, err));
+		return ERR_CAST(mr);
+	}
+
+	mr->umem = umem;
+	return &mr->fmr.ibmr;
+}
+
+static struct ib_mr *mana_ib_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length,
+					 u64 iova, int access,
+					 MANA_IF_DMAH(struct ib_dmah *dmah)
+					 struct ib_udata *udata)
+{
+	struct ib_umem *umem;
+	int err;
+
+	err = ib_no_udata_io(udata);
+	if (err)
+		return ERR_PTR(err);
+
+	if (access & ~MANA_USER_ACCESS)
+		return ERR_PTR(-EINVAL);
+
+	umem = ib_umem_get_va(ibpd->device, start, length, access & ~IB_ACCESS_OPTIONAL);
+	if (IS_ERR(umem))
+		return ERR_CAST(umem);
+
+	return mana_ib_reg_umem(ibpd, umem,
+				access & IB_ZERO_BASED ? MANA_MR_ZERO_BASED : MANA_MR_VIRTUAL,
+				iova, access);
+}
+
+/* The buffer is pinned, as the adapter cannot follow one that moves. */
+static struct ib_mr *mana_ib_reg_dmabuf_mr(struct ib_pd *ibpd, u64 offset, u64 length,
+					   u64 iova, int fd, int access,
+					   MANA_IF_DMAH(struct ib_dmah *dmah)
+					   struct mana_dmabuf_attrs *attrs)
+{
+	struct ib_umem_dmabuf *buf;
+
+	if (access & ~MANA_USER_ACCESS)
+		return ERR_PTR(-EOPNOTSUPP);
+
+	buf = ib_umem_dmabuf_get_pinned(ibpd->device, offset, length, fd,
+					access & ~IB_ACCESS_OPTIONAL);
+	if (IS_ERR(buf))
+		return ERR_CAST(buf);
+
+	return mana_ib_reg_umem(ibpd, &buf->umem, MANA_MR_VIRTUAL, iova, access);
+}
+
+static int mana_ib_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
+{
+	struct mana_mr_spec spec = {
+		.type = ibmw->type == IB_MW_TYPE_1 ? MANA_MR_WINDOW1 : MANA_MR_WINDOW2,
+		.pd = to_mpd(ibmw->pd)->handle,
+	};
+	struct mana_mr_ids ids;
+	int err;
+
+	err = ib_no_udata_io(udata);
+	if (err)
+		return err;
+
+	err = mana_cmd_create_mr(&to_mdev(ibmw->device)->ad, &spec, &ids);
+	if (err)
+		return err;
+
+	to_mmw(ibmw)->handle = ids.handle;
+	ibmw->rkey = ids.rkey;
+	return 0;
+}
+
+static int mana_ib_dealloc_mw(struct ib_mw *ibmw)
+{
+	struct mana_ib_dev *dev = to_mdev(ibmw->device);
+	int err = mana_cmd_destroy_mr(&dev->ad, to_mmw(ibmw)->handle);
+
+	return mana_ib_keep_object(dev, true, err) ? err : 0;
+}
+
+const struct ib_device_ops mana_ib_user_mr_ops = {
+	.alloc_mw = mana_ib_alloc_mw,
+	.dealloc_mw = mana_ib_dealloc_mw,
+	.reg_user_mr = mana_ib_reg_user_mr,
+	.reg_user_mr_dmabuf = mana_ib_reg_dmabuf_mr,
+
+	INIT_RDMA_OBJ_SIZE(ib_mw, mana_ib_mw, ibmw),
+};
+
+static struct ib_dm *mana_ib_alloc_dm(struct ib_device *ibdev, struct ib_ucontext *ibctx,
+				      struct ib_dm_alloc_attr *attr,
+				      struct uverbs_attr_bundle *attrs)
+{
+	struct mana_ib_dm *dm;
+	int err;
+
+	dm = kzalloc_obj(*dm);
+	if (!dm)
+		return ERR_PTR(-ENOMEM);
+
+	err = mana_cmd_alloc_dm(&to_mdev(ibdev)->ad, attr, &dm->handle);
+	if (err) {
+		kfree(dm);
+		return ERR_PTR(err);
+	}
+	return &dm->ibdm;
+}
+
+static int mana_ib_dealloc_dm(struct ib_dm *ibdm, struct uverbs_attr_bundle *attrs)
+{
+	struct mana_ib_dev *dev = to_mdev(ibdm->device);
+	int err = mana_cmd_free_dm(&dev->ad, to_mdm(ibdm)->handle);
+
+	if (mana_ib_keep_object(dev, true, err))
+		return err;
+
+	kfree(to_mdm(ibdm));
+	return 0;
+}
+
+/* The core has checked the range, and that the MR is zero-based. */
+static struct ib_mr *mana_ib_reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm,
+				       struct ib_dm_mr_attr *attr,
+				       struct uverbs_attr_bundle *attrs)
+{
+	struct mana_mr_spec spec = {
+		.type = MANA_MR_DM,
+		.access = mana_access_bits(attr->access_flags),
+		.backing = to_mdm(ibdm)->handle,
+		.start = attr->offset,
+		.length = attr->length,
+	};
+	struct mana_ib_mr *mr;
+
+	if (attr->access_flags & ~MANA_USER_ACCESS)
+		return ERR_PTR(-EOPNOTSUPP);
+
+	mr = mana_ib_mr_create(ibpd, &spec);
+	return IS_ERR(mr) ? ERR_CAST(mr) : &mr->fmr.ibmr;
+}
+
+const struct ib_device_ops mana_ib_dm_ops = {
+	.alloc_dm = mana_ib_alloc_dm,
+	.dealloc_dm = mana_ib_dealloc_dm,
+	.reg_dm_mr = mana_ib_reg_dm_mr,
+};

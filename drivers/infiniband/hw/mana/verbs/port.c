@@ -1,0 +1,251 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Ports: their attributes, their addresses, and following their netdevs. */
+
+#include <linux/etherdevice.h>
+#include <linux/rtnetlink.h>
+#include <net/addrconf.h>
+#include <rdma/ib_addr.h>
+#include <rdma/ib_mad.h>
+
+#include "verbs/verbs.h"
+
+#define MANA_GID_TABLE_SIZE	16
+
+/* Connection management needs a GSI QP, and older firmware has only one. */
+static bool mana_ib_port_has_cm(const struct mana_ib_dev *dev, u32 port)
+{
+	return port == 1 || dev->ad.caps.features & MANA_FEATURE_MULTI_GSI;
+}
+
+static bool mana_ib_link_is_up(const struct net_device *ndev)
+{
+	return netif_running(ndev) && netif_carrier_ok(ndev);
+}
+
+static int mana_ib_query_port(struct ib_device *ibdev, u32 port,
+			      struct ib_port_attr *attr)
+{
+	struct mana_ib_dev *dev = to_mdev(ibdev);
+	struct net_device *ndev = mana_adapter_netdev(&dev->ad, port);
+	bool up = mana_ib_link_is_up(ndev);
+
+	*attr = (struct ib_port_attr) {
+		.state = up ? IB_PORT_ACTIVE : IB_PORT_DOWN,
+		.phys_state = up ? IB_PORT_PHYS_STATE_LINK_UP : IB_PORT_PHYS_STATE_DISABLED,
+		.max_mtu = IB_MTU_4096,
+		.active_mtu = max(iboe_get_mtu(READ_ONCE(ndev->mtu)), IB_MTU_256),
+		.pkey_tbl_len = 1,
+	};
+
+	/* Without a netdev to ask, the speed is simply unknown. */
+	ib_get_eth_speed(ibdev, port, &attr->active_speed, &attr->active_width);
+	if (!mana_ib_port_has_roce(dev, port))
+		return 0;
+
+	attr->gid_tbl_len = MANA_GID_TABLE_SIZE;
+	attr->max_msg_sz = MANA_MAX_MSG_SIZE;
+	attr->ip_gids = true;
+	if (mana_ib_port_has_cm(dev, port))
+		attr->port_cap_flags = IB_PORT_CM_SUP;
+	return 0;
+}
+
+static int mana_ib_get_port_immutable(struct ib_device *ibdev, u32 port,
+				      struct ib_port_immutable *immutable)
+{
+	struct mana_ib_dev *dev = to_mdev(ibdev);
+
+	immutable->pkey_tbl_len = 1;
+	immutable->core_cap_flags = dev->ad.raw ? RDMA_CORE_PORT_RAW_PACKET : 0;
+	if (!mana_ib_port_has_roce(dev, port))
+		return 0;
+
+	immutable->gid_tbl_len = MANA_GID_TABLE_SIZE;
+	if (mana_ib_port_has_cm(dev, port)) {
+		immutable->core_cap_flags |= RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP;
+		immutable->max_mad_size = IB_MGMT_MAD_SIZE;
+	} else {
+		immutable->core_cap_flags |= RDMA_CORE_CAP_PROT_ROCE_UDP_ENCAP |
+					     RDMA_CORE_CAP_ETH_AH;
+	}
+	return 0;
+}
+
+static enum rdma_link_layer mana_ib_get_link_layer(struct ib_device *ibdev, u32 port)
+{
+	return IB_LINK_LAYER_ETHERNET;
+}
+
+static int mana_ib_query_pkey(struct ib_device *ibdev, u32 port, u16 index, u16 *pkey)
+{
+	if (index)
+		return -EINVAL;
+
+	*pkey = IB_DEFAULT_PKEY_FULL;
+	return 0;
+}
+
+static int mana_ib_add_gid(const struct ib_gid_attr *attr, void **context)
+{
+	return mana_cmd_config_ip(&to_mdev(attr->device)->ad, &attr->gid, true);
+}
+
+static int mana_ib_del_gid(const struct ib_gid_attr *attr, void **context)
+{
+	return mana_cmd_config_ip(&to_mdev(attr->device)->ad, &attr->gid, false);
+}
+
+/*
+ * Binding the netdev to both devices would let the core find the wrong one by
+ * it. This way the look-up works in one direction only.
+ */
+static struct net_device *mana_ib_get_raw_netdev(struct ib_device *ibdev, u32 port)
+{
+	struct net_device *ndev = mana_adapter_netdev(&to_mdev(ibdev)->ad, port);
+
+	dev_hold(ndev);
+	return ndev;
+}
+
+/* The core would follow the master's link. mana_ib_sync_link() follows the port's. */
+static void __maybe_unused mana_ib_ignore_master_link(struct ib_device *ibdev,
+						      struct net_device *ndev, unsigned long event)
+{
+}
+
+const struct ib_device_ops mana_ib_port_ops = {
+	.get_link_layer = mana_ib_get_link_layer,
+	.get_port_immutable = mana_ib_get_port_immutable,
+	.query_pkey = mana_ib_query_pkey,
+	.query_port = mana_ib_query_port,
+};
+
+const struct ib_device_ops mana_ib_roce_port_ops = {
+	.add_gid = mana_ib_add_gid,
+	.del_gid = mana_ib_del_gid,
+	MANA_IF_PORT_EVENTS(.report_port_event = mana_ib_ignore_master_link)
+};
+
+const struct ib_device_ops mana_ib_raw_port_ops = {
+	.get_netdev = mana_ib_get_raw_netdev,
+};
+
+static void mana_ib_sync_link(struct mana_ib_dev *dev, u32 number, bool up)
+{
+	struct mana_ib_port *port = mana_ib_port(dev, number);
+	struct ib_event event = {
+		.device = &dev->ibdev,
+		.element.port_num = number,
+		.event = up ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR,
+	};
+
+	if (port->up == up)
+		return;
+
+	port->up = up;
+	if (ib_device_try_get(&dev->ibdev)) {
+		ib_dispatch_event(&event);
+		ib_device_put(&dev->ibdev);
+	}
+}
+
+static int mana_ib_sync_mac(struct mana_ib_dev *dev, struct mana_ib_port *port,
+			    const u8 *mac)
+{
+	int err;
+
+	if (ether_addr_equal(port->mac, mac))
+		return 0;
+
+	err = mana_cmd_config_mac(&dev->ad, mac, true);
+	if (err)
+		return err;
+
+	if (!is_zero_ether_addr(port->mac))
+		mana_cmd_config_mac(&dev->ad, port->mac, false);
+	ether_addr_copy(port->mac, mac);
+	return 0;
+}
+
+static int mana_ib_sync_port(struct mana_ib_dev *dev, u32 number)
+{
+	struct net_device *ndev = mana_adapter_netdev(&dev->ad, number);
+	struct mana_ib_port *port = mana_ib_port(dev, number);
+	int err;
+
+	ASSERT_RTNL();
+
+	mana_ib_sync_link(dev, number, mana_ib_link_is_up(ndev));
+	if (!dev->ad.rnic)
+		return 0;
+
+	/* UD posts read it with no lock. */
+	WRITE_ONCE(port->mtu, ib_mtu_enum_to_int(ib_mtu_int_to_enum(ndev->mtu)));
+
+	/* GIDs come from the netdev that carries the addresses: on Azure, netvsc above the port. */
+	err = ib_device_set_netdev(&dev->ibdev, netdev_master_upper_dev_get(ndev) ?: ndev, number);
+	if (err || !mana_ib_port_has_roce(dev, number))
+		return err;
+	return mana_ib_sync_mac(dev, port, ndev->dev_addr);
+}
+
+static int mana_ib_netdev_event(struct notifier_block *notifier, unsigned long event,
+				void *info)
+{
+	struct mana_ib_dev *dev = container_of(notifier, struct mana_ib_dev, notifier);
+	struct net_device *ndev = netdev_notifier_info_to_dev(info);
+	u32 port;
+	int err;
+
+	if (event != NETDEV_CHANGEUPPER && event != NETDEV_CHANGEMTU &&
+	    event != NETDEV_CHANGEADDR && event != NETDEV_CHANGE &&
+	    event != NETDEV_UP && event != NETDEV_DOWN)
+		return NOTIFY_DONE;
+
+	for (port = 1; port <= dev->ad.nr_ports; port++) {
+		if (ndev != mana_adapter_netdev(&dev->ad, port))
+			continue;
+
+		err = mana_ib_sync_port(dev, port);
+		if (err)
+			netdev_warn(ndev, "RoCE did not follow the change: %pe\n", ERR_PTR(err));
+		return NOTIFY_OK;
+	}
+	return NOTIFY_DONE;
+}
+
+int mana_ib_ports_init(struct mana_ib_dev *dev)
+{
+	u32 port;
+	int err;
+
+	dev->ports = kcalloc(dev->ad.nr_ports, sizeof(*dev->ports), GFP_KERNEL);
+	if (!dev->ports)
+		return -ENOMEM;
+
+	/* First, so that no change slips through. */
+	dev->notifier.notifier_call = mana_ib_netdev_event;
+	err = register_netdevice_notifier(&dev->notifier);
+	if (err) {
+		kfree(dev->ports);
+		return err;
+	}
+
+	rtnl_lock();
+	for (port = 1; port <= dev->ad.nr_ports && !err; port++)
+		err = mana_ib_sync_port(dev, port);
+	/* librdmacm finds a device by its GUID, so the raw-packet one gets none. */
+	if (dev->ad.rnic)
+		addrconf_addr_eui48((u8 *)&dev->ibdev.node_guid, mana_ib_port(dev, 1)->mac);
+	rtnl_unlock();
+
+	if (err)
+		mana_ib_ports_cleanup(dev);
+	return err;
+}
+
+void mana_ib_ports_cleanup(struct mana_ib_dev *dev)
+{
+	unregister_netdevice_notifier(&dev->notifier);
+	kfree(dev->ports);
+}

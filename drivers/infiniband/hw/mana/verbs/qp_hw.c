@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What all kinds of QP share: the object in the adapter, and its rings. */
+
+#include "verbs/verbs.h"
+
+/* What every kind of QP needs before it can be queried or fail. */
+void mana_ib_qp_init(struct mana_ib_qp *qp, struct ib_qp_init_attr *init)
+{
+	mutex_init(&qp->mutex);
+	INIT_WORK(&qp->error_work, mana_ib_qp_error_work);
+	qp->attr.cap = init->cap;
+	qp->attr.cap.max_inline_data = 0;
+	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
+}
+
+void mana_ib_qp_release_queues(struct mana_ib_qp *qp, bool safe)
+{
+	unsigned int i;
+
+	for (i = 0; i < ARRAY_SIZE(qp->queues); i++)
+		mana_queue_release(&to_mdev(qp->ibqp.device)->ad, &qp->queues[i], safe);
+}
+
+static unsigned int mana_ib_recv_ring(enum ib_qp_type type)
+{
+	if (type == IB_QPT_RC)
+		return MANA_RC_RQ;
+	if (type == IB_QPT_UC)
+		return MANA_UC_RQ;
+	return MANA_UD_RQ;
+}
+
+void mana_ib_qp_free_hw(struct mana_ib_qp *qp)
+{
+	struct mana_adapter *ad = &to_mdev(qp->ibqp.device)->ad;
+	int err = mana_cmd_destroy_qp(ad, qp->ibqp.qp_type, qp->handle);
+
+	mana_ib_qp_release_queues(qp, mana_adapter_let_go(ad, err));
+}
+
+/**
+ * mana_ib_qp_create_hw() - create a QP in the adapter, and listen for its failure
+ * @qp: with its rings, which are released if this fails
+ * @spec: the caller sets the doorbell page and the slot size
+ *
+ * Return: 0 or an errno.
+ */
+int mana_ib_qp_create_hw(struct mana_ib_qp *qp, struct mana_qp_spec *spec)
+{
+	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
+	struct ib_qp *ibqp = &qp->ibqp;
+	int err;
+
+	spec->type = ibqp->qp_type;
+	spec->pd = to_mpd(ibqp->pd)->handle;
+	spec->send_cq = to_mcq(ibqp->send_cq)->handle;
+	spec->recv_cq = to_mcq(ibqp->recv_cq)->handle;
+	spec->cap = qp->attr.cap;
+	spec->queues = qp->queues;
+	if (ibqp->qp_type == IB_QPT_GSI)
+		spec->mac = mana_ib_port(dev, ibqp->port)->mac;
+
+	err = mana_cmd_create_qp(&dev->ad, spec, &qp->handle);
+	if (err) {
+		mana_ib_qp_release_queues(qp, true);
+		return err;
+	}
+
+	qp->id = qp->queues[mana_ib_recv_ring(ibqp->qp_type)].id;
+	ibqp->qp_num = ibqp->qp_type == IB_QPT_GSI ? 1 : qp->id;
+
+	/* Faults mean nothing in RESET, so the caller may go on setting up. */
+	err = xa_insert_irq(&dev->qps, qp->id, qp, GFP_KERNEL);
+	if (err)
+		mana_ib_qp_free_hw(qp);
+	return err;
+}
+
+/* Before the command, after which the id may have a new owner. */
+void mana_ib_qp_stop_listening(struct mana_ib_qp *qp)
+{
+	xa_erase_irq(&to_mdev(qp->ibqp.device)->qps, qp->id);
+	disable_work_sync(&qp->error_work);
+}
+
+/* For a QP that the data path does not know. */
+void mana_ib_qp_destroy_hw(struct mana_ib_qp *qp)
+{
+	mana_ib_qp_stop_listening(qp);
+	mana_ib_qp_free_hw(qp);
+}

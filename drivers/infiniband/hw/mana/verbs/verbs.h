@@ -1,0 +1,314 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The verbs objects. They call down into the kernel data path (datapath.h) and
+ * the adapter layer (adapter.h).
+ *
+ * Lock order: mana_ib_qp.mutex or mana_ib_pd.raw_lock, then the locks of the
+ * data path. The lock of mana_ib_dev.qps nests with none of them.
+ */
+#ifndef _MANA_IB_H
+#define _MANA_IB_H
+
+#include <linux/dmapool.h>
+#include <linux/idr.h>
+#include <rdma/ib_verbs.h>
+#include <rdma/mana-abi.h>
+#include <rdma/uverbs_ioctl.h>
+
+#include "adapter/adapter.h"
+#include "datapath/datapath.h"
+
+/**
+ * struct mana_ib_port - what is mirrored from a port's netdev, under RTNL
+ * @mac: as given to the firmware
+ * @up: the state of its link
+ * @mtu: the largest IB MTU within the netdev's, in bytes
+ */
+struct mana_ib_port {
+	u8 mac[ETH_ALEN];
+	bool up;
+	u32 mtu;
+};
+
+/**
+ * struct mana_ib_dev - an RDMA device: mana_N with RoCE, or manae_N for raw packets only
+ * @ibdev: the core's part
+ * @ad: the adapter
+ * @kernel_rc: the firmware has what kernel RC QPs and fast MRs need
+ * @removing: destroy verbs may no longer fail
+ * @abandoned: removal has stopped waiting, and no kernel QP may run again
+ * @qps: RNIC QPs, by the id of their receive ring; its lock keeps one alive
+ * @raw_numbers: for raw-packet QPs, WQs and tables, which have none otherwise
+ * @wq: error handling and deferred CQ events, which storage needs in reclaim
+ * @abandon: sets @abandoned
+ * @stats: software counters
+ * @av_pool: address vectors
+ * @fmr_pool: REG_MR payloads
+ * @notifier: keeps @ports current
+ * @ports: from port 1 on
+ */
+struct mana_ib_dev {
+	struct ib_device ibdev;
+	struct mana_adapter ad;
+	bool kernel_rc;
+	bool removing;
+	bool abandoned;
+	struct xarray qps;
+	struct ida raw_numbers;
+	struct workqueue_struct *wq;
+	struct delayed_work abandon;
+	struct mana_stats stats;
+	struct dma_pool *av_pool;
+	struct dma_pool *fmr_pool;
+	struct notifier_block notifier;
+	struct mana_ib_port *ports;
+};
+
+struct mana_ib_ucontext {
+	struct ib_ucontext ibucontext;
+	u32 db_page;
+	phys_addr_t db_addr;
+};
+
+/**
+ * struct mana_ib_pd - a protection domain
+ * @ibpd: the core's part
+ * @handle: the firmware's
+ * @pdn: its number
+ * @raw_lock: protects the fields below
+ * @raw_users: raw-packet QPs; while there are any, the PD holds a port
+ * @raw_port: that port
+ * @raw_tx_offset: what its send WQEs must carry
+ * @raw_rx: one of those QPs receives
+ */
+struct mana_ib_pd {
+	struct ib_pd ibpd;
+	u64 handle;
+	u32 pdn;
+	struct mutex raw_lock;	/* see above */
+	u32 raw_users;
+	u32 raw_port;
+	u32 raw_tx_offset;
+	bool raw_rx;
+};
+
+struct mana_ib_mr {
+	struct mana_fmr fmr;	/* holds the core's part */
+	u64 handle;
+	enum mana_mr_type type;
+	struct ib_umem *umem;
+};
+
+struct mana_ib_mw {
+	struct ib_mw ibmw;
+	u64 handle;
+};
+
+/**
+ * struct mana_ib_cq - a completion queue
+ * @ibcq: the core's part
+ * @queue: its ring
+ * @handle: the firmware's; a raw CQ is instead part of its work queue
+ * @vector: completion vector
+ * @kernel: polled by the kernel, through @k
+ * @raw: for raw-packet queues, rather than the RNIC's
+ * @spent: no work queue can have it: it is the RNIC's, or one has had it
+ * @sink: receives its events
+ * @k: the data path's part
+ */
+struct mana_ib_cq {
+	struct ib_cq ibcq;
+	struct mana_queue queue;
+	u64 handle;
+	u32 vector;
+	bool kernel;
+	bool raw;
+	int spent;
+	struct mana_cq_sink sink;
+	struct mana_kcq k;
+};
+
+/**
+ * struct mana_ib_qp - a queue pair
+ * @ibqp: the core's part
+ * @k: the data path's part
+ * @kernel: posted to by the kernel, through @k
+ * @signal_all: IB_SIGNAL_ALL_WR
+ * @queues: its rings, in the firmware's order
+ * @handle: the firmware's
+ * @id: its key in &mana_ib_dev.qps
+ * @raw_port: raw packet: its port
+ * @mutex: serialises state changes, and protects @attr and @announced
+ * @attr: its state and all that has been set, as the firmware cannot be asked
+ * @announced: faults that the consumer has heard of since the last reset
+ * @faults: bits of &enum mana_fault that @error_work has not yet seen
+ * @cause: the first error CQE among them, in brief
+ * @error_work: moves it to the error state
+ */
+struct mana_ib_qp {
+	struct ib_qp ibqp;
+	struct mana_kqp k;
+	bool kernel;
+	bool signal_all;
+	struct mana_queue queues[MANA_RC_RINGS];
+	u64 handle;
+	u32 id;
+	u32 raw_port;
+	struct mutex mutex;	/* see above */
+	struct ib_qp_attr attr;
+	unsigned long announced;
+	unsigned long faults;
+	u32 cause;
+	struct work_struct error_work;
+};
+
+struct mana_ib_wq {
+	struct ib_wq ibwq;
+	struct mana_queue queue;
+	u64 handle;
+};
+
+struct mana_ib_rwq_ind_table {
+	struct ib_rwq_ind_table ibtable;
+};
+
+#define to_mdev(ptr)	container_of(ptr, struct mana_ib_dev, ibdev)
+#define to_mpd(ptr)	container_of(ptr, struct mana_ib_pd, ibpd)
+#define to_mmr(ptr)	container_of(ptr, struct mana_ib_mr, fmr.ibmr)
+#define to_mcq(ptr)	container_of(ptr, struct mana_ib_cq, ibcq)
+#define to_mqp(ptr)	container_of(ptr, struct mana_ib_qp, ibqp)
+#define to_mwq(ptr)	container_of(ptr, struct mana_ib_wq, ibwq)
+#define to_mctx(ptr)	container_of(ptr, struct mana_ib_ucontext, ibucontext)
+
+static inline u32 mana_ib_user_db_page(struct ib_udata *udata)
+{
+	struct mana_ib_ucontext *ctx =
+		rdma_udata_to_drv_context(udata, struct mana_ib_ucontext, ibucontext);
+
+	return ctx->db_page;
+}
+
+static inline struct mana_ib_port *mana_ib_port(struct mana_ib_dev *dev, u32 port)
+{
+	return &dev->ports[port - 1];
+}
+
+static inline bool mana_ib_port_has_roce(const struct mana_ib_dev *dev, u32 port)
+{
+	return port && port <= dev->ad.roce_ports;
+}
+
+static inline struct mana_ring mana_queue_ring(const struct mana_queue *queue)
+{
+	return (struct mana_ring) {
+		.pages = queue->pages,
+		.mask = queue->size - 1,
+		.id = queue->id,
+	};
+}
+
+static inline bool mana_ring_size_ok(u32 size)
+{
+	return size >= MANA_RING_MIN && is_power_of_2(size);
+}
+
+/*
+ * A program is told when the firmware refuses to destroy its object, and may
+ * try again. The kernel cannot, and nobody can once the device is going.
+ */
+static inline bool mana_ib_keep_object(struct mana_ib_dev *dev, bool user, int err)
+{
+	return user && err && err != -ETIMEDOUT && !READ_ONCE(dev->removing);
+}
+
+/* device.c */
+extern const struct ib_device_ops mana_ib_device_ops;
+
+/* port.c */
+extern const struct ib_device_ops mana_ib_port_ops;
+extern const struct ib_device_ops mana_ib_roce_port_ops;
+extern const struct ib_device_ops mana_ib_raw_port_ops;
+int mana_ib_ports_init(struct mana_ib_dev *dev);
+void mana_ib_ports_cleanup(struct mana_ib_dev *dev);
+
+/* counters.c */
+extern const struct ib_device_ops mana_ib_counter_ops;
+extern const struct ib_device_ops mana_ib_dev_counter_ops;
+
+/* restrack.c, sysfs.c */
+extern const struct ib_device_ops mana_ib_restrack_ops;
+extern const struct ib_device_ops mana_ib_sysfs_ops;
+
+/* context.c, pd.c, ah.c */
+extern const struct ib_device_ops mana_ib_context_ops;
+extern const struct ib_device_ops mana_ib_pd_ops;
+extern const struct ib_device_ops mana_ib_ah_ops;
+
+/* mr.c */
+extern const struct ib_device_ops mana_ib_mr_ops;
+extern const struct ib_device_ops mana_ib_fast_mr_ops;
+struct mana_ib_mr *mana_ib_mr_create(struct ib_pd *ibpd, struct mana_mr_spec *spec);
+
+/* mr_user.c */
+extern const struct ib_device_ops mana_ib_user_mr_ops;
+extern const struct ib_device_ops mana_ib_dm_ops;
+
+/* cq.c */
+extern const struct ib_device_ops mana_ib_cq_ops;
+extern const struct ib_device_ops mana_ib_kernel_cq_ops;
+
+/* qp.c */
+extern const struct ib_device_ops mana_ib_qp_ops;
+
+/* qp_hw.c */
+void mana_ib_qp_init(struct mana_ib_qp *qp, struct ib_qp_init_attr *init);
+int mana_ib_qp_create_hw(struct mana_ib_qp *qp, struct mana_qp_spec *spec);
+void mana_ib_qp_free_hw(struct mana_ib_qp *qp);
+void mana_ib_qp_stop_listening(struct mana_ib_qp *qp);
+void mana_ib_qp_destroy_hw(struct mana_ib_qp *qp);
+void mana_ib_qp_release_queues(struct mana_ib_qp *qp, bool safe);
+
+/* qp_user.c */
+int mana_ib_create_user_qp(struct mana_ib_qp *qp, struct ib_udata *udata);
+
+/* qp_modify.c */
+int mana_ib_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+		      struct ib_udata *udata);
+int mana_ib_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+		     struct ib_qp_init_attr *init);
+
+/* qp_state.c */
+void mana_ib_qp_forget_faults(struct mana_ib_qp *qp);
+int mana_ib_qp_set_state(struct mana_ib_qp *qp, enum ib_qp_state state);
+void mana_ib_qp_enter(struct mana_ib_qp *qp, enum ib_qp_state state);
+
+/* qp_error.c */
+void mana_ib_qp_to_error(struct mana_ib_qp *qp);
+void mana_ib_qp_error_work(struct work_struct *work);
+void mana_ib_qp_fault(struct mana_kqp *kqp, enum mana_fault fault,
+		      const struct mana_cqe *cqe);
+void mana_ib_qp_fatal_event(struct mana_adapter *ad, u32 qpn);
+void mana_ib_abandon_qps(struct work_struct *work);
+
+/* qp_gsi.c */
+bool mana_ib_restart_gsi(struct mana_ib_qp *qp);
+bool mana_ib_is_gsi_revival(const struct mana_ib_qp *qp, const struct ib_qp_attr *attr, int mask);
+
+/* qp_raw.c */
+extern const struct ib_device_ops mana_ib_raw_ops;
+
+/* raw_queue.c */
+int mana_ib_raw_number(struct mana_ib_dev *dev);
+int mana_ib_raw_attach(struct mana_ib_dev *dev, u32 port, bool send,
+		       struct mana_queue *wq, struct mana_ib_cq *cq, u64 *handle);
+void mana_ib_raw_detach(struct mana_ib_dev *dev, bool send, struct mana_queue *wq,
+			struct mana_ib_cq *cq, u64 handle);
+int mana_ib_raw_get_port(struct mana_ib_pd *pd, u32 port, u32 db_page);
+void mana_ib_raw_put_port(struct mana_ib_pd *pd);
+
+/* qp_rss.c */
+extern const struct ib_device_ops mana_ib_rss_ops;
+int mana_ib_create_rss_qp(struct mana_ib_qp *qp, struct ib_udata *udata);
+void mana_ib_destroy_rss_qp(struct mana_ib_qp *qp);
+
+#endif /* _MANA_IB_H */
