@@ -63,7 +63,7 @@ class Code:
 Edit = tuple[Code, str]
 
 BARRIERS = {
-    "GATE_STORE": Code("post_mode.h", "mana_wq_set_gate", RELEASE),
+    "GATE_STORE": Code("post_mode.h", "mana_wq_store_gate", RELEASE),
     "GATE_LOAD": Code("post_mode.h", "mana_post_begin", ACQUIRE),
     "TAIL_STORE": Code("shadow.h", "mana_shadow_publish", RELEASE),
     "TAIL_LOAD": Code("shadow.h", "mana_shadow_published", ACQUIRE),

@@ -31,8 +31,7 @@
 
 #define CLOSED		0
 #define OPEN		1
-#define MUTE		2
-#define FLUSH		3
+#define SHADOW		2
 
 /* The promises. If PROMISE names one, the others may be broken on the way to it. */
 hidden byte post_sees_setup = true, no_doorbell_after_gate_shuts = true;
@@ -48,8 +47,12 @@ hidden byte every_request_completes = true, nobody_is_stuck = true;
 spinlock wq_lock, cq_lock;
 
 /* Under cq_lock */
-bool halted, stopped, flushing, listed;
-byte head, halt_at, flush_at, cq_head;
+#define RUNNING		0
+#define HALTED		1
+#define STOPPED		2
+#define FLUSHING	3
+bool listed;
+byte state, head, halt_at, flush_at, cq_head;
 
 /* The adapter: one CQE for each request that it is told of */
 bool running = true, shut;
@@ -70,7 +73,7 @@ inline set_gate(gate)
 #endif
 #if SERIALIZED && SET_GATE_WAITS
 	if
-	:: gate != OPEN -> synchronize_rcu()
+	:: gate != OPEN && !shut -> synchronize_rcu()
 	:: else
 	fi;
 #endif
@@ -80,7 +83,7 @@ inline set_gate(gate)
 inline cut_off()
 {
 	if
-	:: !halted -> atomic { TAIL_LOAD(TAIL, halt_at); halted = true }
+	:: state == RUNNING -> atomic { TAIL_LOAD(TAIL, halt_at); state = HALTED }
 	:: else
 	fi
 }
@@ -91,12 +94,12 @@ inline request_flush()
 	atomic {
 		if
 		:: tail != head ->
-			flush_at = (stopped && listed -> flush_at : produced);
+			flush_at = (state >= STOPPED && listed -> flush_at : produced);
 			listed = true;
 			event = true
 		:: else
 		fi;
-		stopped = true;
+		state = (state > STOPPED -> state : STOPPED);
 		tail = 0
 	}
 }
@@ -109,7 +112,7 @@ active proctype changer()
 	set_gate(OPEN);
 
 	if
-	:: set_gate(MUTE);
+	:: set_gate(SHADOW);
 	   spin_lock(cq_lock);
 	   cut_off();
 	   spin_unlock(cq_lock)
@@ -117,7 +120,7 @@ active proctype changer()
 	fi;
 
 	running = false;
-	set_gate(FLUSH);
+	set_gate(SHADOW);
 	spin_lock(cq_lock);
 	cut_off();
 	request_flush();
@@ -156,7 +159,7 @@ inline add_flushed()
 	TAIL_STORE(TAIL, tail + 1);
 #if LATE_POST_LISTS
 	if
-	:: gate == FLUSH -> request_flush()
+	:: state >= STOPPED -> request_flush()
 	:: else
 	fi;
 #endif
@@ -217,7 +220,7 @@ inline report()
 {
 	if
 	:: listed && cq_head >= flush_at ->
-		atomic { listed = false; flushing = true; TAIL_LOAD(TAIL, tail) }
+		atomic { listed = false; state = FLUSHING; TAIL_LOAD(TAIL, tail) }
 		do
 		:: head < tail -> complete(false)
 		:: else -> break
@@ -239,10 +242,10 @@ end:	do
 		/* dma_rmb() orders the CQE, which came after the doorbell. */
 		cq_head < produced -> d_step { join(cpu[me], doorbell[cq_head]); cq_head++ }
 		if
-		:: halted -> tail = halt_at
+		:: state != RUNNING -> tail = halt_at
 		:: else -> TAIL_LOAD(TAIL, tail)
 		fi;
-		check(cqe_finds_its_entry, !flushing && head < tail);
+		check(cqe_finds_its_entry, state != FLUSHING && head < tail);
 		tail = 0;
 		complete(true)
 	      }

@@ -51,7 +51,7 @@ void mana_kcq_cleanup(struct mana_kcq *cq)
 {
 	/* The ring is about to be freed, and mana_kcq_inspect() may yet come. */
 	scoped_guard(spinlock_irqsave, &cq->lock)
-		WRITE_ONCE(cq->overflowed, true);
+		cq->destroyed = true;
 
 	mana_kcq_free_links(cq, cq->links);
 }

@@ -47,6 +47,7 @@ struct mana_kcq_link {
  * @nr_links: entries in it
  * @ready: work queues with completions that no further CQE will announce
  * @overflowed: the ring was overrun, and is not read again
+ * @destroyed: the ring has been freed
  * @used: a QP has been attached; until then no event can be real
  * @armed: the consumer wants one call of its handler
  * @calls: handler calls owed, the running one included
@@ -65,6 +66,7 @@ struct mana_kcq {
 	u32 nr_links;
 	struct list_head ready;
 	bool overflowed;
+	bool destroyed;
 	bool used;
 
 	int armed;
@@ -82,8 +84,36 @@ enum mana_gate {
 	MANA_GATE_CLOSED,	/* fails */
 	MANA_GATE_OPEN,		/* goes to the adapter */
 	MANA_GATE_HELD,		/* goes to the ring, with no doorbell yet */
-	MANA_GATE_MUTE,		/* goes to the shadow queue alone */
-	MANA_GATE_FLUSH,	/* the same, and is flushed */
+	MANA_GATE_SHADOW,	/* goes to the shadow queue alone */
+};
+
+/**
+ * enum mana_wq_state - how far a work queue has got with failing
+ * @MANA_WQ_RUNNING: CQEs complete its requests
+ * @MANA_WQ_SKIP_ONE: a restarted GSI QP: fail the entry at halt_at, then run on
+ * @MANA_WQ_HALTED: no entry from halt_at on can succeed; DMA may still run
+ * @MANA_WQ_STOPPED: DMA has ended; the CQ has to be polled up to flush_at
+ * @MANA_WQ_FLUSHING: CQEs are ignored, and every entry is flushed
+ *
+ * The code compares states, so their order matters. A reset of the QP leads
+ * from any state to RUNNING::
+ *
+ *		 error CQE, or        the adapter         CQ polled
+ *		 doorbells stop       has stopped         to flush_at
+ *	RUNNING -------------> HALTED ----------> STOPPED ----------> FLUSHING
+ *	   ^                    |  ^
+ *	   | failed entry  GSI  |  | doorbells
+ *	   | polled     restart v  | stop
+ *	   +----------------- SKIP_ONE
+ *
+ * A GSI restart with no send to fail goes straight back to RUNNING.
+ */
+enum mana_wq_state {
+	MANA_WQ_RUNNING,
+	MANA_WQ_SKIP_ONE,
+	MANA_WQ_HALTED,
+	MANA_WQ_STOPPED,
+	MANA_WQ_FLUSHING,
 };
 
 /**
@@ -91,13 +121,10 @@ enum mana_gate {
  * @cq: where it completes
  * @qp: its owner
  * @shadow: its outstanding work requests, in posting order
- * @halted: entries from @halt_at on will never succeed
- * @stopped: DMA has ended; flush once the CQ has been read up to @flush_at
- * @flushing: the flush has begun, and CQEs no longer count
- * @revived: the QP was restarted; fail the one entry at @halt_at and go on
- * @vendor_err: if not 0, what the entry at @halt_at is blamed for
- * @halt_at: see @halted
- * @flush_at: see @stopped
+ * @state: how far it has got with failing
+ * @vendor_err: if not 0, the error with which the entry at @halt_at completes
+ * @halt_at: unless RUNNING, the first entry that cannot succeed
+ * @flush_at: from STOPPED on, the CQ index that the flush waits for
  * @ready: in &mana_kcq.ready
  * @lock: protects @gate, @ring and the poster's side of @shadow; see post_mode.h
  * @gate: what a post does
@@ -106,17 +133,14 @@ enum mana_gate {
  * @max_sge: the most SGEs that a WQE has room for
  * @ring: the requests, or the receives
  *
- * The fields from @halted to @ready are under the CQ's lock.
+ * The fields from @state to @ready are under the CQ's lock.
  */
 struct mana_wq {
 	struct mana_kcq *cq;
 	struct mana_kqp *qp;
 	struct mana_shadow shadow;
 
-	bool halted;
-	bool stopped;
-	bool flushing;
-	bool revived;
+	enum mana_wq_state state;
 	u32 vendor_err;
 	u32 halt_at;
 	u32 flush_at;

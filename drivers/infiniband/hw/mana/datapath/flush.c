@@ -16,9 +16,10 @@ static void mana_wq_cut_off(struct mana_wq *wq)
 {
 	lockdep_assert_held(&wq->cq->lock);
 
-	if (!wq->halted)
+	if (wq->state == MANA_WQ_RUNNING)
 		mana_wq_halt(wq, mana_shadow_published(&wq->shadow), 0);
-	wq->revived = false;
+	else if (wq->state == MANA_WQ_SKIP_ONE)
+		wq->state = MANA_WQ_HALTED;
 }
 
 /*
@@ -33,9 +34,9 @@ static void mana_wq_defer_flush(struct mana_wq *wq)
 
 static void mana_wq_request_flush(struct mana_wq *wq)
 {
-	bool waiting = wq->stopped && !list_empty(&wq->ready);
+	bool waiting = wq->state >= MANA_WQ_STOPPED && !list_empty(&wq->ready);
 
-	wq->stopped = true;
+	wq->state = max(wq->state, MANA_WQ_STOPPED);
 	if (mana_shadow_published(&wq->shadow) == mana_shadow_head(&wq->shadow))
 		return;
 
@@ -46,10 +47,10 @@ static void mana_wq_request_flush(struct mana_wq *wq)
 
 static void mana_wq_mute(struct mana_wq *wq)
 {
-	if (wq->gate == MANA_GATE_CLOSED || wq->gate == MANA_GATE_FLUSH)
+	if (wq->gate == MANA_GATE_CLOSED)
 		return;
 
-	mana_wq_set_gate(wq, MANA_GATE_MUTE);
+	mana_wq_set_gate(wq, MANA_GATE_SHADOW);
 
 	guard(spinlock_irqsave)(&wq->cq->lock);
 	mana_wq_cut_off(wq);
@@ -71,7 +72,7 @@ static void mana_wq_fail(struct mana_wq *wq)
 	 * This leaves two kinds of post: those that are published by now, and
 	 * those that see the new gate and list the queue themselves.
 	 */
-	mana_wq_set_gate(wq, MANA_GATE_FLUSH);
+	mana_wq_set_gate(wq, MANA_GATE_SHADOW);
 
 	guard(spinlock_irqsave)(&wq->cq->lock);
 	mana_wq_cut_off(wq);
@@ -111,14 +112,14 @@ static int mana_wq_put_flushed(struct mana_wq *wq, enum mana_gate gate, u32 ahea
 }
 
 /* Once for a whole chain: the first completion may free all of it. */
-static void mana_wq_add_flushed(struct mana_wq *wq, enum mana_gate gate, u32 count)
+static void mana_wq_add_flushed(struct mana_wq *wq, u32 count)
 {
 	guard(spinlock_irqsave)(&wq->cq->lock);
 
 	trace_mana_ib_post_stopped(wq, count);
 	mana_wq_cut_off(wq);
 	mana_shadow_publish(&wq->shadow, mana_shadow_tail(&wq->shadow) + count);
-	if (gate == MANA_GATE_FLUSH)
+	if (wq->state >= MANA_WQ_STOPPED)
 		mana_wq_request_flush(wq);
 }
 
@@ -159,7 +160,7 @@ int mana_post_send_stopped(struct mana_wq *sq, enum mana_gate gate,
 	}
 
 	if (count)
-		mana_wq_add_flushed(sq, gate, count);
+		mana_wq_add_flushed(sq, count);
 	return err;
 }
 
@@ -178,7 +179,7 @@ int mana_post_recv_stopped(struct mana_wq *rq, enum mana_gate gate,
 	}
 
 	if (count)
-		mana_wq_add_flushed(rq, gate, count);
+		mana_wq_add_flushed(rq, count);
 	return err;
 }
 
@@ -257,25 +258,24 @@ struct ib_wc *mana_wq_report(struct mana_wq *wq, struct ib_wc *wc,
 
 	lockdep_assert_held(&cq->lock);
 
-	if (wq == &wq->qp->sq && !wq->flushing)
+	if (wq == &wq->qp->sq && wq->state != MANA_WQ_FLUSHING)
 		wc = mana_sq_retire(wq->qp, wc, end);
-	if (!wq->stopped && !wq->revived)
+	if (wq->state == MANA_WQ_RUNNING || wq->state == MANA_WQ_HALTED)
 		return wc;
 
-	if (wc == end || (wq->stopped && !cq->overflowed &&
+	if (wc == end || (wq->state >= MANA_WQ_STOPPED && !cq->overflowed &&
 			  (s32)(cq->ring.head - wq->flush_at) < 0)) {
 		mana_wq_list(wq);
 		return wc;
 	}
 
-	if (wq->revived) {
+	if (wq->state == MANA_WQ_SKIP_ONE) {
 		mana_wq_fail_head(wq, wc);
-		wq->revived = false;
-		wq->halted = false;
+		wq->state = MANA_WQ_RUNNING;
 		/* Sends may have been acknowledged behind the failed one. */
 		return mana_sq_retire(wq->qp, wc + 1, end);
 	}
 
-	wq->flushing = true;
+	wq->state = MANA_WQ_FLUSHING;
 	return mana_wq_flush(wq, wc, end);
 }

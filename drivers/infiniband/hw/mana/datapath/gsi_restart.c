@@ -64,9 +64,8 @@ static u32 mana_sq_rewind(struct mana_kqp *qp, bool cause_known)
 	if (!sq->vendor_err && !cause_known && index != tail)
 		mana_wq_halt(sq, index, MANA_ERR_TX_QP_STATE);
 
-	sq->halted = sq->vendor_err;
-	sq->revived = sq->halted;
-	if (sq->revived && index == sq->halt_at) {
+	sq->state = sq->vendor_err ? MANA_WQ_SKIP_ONE : MANA_WQ_RUNNING;
+	if (sq->vendor_err && index == sq->halt_at) {
 		offset += FIELD_GET(MANA_SHADOW_LENGTH, mana_shadow_at(&sq->shadow, index)->meta);
 		qp->acked++;
 	}
@@ -90,8 +89,8 @@ static bool mana_rq_rewind(struct mana_kqp *qp)
 	guard(spinlock)(&rq->cq->lock);
 
 	mana_kcq_purge(rq->cq, qp);
-	failed = rq->halted;
-	rq->halted = false;
+	failed = rq->state != MANA_WQ_RUNNING;
+	rq->state = MANA_WQ_RUNNING;
 	rq->vendor_err = 0;
 
 	index = mana_shadow_head(&rq->shadow);
@@ -128,13 +127,13 @@ u32 mana_kqp_rewind(struct mana_kqp *qp)
 void mana_kqp_resume(struct mana_kqp *qp)
 {
 	scoped_guard(spinlock_irqsave, &qp->rq.lock) {
-		qp->rq.gate = MANA_GATE_OPEN;
+		mana_wq_store_gate(&qp->rq, MANA_GATE_OPEN);
 		if (qp->rq.ring.tail)
 			mana_ring_recv_db(&qp->rq.ring, qp->db, 0);
 	}
 
 	guard(spinlock_irqsave)(&qp->sq.lock);
-	qp->sq.gate = MANA_GATE_OPEN;
+	mana_wq_store_gate(&qp->sq, MANA_GATE_OPEN);
 	if (qp->sq.ring.tail)
 		mana_ring_send_db(&qp->sq.ring, qp->db);
 }

@@ -12,7 +12,7 @@ static noinline void mana_rq_out_of_step(struct mana_kqp *qp,
 {
 	struct mana_wq *rq = &qp->rq;
 
-	if (rq->stopped || rq->halted) {
+	if (rq->state != MANA_WQ_RUNNING) {
 		mana_kcq_drop(rq->cq, cqe, MANA_STAT_DROP_LATE);
 		return;
 	}
@@ -25,7 +25,7 @@ static noinline void mana_rq_out_of_step(struct mana_kqp *qp,
 /* Can the receive at @head still succeed? */
 static __always_inline bool mana_rq_expects(const struct mana_wq *rq, u32 head)
 {
-	if (unlikely(rq->halted) && rq->flushing)
+	if (unlikely(rq->state != MANA_WQ_RUNNING) && rq->state == MANA_WQ_FLUSHING)
 		return false;
 	return head != mana_wq_limit(rq);
 }
@@ -97,7 +97,7 @@ mana_rq_complete(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 type,
 static __always_inline bool mana_sq_listens(const struct mana_kqp *qp,
 					    const struct mana_kcq *cq)
 {
-	return likely(qp->sq.cq == cq && !qp->sq.flushing);
+	return likely(qp->sq.cq == cq && qp->sq.state != MANA_WQ_FLUSHING);
 }
 
 /* The CQE is of a type that @wq could have written, but @wq does not want it. */

@@ -45,7 +45,7 @@ static inline u32 mana_cqe_subtype(const struct mana_cqe *cqe)
 /* The end of the entries that a CQE may still complete successfully. */
 static inline u32 mana_wq_limit(const struct mana_wq *wq)
 {
-	if (unlikely(wq->halted))
+	if (unlikely(wq->state != MANA_WQ_RUNNING))
 		return wq->halt_at;
 	return mana_shadow_published(&wq->shadow);
 }
@@ -86,7 +86,7 @@ static inline u32 mana_sq_fsns_to(const struct mana_kqp *qp, u32 fsn)
 /* Nothing succeeds from @index on, and that entry takes @vendor_err, if any. */
 static inline void mana_wq_halt(struct mana_wq *wq, u32 index, u32 vendor_err)
 {
-	wq->halted = true;
+	wq->state = max(wq->state, MANA_WQ_HALTED);
 	wq->halt_at = index;
 	wq->vendor_err = vendor_err;
 }

@@ -150,7 +150,7 @@ void mana_kqp_error_cqe(struct mana_kqp *qp, struct mana_kcq *cq,
 		qp->fault(qp, MANA_FAULT_FATAL, cqe);
 		return;
 	}
-	if (wq->flushing) {
+	if (wq->state == MANA_WQ_FLUSHING) {
 		mana_kcq_drop(cq, cqe, MANA_STAT_DROP_LATE);
 		return;
 	}

@@ -119,7 +119,7 @@ struct ib_wc *mana_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
 	} else {
 		mana_kcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
 	}
-	if (likely(!qp->sq.halted))
+	if (likely(qp->sq.state == MANA_WQ_RUNNING))
 		mana_sq_arm(qp);
 	return wc;
 }

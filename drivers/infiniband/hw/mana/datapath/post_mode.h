@@ -32,7 +32,7 @@ static __always_inline enum mana_gate mana_post_begin(struct mana_wq *wq,
 				  "mana_ib: posts overlap on a serialised QP\n");
 	}
 
-	/* Pairs with the release in mana_wq_set_gate(). */
+	/* Pairs with the release in mana_wq_store_gate(). */
 	return smp_load_acquire(&wq->gate);
 }
 
@@ -48,6 +48,15 @@ static __always_inline void mana_post_end(struct mana_wq *wq, unsigned long flag
 	}
 }
 
+/* By itself this does not wait for posts that take no lock. */
+static inline void mana_wq_store_gate(struct mana_wq *wq, enum mana_gate gate)
+{
+	lockdep_assert_held(&wq->lock);
+
+	/* Pairs with the acquire in mana_post_begin(). */
+	smp_store_release(&wq->gate, gate);
+}
+
 /**
  * mana_wq_set_gate() - change what posts do, and wait for those under way
  * @wq: the queue
@@ -60,8 +69,7 @@ static inline void mana_wq_set_gate(struct mana_wq *wq, enum mana_gate gate)
 	enum mana_gate old = wq->gate;
 
 	scoped_guard(spinlock_irqsave, &wq->lock)
-		/* Pairs with the acquire in mana_post_begin(). */
-		smp_store_release(&wq->gate, gate);
+		mana_wq_store_gate(wq, gate);
 
 	/* A post that found the gate closed touches nothing. */
 	if (wq->serialized && old != gate && old != MANA_GATE_CLOSED)

@@ -3,7 +3,8 @@
 
 #include "datapath/post.h"
 
-static __always_inline void mana_announce_recvs(struct mana_kqp *qp, u32 tail, u32 count)
+static __always_inline void mana_announce_recvs(struct mana_kqp *qp, enum mana_gate gate,
+						u32 tail, u32 count)
 {
 	struct mana_wq *rq = &qp->rq;
 
@@ -12,11 +13,12 @@ static __always_inline void mana_announce_recvs(struct mana_kqp *qp, u32 tail, u
 	/* RC turns the count into credits for the peer, so it must be exact. */
 	if (qp->type == IB_QPT_RC)
 		mana_ring_recv_db(&rq->ring, qp->db, count);
-	else if (likely(READ_ONCE(rq->gate) != MANA_GATE_HELD))
+	else if (likely(gate == MANA_GATE_OPEN))
 		mana_ring_recv_db(&rq->ring, qp->db, 0);
 }
 
-static __always_inline int mana_put_recvs(struct mana_kqp *qp, const struct ib_recv_wr *wr,
+static __always_inline int mana_put_recvs(struct mana_kqp *qp, enum mana_gate gate,
+					  const struct ib_recv_wr *wr,
 					  const struct ib_recv_wr **bad_wr)
 {
 	struct mana_wq *rq = &qp->rq;
@@ -30,7 +32,7 @@ static __always_inline int mana_put_recvs(struct mana_kqp *qp, const struct ib_r
 
 		/* Not sooner: a receive that completes may be freed, link and all. */
 		if (unlikely(count == MANA_DB_COUNT_MAX)) {
-			mana_announce_recvs(qp, tail, count);
+			mana_announce_recvs(qp, gate, tail, count);
 			count = 0;
 		}
 
@@ -53,7 +55,7 @@ static __always_inline int mana_put_recvs(struct mana_kqp *qp, const struct ib_r
 	}
 
 	if (likely(count))
-		mana_announce_recvs(qp, tail, count);
+		mana_announce_recvs(qp, gate, tail, count);
 	if (unlikely(err))
 		*bad_wr = wr;
 	return err;
@@ -67,7 +69,7 @@ int mana_post_recv(struct mana_kqp *qp, const struct ib_recv_wr *wr,
 	int err;
 
 	if (likely(gate == MANA_GATE_OPEN || gate == MANA_GATE_HELD))
-		err = mana_put_recvs(qp, wr, bad_wr);
+		err = mana_put_recvs(qp, gate, wr, bad_wr);
 	else
 		err = mana_post_recv_stopped(&qp->rq, gate, wr, bad_wr);
 

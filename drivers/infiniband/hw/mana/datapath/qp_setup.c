@@ -152,10 +152,7 @@ static void mana_wq_reset(struct mana_wq *wq)
 {
 	mana_shadow_reset(&wq->shadow);
 	wq->ring.tail = 0;
-	wq->halted = false;
-	wq->stopped = false;
-	wq->flushing = false;
-	wq->revived = false;
+	wq->state = MANA_WQ_RUNNING;
 	wq->vendor_err = 0;
 }
 

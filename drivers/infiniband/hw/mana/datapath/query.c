@@ -3,20 +3,25 @@
 
 #include "datapath/poll.h"
 
+static const char *mana_wq_state_name(const struct mana_wq *wq)
+{
+	switch (READ_ONCE(wq->gate)) {
+	case MANA_GATE_OPEN:
+		return wq->state == MANA_WQ_RUNNING ? "open" : "failed";
+	case MANA_GATE_HELD:
+		return "restarting";
+	case MANA_GATE_SHADOW:
+		return wq->state < MANA_WQ_STOPPED ? "resetting" : "flushing";
+	default:
+		return "closed";
+	}
+}
+
 static void mana_wq_inspect(const struct mana_wq *wq, struct mana_wq_info *info)
 {
-	static const char * const gates[] = {
-		[MANA_GATE_CLOSED] = "closed",
-		[MANA_GATE_OPEN] = "open",
-		[MANA_GATE_HELD] = "restarting",
-		[MANA_GATE_MUTE] = "resetting",
-		[MANA_GATE_FLUSH] = "flushing",
-	};
-	enum mana_gate gate = READ_ONCE(wq->gate);
-
 	lockdep_assert_held(&wq->cq->lock);
 
-	info->state = gate == MANA_GATE_OPEN && wq->halted ? "failed" : gates[gate];
+	info->state = mana_wq_state_name(wq);
 	info->depth = wq->shadow.depth;
 	info->used = mana_shadow_published(&wq->shadow) - mana_shadow_head(&wq->shadow);
 }
@@ -48,8 +53,8 @@ void mana_kcq_inspect(struct mana_kcq *cq, struct mana_kcq_info *info)
 
 	info->entries = BIT(cq->ring.order);
 	info->queues_ready = list_count_nodes(&cq->ready);
-	if (cq->overflowed) {
-		info->state = "overflowed";
+	if (cq->overflowed || cq->destroyed) {
+		info->state = cq->destroyed ? "destroyed" : "overflowed";
 		info->unread = 0;
 	} else {
 		info->state = READ_ONCE(cq->armed) ? "armed" : "unarmed";
