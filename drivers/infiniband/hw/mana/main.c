@@ -28,38 +28,7 @@ static void mana_ib_check_kernel_rc(struct mana_ib_dev *dev, struct device *log)
 			   pow2 ? "" : "power-of-two send queues");
 }
 
-static const struct ib_device_ops *mana_ib_ops_of(const struct ib_qp *ibqp)
-{
-	return ibqp->qp_type == IB_QPT_RAW_PACKET ? &mana_ib_raw_ops : &mana_ib_qp_ops;
-}
-
-static int mana_ib_create_any_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
-				 struct ib_udata *udata)
-{
-	return mana_ib_ops_of(ibqp)->create_qp(ibqp, init, udata);
-}
-
-static int mana_ib_modify_any_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
-				 struct ib_udata *udata)
-{
-	if (ibqp->qp_type == IB_QPT_RAW_PACKET)
-		return -EOPNOTSUPP;
-	return mana_ib_modify_qp(ibqp, attr, mask, udata);
-}
-
-static int mana_ib_destroy_any_qp(struct ib_qp *ibqp, struct ib_udata *udata)
-{
-	return mana_ib_ops_of(ibqp)->destroy_qp(ibqp, udata);
-}
-
-/* For a device with both RoCE and raw packets, as programs expect on Linux 6.12 */
-static const struct ib_device_ops mana_ib_any_qp_ops = {
-	.create_qp = mana_ib_create_any_qp,
-	.destroy_qp = mana_ib_destroy_any_qp,
-	.modify_qp = mana_ib_modify_any_qp,
-};
-
-/* Of two tables that have an operation, the first counts. */
+/* No operation is in two of the tables that a device gets. */
 static void mana_ib_set_ops(struct mana_ib_dev *dev)
 {
 	struct ib_device *ibdev = &dev->ibdev;
@@ -71,19 +40,15 @@ static void mana_ib_set_ops(struct mana_ib_dev *dev)
 	ib_set_device_ops(ibdev, &mana_ib_mr_ops);
 	ib_set_device_ops(ibdev, &mana_ib_user_mr_ops);
 	ib_set_device_ops(ibdev, &mana_ib_cq_ops);
+	ib_set_device_ops(ibdev, &mana_ib_qp_ops);
 	ib_set_device_ops(ibdev, &mana_ib_restrack_ops);
 	ib_set_device_ops(ibdev, &mana_ib_sysfs_ops);
 
+	if (dev->ad.raw)
+		ib_set_device_ops(ibdev, &mana_ib_rss_ops);
 	if (!dev->ad.rnic) {
 		ib_set_device_ops(ibdev, &mana_ib_raw_port_ops);
-		ib_set_device_ops(ibdev, &mana_ib_raw_ops);
-		ib_set_device_ops(ibdev, &mana_ib_rss_ops);
 		return;
-	}
-
-	if (dev->ad.raw) {
-		ib_set_device_ops(ibdev, &mana_ib_any_qp_ops);
-		ib_set_device_ops(ibdev, &mana_ib_rss_ops);
 	}
 
 	ib_set_device_ops(ibdev, &mana_ib_roce_port_ops);
@@ -91,7 +56,7 @@ static void mana_ib_set_ops(struct mana_ib_dev *dev)
 	ib_set_device_ops(ibdev, &mana_ib_dm_ops);
 	ib_set_device_ops(ibdev, &mana_ib_ah_ops);
 	ib_set_device_ops(ibdev, &mana_ib_kernel_cq_ops);
-	ib_set_device_ops(ibdev, &mana_ib_qp_ops);
+	ib_set_device_ops(ibdev, &mana_ib_rnic_qp_ops);
 	if (dev->kernel_rc)
 		ib_set_device_ops(ibdev, &mana_ib_fast_mr_ops);
 	if (dev->ad.caps.features & MANA_FEATURE_DEV_COUNTERS)
@@ -113,8 +78,7 @@ static int mana_ib_roce_init(struct mana_ib_dev *dev)
 	struct device *dma_dev = dev->ad.dma_dev;
 
 	dev->wq = alloc_workqueue("mana_ib", WQ_MEM_RECLAIM | WQ_UNBOUND, 0);
-	dev->av_pool = dma_pool_create("mana_ib_av", dma_dev, sizeof(struct mana_av),
-				       MANA_AV_ALIGN, 0);
+	dev->av_pool = dma_pool_create("mana_ib_av", dma_dev, MANA_AV_SIZE, MANA_AV_ALIGN, 0);
 	/* Only a payload that starts a 4 KiB page is known to work. */
 	dev->fmr_pool = dma_pool_create("mana_ib_fmr", dma_dev, SZ_4K, SZ_4K, 0);
 

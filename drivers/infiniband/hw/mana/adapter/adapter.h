@@ -9,14 +9,12 @@
 #define _MANA_IB_ADAPTER_H
 
 #include <linux/auxiliary_bus.h>
-#include <linux/mutex.h>
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
-#include <net/mana/rnic_cmd.h>
-#include <net/mana/rnic_wqe.h>
 #include <rdma/ib_verbs.h>
 
 #include "compat.h"
+#include "queue/formats.h"
 
 struct gdma_context;
 struct gdma_dev;
@@ -59,7 +57,7 @@ struct mana_caps {
  * @qp_fatal: RNIC: called in hard interrupt context when a QP has failed
  * @eqs: RNIC: the EQ for such events, then one for each completion vector
  * @routes: by CQ id, what this device has put into mana.ko's CQ table
- * @route_lock: serialises additions to @routes
+ * @node: in the list of all adapters
  * @sweep: looks for completion events that the adapter has dropped
  * @sweep_wq: runs it
  */
@@ -81,7 +79,7 @@ struct mana_adapter {
 	void (*qp_fatal)(struct mana_adapter *ad, u32 qpn);
 	struct gdma_queue **eqs;
 	struct xarray routes;
-	struct mutex route_lock;	/* see above */
+	struct list_head node;
 	struct delayed_work sweep;
 	struct workqueue_struct *sweep_wq;
 };
@@ -151,11 +149,17 @@ void mana_route_del(struct mana_adapter *ad, u32 cq_id);
 void mana_sweep_start(struct mana_adapter *ad, struct workqueue_struct *wq);
 void mana_sweep_stop(struct mana_adapter *ad);
 
+struct mana_pd_spec {
+	bool dma_mr;	/* allows keys for bus addresses */
+	bool fast_mr;
+	bool short_pdn;	/* its number must fit in 16 bits */
+};
+
 /**
  * struct mana_mr_spec - an MR or a window to create
  * @type: which of the other fields count
  * @pd: its PD's handle
- * @access: MANA_ACCESS_* bits
+ * @access: IB_ACCESS_* flags
  * @backing: the region, which the MR takes over, or the device memory
  * @start: the first virtual address, or the offset into device memory
  * @length: of device memory
@@ -164,7 +168,7 @@ void mana_sweep_stop(struct mana_adapter *ad);
 struct mana_mr_spec {
 	enum mana_mr_type type;
 	u64 pd;
-	u32 access;
+	int access;
 	u64 backing;
 	u64 start;
 	u64 length;
@@ -182,7 +186,8 @@ struct mana_mr_ids {
 /* cmd.c */
 int mana_cmd_config_ip(struct mana_adapter *ad, const union ib_gid *gid, bool add);
 int mana_cmd_config_mac(struct mana_adapter *ad, const u8 *mac, bool add);
-int mana_cmd_create_pd(struct mana_adapter *ad, u32 flags, u64 *handle, u32 *pdn);
+int mana_cmd_create_pd(struct mana_adapter *ad, const struct mana_pd_spec *spec,
+		       u64 *handle, u32 *pdn);
 int mana_cmd_destroy_pd(struct mana_adapter *ad, u64 handle);
 int mana_cmd_create_mr(struct mana_adapter *ad, const struct mana_mr_spec *spec,
 		       struct mana_mr_ids *ids);
@@ -201,7 +206,7 @@ int mana_cmd_dev_counters(struct mana_adapter *ad, u64 *values);
  * @recv_cq: handle
  * @db_page: the only doorbell page that may ring it
  * @cap: the consumer's figures
- * @slot_size: RC: bytes of each request, or 0 if they vary
+ * @fixed_wqe: RC: every request takes mana_rc_slot_size() bytes
  * @mac: GSI: its port's address
  * @queues: in the firmware's order; an RC QP's MMQ may have no region
  */
@@ -212,7 +217,7 @@ struct mana_qp_spec {
 	u64 recv_cq;
 	u32 db_page;
 	struct ib_qp_cap cap;
-	u32 slot_size;
+	bool fixed_wqe;
 	const u8 *mac;
 	struct mana_queue *queues;
 };

@@ -93,9 +93,14 @@ int mana_cmd_config_mac(struct mana_adapter *ad, const u8 *mac, bool add)
 	return mana_cmd(ad, MANA_CMD_CONFIG_MAC, req, resp);
 }
 
-int mana_cmd_create_pd(struct mana_adapter *ad, u32 flags, u64 *handle, u32 *pdn)
+int mana_cmd_create_pd(struct mana_adapter *ad, const struct mana_pd_spec *spec,
+		       u64 *handle, u32 *pdn)
 {
-	struct mana_cmd_create_pd_req req = { .flags = cpu_to_le32(flags) };
+	struct mana_cmd_create_pd_req req = {
+		.flags = cpu_to_le32((spec->dma_mr ? MANA_PD_DMA_MR : 0) |
+				     (spec->fast_mr ? MANA_PD_FAST_MR : 0) |
+				     (spec->short_pdn ? MANA_PD_SHORT_PDN : 0)),
+	};
 	struct mana_cmd_object_resp resp;
 	int err;
 
@@ -116,6 +121,7 @@ int mana_cmd_destroy_pd(struct mana_adapter *ad, u64 handle)
 int mana_cmd_create_mr(struct mana_adapter *ad, const struct mana_mr_spec *spec,
 		       struct mana_mr_ids *ids)
 {
+	__le32 access = cpu_to_le32(mana_access_bits(spec->access));
 	struct mana_cmd_create_mr_resp resp;
 	struct mana_cmd_create_mr_req req;
 	int err;
@@ -130,19 +136,19 @@ int mana_cmd_create_mr(struct mana_adapter *ad, const struct mana_mr_spec *spec,
 	case MANA_MR_VIRTUAL:
 		req.virt.region = cpu_to_le64(spec->backing);
 		req.virt.iova = cpu_to_le64(spec->start);
-		req.virt.access = cpu_to_le32(spec->access);
+		req.virt.access = access;
 		break;
 	case MANA_MR_FAST:
 		req.fast.max_pages = cpu_to_le32(spec->max_pages);
 		break;
 	case MANA_MR_ZERO_BASED:
 		req.zero_based.region = cpu_to_le64(spec->backing);
-		req.zero_based.access = cpu_to_le32(spec->access);
+		req.zero_based.access = access;
 		break;
 	case MANA_MR_DM:
 		req.dm.handle = cpu_to_le64(spec->backing);
 		req.dm.offset = cpu_to_le64(spec->start);
-		req.dm.access = cpu_to_le32(spec->access);
+		req.dm.access = access;
 		req.dm.length = cpu_to_le64(spec->length);
 		break;
 	default:

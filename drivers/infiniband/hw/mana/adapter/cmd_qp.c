@@ -85,11 +85,12 @@ static int mana_qp_submit(struct mana_adapter *ad, const struct mana_qp_spec *sp
 static int mana_cmd_create_rc(struct mana_adapter *ad, const struct mana_qp_spec *spec,
 			      u64 *handle)
 {
-	struct mana_cmd_create_rc_req req = { .slot_units = spec->slot_size / MANA_WQE_UNIT };
+	struct mana_cmd_create_rc_req req = {};
 
 	if (!spec->queues[MANA_RC_MMQ].region)
 		req.flags |= cpu_to_le64(MANA_RC_NO_MMQ);
-	if (spec->slot_size) {
+	if (spec->fixed_wqe) {
+		req.slot_units = mana_rc_slot_size(spec->cap.max_send_sge) / MANA_WQE_UNIT;
 		req.flags |= cpu_to_le64(MANA_RC_FIXED_WQE);
 		if (ad->caps.features & MANA_FEATURE_MSN_IN_WQE)
 			req.flags |= cpu_to_le64(MANA_RC_MSN_IN_WQE);

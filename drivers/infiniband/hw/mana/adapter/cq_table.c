@@ -19,6 +19,10 @@ struct mana_route {
 	struct mana_cq_sink __rcu *sink;
 };
 
+/* The raw-packet device and the RNIC share one table, so each must know the other's stubs. */
+static LIST_HEAD(mana_adapters);
+static DEFINE_SPINLOCK(mana_adapters_lock);
+
 static void mana_route_event(void *context, struct gdma_queue *stub)
 {
 	struct mana_route *route = context;
@@ -65,8 +69,10 @@ void mana_sweep_stop(struct mana_adapter *ad)
 void mana_routes_init(struct mana_adapter *ad)
 {
 	xa_init(&ad->routes);
-	mutex_init(&ad->route_lock);
 	INIT_DELAYED_WORK(&ad->sweep, mana_routes_sweep);
+
+	guard(spinlock)(&mana_adapters_lock);
+	list_add(&ad->node, &mana_adapters);
 }
 
 /* Once our EQs are gone, so that no event names one of these ids. */
@@ -78,22 +84,21 @@ void mana_routes_cleanup(struct mana_adapter *ad)
 	/* The id may be somebody else's by now. */
 	xa_for_each(&ad->routes, id, route)
 		cmpxchg(&ad->gc->cq_table[id], &route->stub, NULL);
+	scoped_guard(spinlock, &mana_adapters_lock)
+		list_del(&ad->node);
 	synchronize_rcu();
 
 	xa_for_each(&ad->routes, id, route)
 		kfree(route);
 	xa_destroy(&ad->routes);
-	mutex_destroy(&ad->route_lock);
 }
 
+/* An id has one CQ at a time, so no two calls for it overlap. */
 static struct mana_route *mana_route_get(struct mana_adapter *ad, u32 cq_id)
 {
-	struct mana_route *route;
+	struct mana_route *route = xa_load(&ad->routes, cq_id);
 	int err;
 
-	guard(mutex)(&ad->route_lock);
-
-	route = xa_load(&ad->routes, cq_id);
 	if (route)
 		return route;
 
@@ -114,16 +119,23 @@ static struct mana_route *mana_route_get(struct mana_adapter *ad, u32 cq_id)
 	return route;
 }
 
-/* Free, or holding an idle stub of this adapter or of its sibling? */
-static bool mana_slot_available(struct gdma_queue **slot)
+/*
+ * Is the slot empty, or does it hold one of our stubs? Compare addresses only: any
+ * other occupant is a queue of the netdev's, which may be freed at any moment.
+ */
+static bool mana_slot_available(struct gdma_queue **slot, u32 cq_id)
 {
 	struct gdma_queue *occupant = READ_ONCE(*slot);
-	gdma_cq_callback *callback;
+	struct mana_adapter *ad;
 
-	/* The netdev frees its queues with no grace period to hold it off. */
-	return !occupant ||
-	       (!get_kernel_nofault(callback, &occupant->cq.callback) &&
-		callback == mana_route_event);
+	guard(spinlock)(&mana_adapters_lock);
+	list_for_each_entry(ad, &mana_adapters, node) {
+		struct mana_route *route = xa_load(&ad->routes, cq_id);
+
+		if (route && occupant == &route->stub)
+			return true;
+	}
+	return !occupant;
 }
 
 /* Start passing events to @sink. Do so before a work queue uses the CQ. */
@@ -144,7 +156,7 @@ int mana_route_add(struct mana_adapter *ad, u32 cq_id, struct mana_cq_sink *sink
 	/* The netdev releases an id first and clears its slot a little later. */
 	slot = &ad->gc->cq_table[cq_id];
 	err = read_poll_timeout(mana_slot_available, available, available,
-				USEC_PER_MSEC, 5 * USEC_PER_SEC, false, slot);
+				USEC_PER_MSEC, 5 * USEC_PER_SEC, false, slot, cq_id);
 	if (err)
 		return -EBUSY;
 

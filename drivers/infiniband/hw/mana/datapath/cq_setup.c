@@ -184,7 +184,7 @@ void mana_kcq_overflow(struct mana_kcq *cq)
 	for (i = 0; i <= cq->link_mask; i++)
 		hlist_for_each_entry(link, &cq->links[i], node)
 			if (link->key & MANA_CQE_IS_SQ)
-				link->qp->fault(link->qp, MANA_FAULT_FATAL, NULL);
+				mana_kqp_fault(link->qp, MANA_FAULT_FATAL, NULL);
 
 	WRITE_ONCE(cq->report_overflow, 1);
 	queue_work(cq->wq, &cq->work);

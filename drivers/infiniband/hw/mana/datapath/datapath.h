@@ -17,6 +17,7 @@
 #include <rdma/ib_verbs.h>
 
 #include "compat.h"
+#include "queue/formats.h"
 #include "queue/ring.h"
 #include "queue/shadow.h"
 #include "datapath/stats.h"
@@ -162,12 +163,23 @@ enum mana_fault {
 	MANA_FAULT_REQUEST,
 };
 
-/*
- * Called under a CQ's lock. It must see to it that, later, the adapter is
- * stopped and mana_kqp_stop() is called. @cqe is NULL if there is none.
+/**
+ * struct mana_cause - why a QP has failed, for the log
+ * @queue: the queue at fault, or NULL if the cause is not known
+ * @name: of the error
+ * @code: the adapter's, or 0 if software found the error
  */
-typedef void mana_fault_fn(struct mana_kqp *qp, enum mana_fault fault,
-			   const struct mana_cqe *cqe);
+struct mana_cause {
+	const char *queue;
+	const char *name;
+	u32 code;
+};
+
+/*
+ * Called under a CQ's lock when the QP has to fail. The verbs layer must then,
+ * in a context that can sleep, stop the adapter and call mana_kqp_stop().
+ */
+typedef void mana_fault_fn(struct mana_kqp *qp, enum mana_fault fault, struct mana_cause cause);
 
 /* A queue pair posted to by the kernel. */
 struct mana_kqp {
@@ -279,6 +291,7 @@ struct mana_fmr {
 /* What a work queue is doing, and how many of its @depth entries are taken. */
 struct mana_wq_info {
 	const char *state;
+	u32 cq_id;
 	u32 used;
 	u32 depth;
 };
@@ -309,7 +322,6 @@ static inline u64 mana_sge_bytes(const struct ib_sge *sge, u32 count)
 }
 
 /* qp_setup.c */
-u32 mana_rc_slot_size(u32 max_send_sge);
 void mana_kqp_ring_sizes(const struct mana_kqp_attr *attr, u32 *sizes);
 int mana_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr);
 void mana_kqp_cleanup(struct mana_kqp *qp);
@@ -328,7 +340,6 @@ int mana_post_recv(struct mana_kqp *qp, const struct ib_recv_wr *wr,
 		   const struct ib_recv_wr **bad_wr);
 
 /* reg_mr.c */
-u32 mana_access_bits(int ib_access);
 int mana_fmr_add_page(struct ib_mr *ibmr, u64 addr);
 int mana_fmr_describe(struct mana_fmr *mr, int access);
 
@@ -360,10 +371,10 @@ void mana_kcq_silence(struct mana_kcq *cq);
 /* query.c */
 void mana_kqp_inspect(const struct mana_kqp *qp, struct mana_kqp_info *info);
 void mana_kcq_inspect(struct mana_kcq *cq, struct mana_kcq_info *info);
-bool mana_kqp_peek_error(const struct mana_kqp *qp, struct mana_cqe *copy);
-bool mana_kqp_overflowed(const struct mana_kqp *qp);
+struct mana_cause mana_kqp_find_cause(const struct mana_kqp *qp);
 
 /* wc_status.c */
+struct mana_cause mana_cqe_cause(const struct mana_kqp *qp, const struct mana_cqe *cqe);
 u32 mana_cqe_error(const struct mana_cqe *cqe);
 enum ib_wc_status mana_error_status(u32 vendor_err);
 const char *mana_error_name(u32 vendor_err);

@@ -19,7 +19,7 @@ static noinline void mana_rq_out_of_step(struct mana_kqp *qp,
 
 	mana_kcq_drop(rq->cq, cqe, MANA_STAT_DROP_OUT_OF_ORDER);
 	mana_wq_halt(rq, mana_shadow_head(&rq->shadow), 0);
-	qp->fault(qp, MANA_FAULT_FATAL, cqe);
+	mana_kqp_fault(qp, MANA_FAULT_FATAL, cqe);
 }
 
 /* Can the receive at @head still succeed? */

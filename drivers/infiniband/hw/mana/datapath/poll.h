@@ -99,6 +99,18 @@ static inline void mana_sq_arm_at(struct mana_kqp *qp, u32 psn)
 	trace_mana_ib_arm_psn(qp);
 }
 
+/* @cqe tells why, and is NULL if there is no such CQE. */
+static inline void mana_kqp_fault(struct mana_kqp *qp, enum mana_fault fault,
+				  const struct mana_cqe *cqe)
+{
+	qp->fault(qp, fault, cqe ? mana_cqe_cause(qp, cqe) : (struct mana_cause){});
+}
+
+static inline bool mana_kqp_overflowed(const struct mana_kqp *qp)
+{
+	return READ_ONCE(qp->sq.cq->overflowed) || READ_ONCE(qp->rq.cq->overflowed);
+}
+
 extern const u8 mana_wc_opcodes[MANA_SHADOW_OPS];
 
 static inline enum ib_wc_opcode mana_wc_opcode(u32 meta)

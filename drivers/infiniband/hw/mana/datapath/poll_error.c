@@ -35,7 +35,7 @@ static void mana_wq_blame(struct mana_wq *wq, const struct mana_cqe *cqe,
 	bool found = index != limit;
 
 	mana_wq_halt(wq, index, found ? code : 0);
-	wq->qp->fault(wq->qp, found ? MANA_FAULT_REPORTED : MANA_FAULT_FATAL, cqe);
+	mana_kqp_fault(wq->qp, found ? MANA_FAULT_REPORTED : MANA_FAULT_FATAL, cqe);
 }
 
 /* Blame the request that holds @psn, or else the oldest unacknowledged one. */
@@ -117,7 +117,7 @@ static void mana_rq_blame(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 c
 	}
 
 	mana_wq_halt(rq, head, 0);
-	qp->fault(qp, fault, cqe);
+	mana_kqp_fault(qp, fault, cqe);
 }
 
 static struct mana_wq *mana_error_queue(struct mana_kqp *qp,
@@ -140,14 +140,14 @@ void mana_kqp_error_cqe(struct mana_kqp *qp, struct mana_kcq *cq,
 
 	if (code == MANA_ERR_NOT_EMPTY) {
 		/* A consequence of stopping, not a cause. */
-		qp->fault(qp, MANA_FAULT_REPORTED, NULL);
+		mana_kqp_fault(qp, MANA_FAULT_REPORTED, NULL);
 		return;
 	}
 
 	mana_count(cq->stats, MANA_STAT_ERROR_CQES);
 	if (wq->cq != cq) {
 		/* That queue is under a lock that we must not take here. */
-		qp->fault(qp, MANA_FAULT_FATAL, cqe);
+		mana_kqp_fault(qp, MANA_FAULT_FATAL, cqe);
 		return;
 	}
 	if (wq->state == MANA_WQ_FLUSHING) {

@@ -8,13 +8,6 @@
 #include "datapath/poll.h"
 #include "datapath/post.h"
 
-/* A retransmitting adapter finds its way back because slots are all alike. */
-u32 mana_rc_slot_size(u32 max_send_sge)
-{
-	return roundup_pow_of_two(sizeof(struct mana_long_wqe) +
-				  max(max_send_sge, 1) * sizeof(struct mana_sge));
-}
-
 static u32 mana_ring_size(u32 count, u32 wqe_size)
 {
 	return roundup_pow_of_two(max(count * wqe_size, MANA_RING_MIN));
@@ -216,7 +209,7 @@ static void mana_wq_check_cq(struct mana_wq *wq)
 {
 	guard(spinlock_irqsave)(&wq->cq->lock);
 	if (wq->cq->overflowed)
-		wq->qp->fault(wq->qp, MANA_FAULT_FATAL, NULL);
+		mana_kqp_fault(wq->qp, MANA_FAULT_FATAL, NULL);
 }
 
 /* The adapter is in INIT. */

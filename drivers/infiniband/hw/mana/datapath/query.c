@@ -22,6 +22,7 @@ static void mana_wq_inspect(const struct mana_wq *wq, struct mana_wq_info *info)
 	lockdep_assert_held(&wq->cq->lock);
 
 	info->state = mana_wq_state_name(wq);
+	info->cq_id = wq->cq->ring.mem.id;
 	info->depth = wq->shadow.depth;
 	info->used = mana_shadow_published(&wq->shadow) - mana_shadow_head(&wq->shadow);
 }
@@ -63,7 +64,7 @@ void mana_kcq_inspect(struct mana_kcq *cq, struct mana_kcq_info *info)
 }
 
 static bool mana_kcq_peek_error(struct mana_kcq *cq, const struct mana_kqp *qp,
-				struct mana_cqe *copy)
+				struct mana_cause *cause)
 {
 	u32 index, end;
 
@@ -78,21 +79,20 @@ static bool mana_kcq_peek_error(struct mana_kcq *cq, const struct mana_kqp *qp,
 		u32 code = mana_cqe_error(cqe);
 
 		if (code && code != MANA_ERR_NOT_EMPTY && mana_kcq_find(cq, cqe) == qp) {
-			*copy = *cqe;
+			*cause = mana_cqe_cause(qp, cqe);
 			return true;
 		}
 	}
 	return false;
 }
 
-/* The event that says that a QP has failed may come before the CQE that says why. */
-bool mana_kqp_peek_error(const struct mana_kqp *qp, struct mana_cqe *copy)
+/* The fatal event can come before the CQE that says why has been polled, so look ahead. */
+struct mana_cause mana_kqp_find_cause(const struct mana_kqp *qp)
 {
-	return mana_kcq_peek_error(qp->sq.cq, qp, copy) ||
-	       mana_kcq_peek_error(qp->rq.cq, qp, copy);
-}
+	struct mana_cause cause = {};
 
-bool mana_kqp_overflowed(const struct mana_kqp *qp)
-{
-	return READ_ONCE(qp->sq.cq->overflowed) || READ_ONCE(qp->rq.cq->overflowed);
+	if (!mana_kcq_peek_error(qp->sq.cq, qp, &cause) &&
+	    !mana_kcq_peek_error(qp->rq.cq, qp, &cause) && mana_kqp_overflowed(qp))
+		return (struct mana_cause) { "completion", "OVERFLOW" };
+	return cause;
 }

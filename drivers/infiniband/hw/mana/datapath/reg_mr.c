@@ -10,16 +10,6 @@
 			 IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC | \
 			 IB_ACCESS_MW_BIND)
 
-u32 mana_access_bits(int ib_access)
-{
-	return MANA_ACCESS_LOCAL_READ |
-	       (ib_access & IB_ACCESS_LOCAL_WRITE ? MANA_ACCESS_LOCAL_WRITE : 0) |
-	       (ib_access & IB_ACCESS_REMOTE_READ ? MANA_ACCESS_REMOTE_READ : 0) |
-	       (ib_access & IB_ACCESS_REMOTE_WRITE ? MANA_ACCESS_REMOTE_WRITE : 0) |
-	       (ib_access & IB_ACCESS_REMOTE_ATOMIC ? MANA_ACCESS_REMOTE_ATOMIC : 0) |
-	       (ib_access & IB_ACCESS_MW_BIND ? MANA_ACCESS_MW_BIND : 0);
-}
-
 /* The callback for ib_sg_to_pages(). Clear nr_pages first. */
 int mana_fmr_add_page(struct ib_mr *ibmr, u64 addr)
 {

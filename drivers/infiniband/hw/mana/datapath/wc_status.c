@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The adapter's error codes, as verbs statuses and by name. */
 
-#include "datapath/datapath.h"
+#include "datapath/poll.h"
 
 struct mana_error {
 	u16 code;
@@ -102,4 +102,19 @@ u32 mana_cqe_error(const struct mana_cqe *cqe)
 	if (type == MANA_CQE_UD && le32_get_bits(cqe->tail, MANA_CQE_IS_SQ))
 		return le32_get_bits(cqe->head, MANA_CQE_UD_SEND_CODE);
 	return 0;
+}
+
+/* @cqe is an error, or else a receive that came out of order. */
+struct mana_cause mana_cqe_cause(const struct mana_kqp *qp, const struct mana_cqe *cqe)
+{
+	static const char * const send[] = { "send", "responder", "memory", "send" };
+	u32 subtype = qp->type == IB_QPT_RC ? mana_cqe_subtype(cqe) : 0;
+	u32 code = mana_cqe_error(cqe);
+
+	return (struct mana_cause) {
+		.queue = mana_cqe_is_sq(cqe) ? send[subtype] :
+			 subtype == MANA_QID_RQ_REQUESTER ? "send" : "receive",
+		.name = code ? mana_error_name(code) : "OUT_OF_ORDER",
+		.code = code,
+	};
 }

@@ -46,12 +46,13 @@ int mana_gd_send_request(struct gdma_context *gc, u32 req_len, const void *req,
 static void expect_result(struct kunit *test, int err, struct channel channel)
 {
 	struct mana_adapter *ad = kunit_kzalloc(test, sizeof(*ad), GFP_KERNEL);
+	struct mana_pd_spec spec = {};
 	u64 handle = 1;
 	u32 pdn = 1;
 
 	KUNIT_ASSERT_NOT_NULL(test, ad);
 	test->priv = &channel;
-	KUNIT_EXPECT_EQ(test, mana_cmd_create_pd(ad, 0, &handle, &pdn), err);
+	KUNIT_EXPECT_EQ(test, mana_cmd_create_pd(ad, &spec, &handle, &pdn), err);
 	KUNIT_EXPECT_EQ(test, handle, err ? 1 : HANDLE);
 	KUNIT_EXPECT_EQ(test, pdn, err ? 1 : PDN);
 	test->priv = NULL;

@@ -199,16 +199,17 @@ static void cause_of_a_failure_is_found_without_being_consumed(struct kunit *tes
 {
 	struct rig_cq *cq = rig_cq(test, 32);
 	struct rig_qp *qp = rig_qp_on(test, cq), *other = rig_qp_on(test, cq);
-	struct mana_cqe cqe;
+	struct mana_cause cause;
 
 	rig_send(qp, IB_WR_SEND, 0);
 	fake_error(other, RREQ, 0x164, RIG_PSN);
 	fake_error(qp, SREQ, 0x1c7, 0);
-	KUNIT_EXPECT_FALSE(test, mana_kqp_peek_error(&qp->k, &cqe));
+	KUNIT_EXPECT_NULL(test, mana_kqp_find_cause(&qp->k).queue);
 
 	fake_error(qp, RREQ, 0x162, RIG_PSN);
-	KUNIT_ASSERT_TRUE(test, mana_kqp_peek_error(&qp->k, &cqe));
-	KUNIT_EXPECT_STREQ(test, mana_error_name(mana_cqe_error(&cqe)), "NAK_ACCESS");
+	cause = mana_kqp_find_cause(&qp->k);
+	KUNIT_EXPECT_STREQ(test, cause.queue, "send");
+	KUNIT_EXPECT_STREQ(test, cause.name, "NAK_ACCESS");
 
 	rig_stop(qp);
 	EXPECT_WCS(test, cq, "1:162");

@@ -141,7 +141,7 @@ struct rig_shape rig_shape(struct kunit *test, enum ib_qp_type type)
 	};
 }
 
-static void fault_handler(struct mana_kqp *k, enum mana_fault fault, const struct mana_cqe *cqe)
+static void fault_handler(struct mana_kqp *k, enum mana_fault fault, struct mana_cause cause)
 {
 	struct rig_qp *qp = container_of(k, struct rig_qp, k);
 

@@ -24,7 +24,7 @@ static struct ib_mr *mana_ib_reg_umem(struct ib_pd *ibpd, struct ib_umem *umem,
 	struct mana_adapter *ad = &to_mdev(ibpd->device)->ad;
 	struct mana_mr_spec spec = {
 		.type = type,
-		.access = mana_access_bits(access),
+		.access = access,
 		.start = iova,
 	};
 	struct mana_ib_mr *mr;
@@ -167,7 +167,7 @@ static struct ib_mr *mana_ib_reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm,
 {
 	struct mana_mr_spec spec = {
 		.type = MANA_MR_DM,
-		.access = mana_access_bits(attr->access_flags),
+		.access = attr->access_flags,
 		.backing = to_mdm(ibdm)->handle,
 		.start = attr->offset,
 		.length = attr->length,

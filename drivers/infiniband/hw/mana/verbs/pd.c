@@ -3,39 +3,26 @@
 
 #include "verbs/verbs.h"
 
-static int mana_ib_user_pd_flags(struct ib_udata *udata, u32 *flags)
+static int mana_ib_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
-	struct mana_ib_alloc_pd cmd = {};
+	struct mana_ib_dev *dev = to_mdev(ibpd->device);
+	/* A key for bus addresses reaches all of memory, so user space must not get one. */
+	struct mana_pd_spec spec = { .dma_mr = !udata, .fast_mr = !udata && dev->kernel_rc };
+	struct mana_ib_alloc_pd_resp resp = {};
+	struct mana_ib_pd *pd = to_mpd(ibpd);
+	struct mana_ib_alloc_pd cmd;
 	int err;
 
-	if (udata->inlen) {
+	if (udata && udata->inlen) {
 		err = ib_copy_validate_udata_in_cm(udata, cmd, reserved, MANA_IB_PD_SHORT_PDN);
 		if (err)
 			return err;
 		if (cmd.reserved)
 			return -EOPNOTSUPP;
+		spec.short_pdn = cmd.comp_mask & MANA_IB_PD_SHORT_PDN;
 	}
 
-	*flags = cmd.comp_mask & MANA_IB_PD_SHORT_PDN ? MANA_PD_SHORT_PDN : 0;
-	return 0;
-}
-
-static int mana_ib_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
-{
-	struct mana_ib_dev *dev = to_mdev(ibpd->device);
-	struct mana_ib_alloc_pd_resp resp = {};
-	struct mana_ib_pd *pd = to_mpd(ibpd);
-	/* Keys for bus addresses are for the kernel alone. */
-	u32 flags = MANA_PD_DMA_MR | (dev->kernel_rc ? MANA_PD_FAST_MR : 0);
-	int err;
-
-	if (udata) {
-		err = mana_ib_user_pd_flags(udata, &flags);
-		if (err)
-			return err;
-	}
-
-	err = mana_cmd_create_pd(&dev->ad, flags, &pd->handle, &pd->pdn);
+	err = mana_cmd_create_pd(&dev->ad, &spec, &pd->handle, &pd->pdn);
 	if (err)
 		return err;
 

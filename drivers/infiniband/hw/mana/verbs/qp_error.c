@@ -1,9 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * QP failures. Error CQEs, fatal events and removal arrive where one cannot
- * sleep, so each only records a fault and queues the QP's work. That needs no
- * memory, and neither does anything that it calls.
- */
+/* The error work, which takes a failed QP to ERR and tells its consumer. It needs no memory. */
 
 #include <linux/delay.h>
 
@@ -14,71 +10,6 @@
  * firmware that has come back may need a little longer to stop a QP.
  */
 #define MANA_STOP_GRACE_MS	100
-
-/* mana_ib_qp.cause */
-#define MANA_CAUSE_CODE		GENMASK(9, 0)	/* 0: the CQE was out of order */
-#define MANA_CAUSE_SUBTYPE	GENMASK(11, 10)
-#define MANA_CAUSE_IS_SQ	BIT(12)
-#define MANA_CAUSE_VALID	BIT(13)
-
-static void mana_ib_qp_raise(struct mana_ib_qp *qp, enum mana_fault fault)
-{
-	set_bit(fault, &qp->faults);
-	queue_work(to_mdev(qp->ibqp.device)->wq, &qp->error_work);
-}
-
-/* The first CQE that tells of a failure is the one to log. */
-static void mana_ib_note_cause(struct mana_ib_qp *qp, const struct mana_cqe *cqe)
-{
-	u32 tail = le32_to_cpu(cqe->tail);
-
-	cmpxchg(&qp->cause, 0, MANA_CAUSE_VALID |
-		FIELD_PREP(MANA_CAUSE_CODE, mana_cqe_error(cqe)) |
-		FIELD_PREP(MANA_CAUSE_SUBTYPE, FIELD_GET(MANA_QID_SUBTYPE, tail)) |
-		FIELD_PREP(MANA_CAUSE_IS_SQ, FIELD_GET(MANA_CQE_IS_SQ, tail)));
-}
-
-/* From the data path, whose CQ lock keeps the QP alive. */
-void mana_ib_qp_fault(struct mana_kqp *kqp, enum mana_fault fault,
-		      const struct mana_cqe *cqe)
-{
-	struct mana_ib_qp *qp = container_of(kqp, struct mana_ib_qp, k);
-
-	if (cqe)
-		mana_ib_note_cause(qp, cqe);
-	mana_ib_qp_raise(qp, fault);
-}
-
-void mana_ib_qp_fatal_event(struct mana_adapter *ad, u32 qpn)
-{
-	struct mana_ib_dev *dev = container_of(ad, struct mana_ib_dev, ad);
-	struct mana_ib_qp *qp;
-	unsigned long flags;
-
-	xa_lock_irqsave(&dev->qps, flags);
-	qp = xa_load(&dev->qps, qpn);
-	if (qp)
-		mana_ib_qp_raise(qp, MANA_FAULT_FATAL);
-	xa_unlock_irqrestore(&dev->qps, flags);
-}
-
-/* Removal is taking too long: flush everything that anybody could wait for. */
-void mana_ib_abandon_qps(struct work_struct *work)
-{
-	struct mana_ib_dev *dev = container_of(work, struct mana_ib_dev, abandon.work);
-	struct mana_ib_qp *qp;
-	unsigned long id;
-
-	WRITE_ONCE(dev->abandoned, true);
-	/* Pairs with the xchg() in mana_ib_qp_forget_faults(). */
-	smp_mb();
-
-	xa_lock_irq(&dev->qps);
-	xa_for_each(&dev->qps, id, qp)
-		if (qp->kernel)
-			mana_ib_qp_raise(qp, MANA_FAULT_FATAL);
-	xa_unlock_irq(&dev->qps);
-}
 
 /**
  * mana_ib_qp_to_error() - take a kernel QP to ERR, whatever the cause
@@ -113,42 +44,21 @@ void mana_ib_qp_to_error(struct mana_ib_qp *qp)
 	mana_kqp_stop(&qp->k);
 }
 
-static const char *mana_ib_cause_ring(const struct mana_ib_qp *qp, u32 cause)
-{
-	static const char * const send[] = { "send", "responder", "memory", "send" };
-	u32 subtype = qp->ibqp.qp_type == IB_QPT_RC ? FIELD_GET(MANA_CAUSE_SUBTYPE, cause) : 0;
-
-	if (cause & MANA_CAUSE_IS_SQ)
-		return send[subtype];
-	return subtype == MANA_QID_RQ_REQUESTER ? "send" : "receive";
-}
-
 static void mana_ib_log_failure(struct mana_ib_qp *qp)
 {
+	/* In this order, so that a CQE which a poll takes meanwhile is not missed. */
+	struct mana_cause unread = mana_kqp_find_cause(&qp->k);
+	struct mana_cause cause = mana_ib_qp_first_cause(qp, unread);
 	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
-	const char *queue = "unknown", *error = "FATAL_EVENT";
-	struct mana_cqe cqe;
-	u32 cause, code;
 
-	if (mana_kqp_peek_error(&qp->k, &cqe))
-		mana_ib_note_cause(qp, &cqe);
-	cause = xchg(&qp->cause, 0);
-	code = FIELD_GET(MANA_CAUSE_CODE, cause);
-
-	if (cause) {
-		queue = mana_ib_cause_ring(qp, cause);
-		error = code ? mana_error_name(code) : "OUT_OF_ORDER";
-	} else if (mana_kqp_overflowed(&qp->k)) {
-		queue = "completion";
-		error = "OVERFLOW";
-	} else if (READ_ONCE(dev->abandoned)) {
-		/* That was our own doing. */
+	/* Removal has failed this QP on purpose. */
+	if (!cause.queue && READ_ONCE(dev->abandoned))
 		return;
-	}
 
 	mana_count(&dev->stats, MANA_STAT_FAILED_QPS);
 	ibdev_notice_ratelimited(&dev->ibdev, "QP %u failed: %s queue: %s (0x%x)\n",
-				 qp->ibqp.qp_num, queue, error, code);
+				 qp->ibqp.qp_num, cause.queue ?: "unknown",
+				 cause.name ?: "FATAL_EVENT", cause.code);
 }
 
 /* Returns the faults that the consumer should hear of. */
@@ -159,7 +69,7 @@ static unsigned long mana_ib_qp_handle_faults(struct mana_ib_qp *qp)
 	guard(mutex)(&qp->mutex);
 
 	/* A reset since has made them stale. */
-	faults = xchg(&qp->faults, 0);
+	faults = mana_ib_qp_take_faults(qp);
 	if (!faults || qp->attr.qp_state == IB_QPS_RESET)
 		return 0;
 

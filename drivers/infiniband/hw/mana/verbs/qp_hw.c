@@ -7,6 +7,7 @@
 void mana_ib_qp_init(struct mana_ib_qp *qp, struct ib_qp_init_attr *init)
 {
 	mutex_init(&qp->mutex);
+	spin_lock_init(&qp->faults.lock);
 	INIT_WORK(&qp->error_work, mana_ib_qp_error_work);
 	qp->attr.cap = init->cap;
 	qp->attr.cap.max_inline_data = 0;
@@ -41,7 +42,7 @@ void mana_ib_qp_free_hw(struct mana_ib_qp *qp)
 /**
  * mana_ib_qp_create_hw() - create a QP in the adapter, and listen for its failure
  * @qp: with its rings, which are released if this fails
- * @spec: the caller sets the doorbell page and the slot size
+ * @spec: the caller sets the doorbell page and @spec->fixed_wqe
  *
  * Return: 0 or an errno.
  */

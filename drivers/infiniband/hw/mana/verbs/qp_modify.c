@@ -174,16 +174,10 @@ static int mana_ib_qp_advance(struct mana_ib_qp *qp, const struct ib_qp_attr *at
 	return 0;
 }
 
-int mana_ib_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
-		      struct ib_udata *udata)
+int mana_ib_modify_rnic_qp(struct mana_ib_qp *qp, const struct ib_qp_attr *attr, int mask)
 {
-	struct mana_ib_qp *qp = to_mqp(ibqp);
 	enum ib_qp_state next;
 	int err;
-
-	err = ib_no_udata_io(udata);
-	if (err)
-		return err;
 
 	guard(mutex)(&qp->mutex);
 

@@ -64,8 +64,7 @@ static void mana_ib_destroy_send_qp(struct mana_ib_qp *qp)
 	mana_ib_raw_put_port(to_mpd(qp->ibqp.pd));
 }
 
-static int mana_ib_create_raw_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
-				 struct ib_udata *udata)
+int mana_ib_create_raw_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
 {
 	struct mana_ib_dev *dev = to_mdev(ibqp->device);
 	struct mana_ib_qp *qp = to_mqp(ibqp);
@@ -92,25 +91,11 @@ static int mana_ib_create_raw_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *ini
 	return 0;
 }
 
-static int mana_ib_destroy_raw_qp(struct ib_qp *ibqp, struct ib_udata *udata)
+void mana_ib_destroy_raw_qp(struct ib_qp *ibqp)
 {
-	int err = ib_no_udata_io(udata);
-
-	if (err)
-		return err;
-
 	if (ibqp->rwq_ind_tbl)
 		mana_ib_destroy_rss_qp(to_mqp(ibqp));
 	else
 		mana_ib_destroy_send_qp(to_mqp(ibqp));
 	ida_free(&to_mdev(ibqp->device)->raw_numbers, ibqp->qp_num);
-	return 0;
 }
-
-const struct ib_device_ops mana_ib_raw_ops = {
-	.create_qp = mana_ib_create_raw_qp,
-	.destroy_qp = mana_ib_destroy_raw_qp,
-	.query_qp = mana_ib_query_qp,
-
-	INIT_RDMA_OBJ_SIZE(ib_qp, mana_ib_qp, ibqp),
-};

@@ -22,13 +22,3 @@ void mana_ib_qp_enter(struct mana_ib_qp *qp, enum ib_qp_state state)
 		trace_mana_ib_qp_state(&qp->ibqp, qp->attr.qp_state, state);
 	qp->attr.qp_state = state;
 }
-
-/* Check mana_ib_dev.abandoned afterwards: its fault may be among them. */
-void mana_ib_qp_forget_faults(struct mana_ib_qp *qp)
-{
-	lockdep_assert_held(&qp->mutex);
-
-	qp->announced = 0;
-	WRITE_ONCE(qp->cause, 0);
-	xchg(&qp->faults, 0);
-}

@@ -12,11 +12,11 @@ struct mana_user_ring {
 };
 
 static int mana_ib_create_on_rings(struct mana_ib_qp *qp, const struct mana_user_ring *rings,
-				   u32 count, u32 slot_size, struct ib_udata *udata)
+				   u32 count, bool fixed_wqe, struct ib_udata *udata)
 {
 	struct mana_qp_spec spec = {
 		.db_page = mana_ib_user_db_page(udata),
-		.slot_size = slot_size,
+		.fixed_wqe = fixed_wqe,
 	};
 	struct ib_device *ibdev = qp->ibqp.device;
 	u32 i;
@@ -41,7 +41,7 @@ static bool mana_ib_send_ring_ok(const struct mana_caps *caps, u32 size, bool fi
 {
 	if (fixed && caps->features & MANA_FEATURE_POW2_SQ && mana_ring_size_ok(size))
 		return true;
-	return mana_ring_size_ok(size - sizeof(struct mana_rollback_trailer));
+	return mana_ring_size_ok(size - MANA_SQ_TRAILER_SIZE);
 }
 
 static int mana_ib_create_user_rc(struct mana_ib_qp *qp, struct ib_udata *udata)
@@ -50,9 +50,9 @@ static int mana_ib_create_user_rc(struct mana_ib_qp *qp, struct ib_udata *udata)
 	const struct mana_caps *caps = &to_mdev(qp->ibqp.device)->ad.caps;
 	struct mana_user_ring rings[MANA_RC_RINGS] = {};
 	struct mana_ib_create_rc_qp_resp resp = {};
-	u32 i, sges = qp->attr.cap.max_send_sge;
 	struct mana_ib_create_rc_qp cmd;
 	bool fixed;
+	u32 i;
 	int err;
 
 	err = ib_copy_validate_udata_in_cm(udata, cmd, queue_size,
@@ -61,7 +61,7 @@ static int mana_ib_create_user_rc(struct mana_ib_qp *qp, struct ib_udata *udata)
 		return err;
 
 	fixed = cmd.comp_mask & MANA_IB_RC_QP_FIXED_WQE;
-	if (fixed && sges > MANA_RC_MAX_SEND_SGE)
+	if (fixed && qp->attr.cap.max_send_sge > MANA_RC_MAX_SEND_SGE)
 		return -EINVAL;
 
 	for (i = 0; i < ARRAY_SIZE(order); i++) {
@@ -81,8 +81,7 @@ static int mana_ib_create_user_rc(struct mana_ib_qp *qp, struct ib_udata *udata)
 		return -EOPNOTSUPP;
 	}
 
-	err = mana_ib_create_on_rings(qp, rings, ARRAY_SIZE(rings),
-				      fixed ? mana_rc_slot_size(sges) : 0, udata);
+	err = mana_ib_create_on_rings(qp, rings, ARRAY_SIZE(rings), fixed, udata);
 	if (err)
 		return err;
 
@@ -114,7 +113,7 @@ static int mana_ib_create_user_uc(struct mana_ib_qp *qp, struct ib_udata *udata)
 		rings[i] = (struct mana_user_ring) { cmd.queue_buf[i], cmd.queue_size[i] };
 	}
 
-	err = mana_ib_create_on_rings(qp, rings, ARRAY_SIZE(rings), 0, udata);
+	err = mana_ib_create_on_rings(qp, rings, ARRAY_SIZE(rings), false, udata);
 	if (err)
 		return err;
 

@@ -55,11 +55,11 @@ static bool mana_fill_qp(struct sk_buff *msg, void *object)
 	if (rdma_nl_put_driver_string(msg, "sq_state", info.sq.state) ||
 	    rdma_nl_put_driver_u32(msg, "sq_used", info.sq.used) ||
 	    rdma_nl_put_driver_u32(msg, "sq_depth", info.sq.depth) ||
-	    rdma_nl_put_driver_u32(msg, "send_cq_id", qp->k.sq.cq->ring.mem.id) ||
+	    rdma_nl_put_driver_u32(msg, "send_cq_id", info.sq.cq_id) ||
 	    rdma_nl_put_driver_string(msg, "rq_state", info.rq.state) ||
 	    rdma_nl_put_driver_u32(msg, "rq_used", info.rq.used) ||
 	    rdma_nl_put_driver_u32(msg, "rq_depth", info.rq.depth) ||
-	    rdma_nl_put_driver_u32(msg, "recv_cq_id", qp->k.rq.cq->ring.mem.id) ||
+	    rdma_nl_put_driver_u32(msg, "recv_cq_id", info.rq.cq_id) ||
 	    rdma_nl_put_driver_u32(msg, "posted_psn", info.posted_psn) ||
 	    rdma_nl_put_driver_u32(msg, "acked_psn", info.acked_psn))
 		return true;

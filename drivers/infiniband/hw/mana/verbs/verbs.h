@@ -4,7 +4,7 @@
  * the adapter layer (adapter.h).
  *
  * Lock order: mana_ib_qp.mutex or mana_ib_pd.raw_lock, then the locks of the
- * data path. The lock of mana_ib_dev.qps nests with none of them.
+ * data path or that of mana_ib_dev.qps, then mana_ib_qp.faults.lock.
  */
 #ifndef _MANA_IB_H
 #define _MANA_IB_H
@@ -141,8 +141,10 @@ struct mana_ib_cq {
  * @mutex: serialises state changes, and protects @attr and @announced
  * @attr: its state and all that has been set, as the firmware cannot be asked
  * @announced: faults that the consumer has heard of since the last reset
- * @faults: bits of &enum mana_fault that @error_work has not yet seen
- * @cause: the first error CQE among them, in brief
+ * @faults: what has gone wrong
+ * @faults.lock: protects the other two
+ * @faults.pending: bits of &enum mana_fault that @error_work has not yet seen
+ * @faults.cause: the first known cause since the QP last started
  * @error_work: moves it to the error state
  */
 struct mana_ib_qp {
@@ -157,8 +159,11 @@ struct mana_ib_qp {
 	struct mutex mutex;	/* see above */
 	struct ib_qp_attr attr;
 	unsigned long announced;
-	unsigned long faults;
-	u32 cause;
+	struct {
+		spinlock_t lock;	/* see above */
+		unsigned long pending;
+		struct mana_cause cause;
+	} faults;
 	struct work_struct error_work;
 };
 
@@ -205,11 +210,6 @@ static inline struct mana_ring mana_queue_ring(const struct mana_queue *queue)
 		.mask = queue->size - 1,
 		.id = queue->id,
 	};
-}
-
-static inline bool mana_ring_size_ok(u32 size)
-{
-	return size >= MANA_RING_MIN && is_power_of_2(size);
 }
 
 /*
@@ -259,6 +259,11 @@ extern const struct ib_device_ops mana_ib_kernel_cq_ops;
 
 /* qp.c */
 extern const struct ib_device_ops mana_ib_qp_ops;
+extern const struct ib_device_ops mana_ib_rnic_qp_ops;
+
+/* qp_kernel.c */
+int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized);
+void mana_ib_destroy_kernel_qp(struct mana_ib_qp *qp);
 
 /* qp_hw.c */
 void mana_ib_qp_init(struct mana_ib_qp *qp, struct ib_qp_init_attr *init);
@@ -272,30 +277,33 @@ void mana_ib_qp_release_queues(struct mana_ib_qp *qp, bool safe);
 int mana_ib_create_user_qp(struct mana_ib_qp *qp, struct ib_udata *udata);
 
 /* qp_modify.c */
-int mana_ib_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
-		      struct ib_udata *udata);
+int mana_ib_modify_rnic_qp(struct mana_ib_qp *qp, const struct ib_qp_attr *attr, int mask);
 int mana_ib_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		     struct ib_qp_init_attr *init);
 
 /* qp_state.c */
-void mana_ib_qp_forget_faults(struct mana_ib_qp *qp);
 int mana_ib_qp_set_state(struct mana_ib_qp *qp, enum ib_qp_state state);
 void mana_ib_qp_enter(struct mana_ib_qp *qp, enum ib_qp_state state);
 
 /* qp_error.c */
 void mana_ib_qp_to_error(struct mana_ib_qp *qp);
 void mana_ib_qp_error_work(struct work_struct *work);
-void mana_ib_qp_fault(struct mana_kqp *kqp, enum mana_fault fault,
-		      const struct mana_cqe *cqe);
+
+/* qp_fault.c */
+void mana_ib_qp_fault(struct mana_kqp *kqp, enum mana_fault fault, struct mana_cause cause);
 void mana_ib_qp_fatal_event(struct mana_adapter *ad, u32 qpn);
 void mana_ib_abandon_qps(struct work_struct *work);
+unsigned long mana_ib_qp_take_faults(struct mana_ib_qp *qp);
+struct mana_cause mana_ib_qp_first_cause(struct mana_ib_qp *qp, struct mana_cause otherwise);
+void mana_ib_qp_forget_faults(struct mana_ib_qp *qp);
 
 /* qp_gsi.c */
 bool mana_ib_restart_gsi(struct mana_ib_qp *qp);
 bool mana_ib_is_gsi_revival(const struct mana_ib_qp *qp, const struct ib_qp_attr *attr, int mask);
 
 /* qp_raw.c */
-extern const struct ib_device_ops mana_ib_raw_ops;
+int mana_ib_create_raw_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata);
+void mana_ib_destroy_raw_qp(struct ib_qp *ibqp);
 
 /* raw_queue.c */
 int mana_ib_raw_number(struct mana_ib_dev *dev);

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The record of a QP's faults. Error CQEs, fatal events and removal arrive in
+ * atomic context, whereas stopping a QP takes a firmware command. So each of them
+ * only notes its fault here, and queues the error work of qp_error.c.
+ */
+
+#include "verbs/verbs.h"
+
+static void mana_ib_qp_raise(struct mana_ib_qp *qp, enum mana_fault fault, struct mana_cause cause)
+{
+	guard(spinlock_irqsave)(&qp->faults.lock);
+
+	qp->faults.pending |= BIT(fault);
+	if (!qp->faults.cause.queue)
+		qp->faults.cause = cause;
+	queue_work(to_mdev(qp->ibqp.device)->wq, &qp->error_work);
+}
+
+/* The data path's callback. The CQ lock that it holds keeps the QP alive. */
+void mana_ib_qp_fault(struct mana_kqp *kqp, enum mana_fault fault, struct mana_cause cause)
+{
+	mana_ib_qp_raise(container_of(kqp, struct mana_ib_qp, k), fault, cause);
+}
+
+/* The adapter layer's callback, in hard interrupt context. */
+void mana_ib_qp_fatal_event(struct mana_adapter *ad, u32 qpn)
+{
+	struct mana_ib_dev *dev = container_of(ad, struct mana_ib_dev, ad);
+	struct mana_ib_qp *qp;
+	unsigned long flags;
+
+	xa_lock_irqsave(&dev->qps, flags);
+	qp = xa_load(&dev->qps, qpn);
+	if (qp)
+		mana_ib_qp_raise(qp, MANA_FAULT_FATAL, (struct mana_cause){});
+	xa_unlock_irqrestore(&dev->qps, flags);
+}
+
+/* Removal is taking too long. Fail every kernel QP, so that no consumer waits for one. */
+void mana_ib_abandon_qps(struct work_struct *work)
+{
+	struct mana_ib_dev *dev = container_of(work, struct mana_ib_dev, abandon.work);
+	struct mana_ib_qp *qp;
+	unsigned long id;
+
+	/* Before the faults: see mana_ib_qp_forget_faults(). */
+	WRITE_ONCE(dev->abandoned, true);
+
+	xa_lock_irq(&dev->qps);
+	xa_for_each(&dev->qps, id, qp)
+		if (qp->kernel)
+			mana_ib_qp_raise(qp, MANA_FAULT_FATAL, (struct mana_cause){});
+	xa_unlock_irq(&dev->qps);
+}
+
+/* Returns the faults raised since the last call, as bits of &enum mana_fault. */
+unsigned long mana_ib_qp_take_faults(struct mana_ib_qp *qp)
+{
+	unsigned long pending = 0;
+
+	guard(spinlock_irqsave)(&qp->faults.lock);
+	swap(pending, qp->faults.pending);
+	return pending;
+}
+
+/* The first cause that was raised, or else @otherwise. */
+struct mana_cause mana_ib_qp_first_cause(struct mana_ib_qp *qp, struct mana_cause otherwise)
+{
+	guard(spinlock_irqsave)(&qp->faults.lock);
+	return qp->faults.cause.queue ? qp->faults.cause : otherwise;
+}
+
+/*
+ * For a QP that starts afresh. This may discard the fault of mana_ib_abandon_qps(),
+ * so the caller must read mana_ib_dev.abandoned afterwards. The lock orders the
+ * two: either the caller sees that flag, or the fault is raised after this.
+ */
+void mana_ib_qp_forget_faults(struct mana_ib_qp *qp)
+{
+	lockdep_assert_held(&qp->mutex);
+
+	qp->announced = 0;
+
+	guard(spinlock_irqsave)(&qp->faults.lock);
+	qp->faults.pending = 0;
+	qp->faults.cause = (struct mana_cause){};
+}
