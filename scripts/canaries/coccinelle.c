@@ -7,7 +7,7 @@ static void kernel_rules(struct thing *thing)
 		kfree(thing->name);	/* planted: [ifnullfree] */
 }
 
-static void our_rules(struct mana_kqp *qp, struct mana_wq *wq, struct mana_shadow *shadow)
+static void our_rules(struct mana_kqp *qp, struct mana_kwq *wq, struct mana_shadow *shadow)
 {
 	shadow->tail++;					/* planted: [shadow_index] */
 	WRITE_ONCE(wq->shadow.head, 0);			/* planted: [shadow_index] */

@@ -19,4 +19,4 @@ position p;
 p << call.p;
 @@
 if not p[0].file.endswith(("/notify.c", "/cq.c")):
-    coccilib.report.print_report(p[0], "ERROR: list the queue and use mana_kcq_kick()")
+    coccilib.report.print_report(p[0], "ERROR: list the queue and use mana_ib_kcq_kick()")

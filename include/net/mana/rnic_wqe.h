@@ -151,9 +151,9 @@ struct mana_av {
 
 /*
  * The SGE of a REG_MR points at the page addresses, each a __le64 with
- * MANA_FMR_PAGE_VALID set, padded to MANA_FMR_ALIGN and followed by this.
+ * MANA_FAST_MR_PAGE_VALID set, padded to MANA_FAST_MR_ALIGN and followed by this.
  */
-struct mana_fmr_desc {
+struct mana_fast_mr_desc {
 	__le32 reserved0;
 	__le32 attr;
 	__le64 reserved1;
@@ -162,14 +162,14 @@ struct mana_fmr_desc {
 	__le64 reserved2[4];
 };
 
-#define MANA_FMR_PAGE_VALID	BIT_ULL(0)
-#define MANA_FMR_ALIGN		64
-#define MANA_FMR_MAX_PAGES	504	/* with the descriptor, 4 KiB */
+#define MANA_FAST_MR_PAGE_VALID		BIT_ULL(0)
+#define MANA_FAST_MR_ALIGN		64
+#define MANA_FAST_MR_MAX_PAGES		504	/* with the descriptor, 4 KiB */
 
-#define MANA_FMR_PAGE_ORDER	GENMASK(12, 8)	/* log2(page size) - 12 */
-#define MANA_FMR_ACCESS		GENMASK(23, 16)
-#define MANA_FMR_ADDR_TYPE	GENMASK(25, 24)
-#define MANA_FMR_ADDR_VIRTUAL	2
+#define MANA_FAST_MR_PAGE_ORDER		GENMASK(12, 8)	/* log2(page size) - 12 */
+#define MANA_FAST_MR_ACCESS		GENMASK(23, 16)
+#define MANA_FAST_MR_ADDR_TYPE		GENMASK(25, 24)
+#define MANA_FAST_MR_ADDR_VIRTUAL	2
 
 static_assert(sizeof(struct mana_sge) == 16, "SGE");
 static_assert(sizeof(struct mana_send_wqe) == 32, "short send WQE");
@@ -177,6 +177,6 @@ static_assert(sizeof(struct mana_long_wqe) == 48, "long send WQE");
 static_assert(sizeof(struct mana_recv_wqe) == 16, "receive WQE");
 static_assert(sizeof(struct mana_rollback_trailer) == 16, "trailer");
 static_assert(sizeof(struct mana_av) == 48, "address vector");
-static_assert(sizeof(struct mana_fmr_desc) == 64, "MR descriptor");
+static_assert(sizeof(struct mana_fast_mr_desc) == 64, "MR descriptor");
 
 #endif /* _MANA_RNIC_WQE_H */

@@ -41,7 +41,7 @@ def measure(report: Report, meter: Meter) -> None:
             for direction in ("read", "write"):
                 cost = meter.script(_fio(consumer.path, direction, size, count), count)
                 report.io(f"{consumer.name} {direction} {size}", cost.instructions,
-                          cost.doorbells, cost.entries["mana_route_event"])
+                          cost.doorbells, cost.entries["mana_cq_stub_event"])
         if kind is Nvme:
             _check_spread(report, meter, consumer.path)
         consumer.disconnect()

@@ -3,7 +3,7 @@
 #include "rnic/qp.h"
 
 #define FENCE_BITS	(MANA_WQE_FENCE | MANA_WQE_FENCE_EXT)
-#define DESC_FIELDS	(MANA_FMR_PAGE_ORDER | MANA_FMR_ACCESS | MANA_FMR_ADDR_TYPE)
+#define DESC_FIELDS	(MANA_FAST_MR_PAGE_ORDER | MANA_FAST_MR_ACCESS | MANA_FAST_MR_ADDR_TYPE)
 #define FAST_ACCESS	(MANA_ACCESS_LOCAL_READ | MANA_ACCESS_INVALIDATE | MANA_ACCESS_FAST)
 
 struct mmq_request {
@@ -138,21 +138,21 @@ static u32 bad_payload(struct model *m, struct qp *qp, u32 code, const char *why
 	return qp_violation(m, qp, code, "reg-mr-payload", "%s", why);
 }
 
-static u32 decode_descriptor(struct model *m, struct qp *qp, const struct mana_fmr_desc *desc,
+static u32 decode_descriptor(struct model *m, struct qp *qp, const struct mana_fast_mr_desc *desc,
 			     struct fast_registration *reg)
 {
 	u32 attr = le32_to_cpu(desc->attr);
 	u64 offset;
 
-	reg->access = FIELD_GET(MANA_FMR_ACCESS, attr);
-	reg->page_shift = 12 + FIELD_GET(MANA_FMR_PAGE_ORDER, attr);
+	reg->access = FIELD_GET(MANA_FAST_MR_ACCESS, attr);
+	reg->page_shift = 12 + FIELD_GET(MANA_FAST_MR_PAGE_ORDER, attr);
 	reg->iova = le64_to_cpu(desc->iova);
 	reg->length = le64_to_cpu(desc->length);
 
 	if (attr & ~DESC_FIELDS || desc->reserved0 || desc->reserved1 || desc->reserved2[0] ||
 	    desc->reserved2[1] || desc->reserved2[2] || desc->reserved2[3])
 		return bad_payload(m, qp, MANA_ERR_MM_ILLEGAL, "a reserved field is not zero");
-	if (FIELD_GET(MANA_FMR_ADDR_TYPE, attr) != MANA_FMR_ADDR_VIRTUAL)
+	if (FIELD_GET(MANA_FAST_MR_ADDR_TYPE, attr) != MANA_FAST_MR_ADDR_VIRTUAL)
 		return bad_payload(m, qp, MANA_ERR_MM_ILLEGAL, "the address type is unknown");
 	if (!page_shift_supported(m, reg->page_shift))
 		return bad_payload(m, qp, MANA_ERR_MM_ILLEGAL, "the page size is not offered");
@@ -162,7 +162,7 @@ static u32 decode_descriptor(struct model *m, struct qp *qp, const struct mana_f
 		return bad_payload(m, qp, MANA_ERR_MM_ILLEGAL, "the length is 0");
 
 	offset = reg->iova & (BIT_ULL(reg->page_shift) - 1);
-	if (reg->length > ((u64)MANA_FMR_MAX_PAGES << reg->page_shift) - offset)
+	if (reg->length > ((u64)MANA_FAST_MR_MAX_PAGES << reg->page_shift) - offset)
 		return bad_payload(m, qp, MANA_ERR_MM_LENGTH, "the length needs too many pages");
 	reg->page_count = ((offset + reg->length - 1) >> reg->page_shift) + 1;
 	return 0;
@@ -172,11 +172,11 @@ static u32 register_mr(struct model *m, struct qp *qp, u32 key, const struct sge
 {
 	u64 payload[DEVICE_PAGE / sizeof(u64)];
 	struct fast_registration reg = { .key = key, .pages = payload };
-	u32 list_bytes = sge->length - sizeof(struct mana_fmr_desc), error;
+	u32 list_bytes = sge->length - sizeof(struct mana_fast_mr_desc), error;
 
-	if (sge->length <= sizeof(struct mana_fmr_desc) || sge->length % MANA_FMR_ALIGN)
+	if (sge->length <= sizeof(struct mana_fast_mr_desc) || sge->length % MANA_FAST_MR_ALIGN)
 		return bad_payload(m, qp, MANA_ERR_MM_LENGTH, "no payload has the SGE's length");
-	if (sge->addr % MANA_FMR_ALIGN || sge->addr % DEVICE_PAGE + sge->length > DEVICE_PAGE)
+	if (sge->addr % MANA_FAST_MR_ALIGN || sge->addr % DEVICE_PAGE + sge->length > DEVICE_PAGE)
 		return bad_payload(m, qp, MANA_ERR_TX_WQE_FIELD, "it is misaligned or spans pages");
 	error = gather_error(sgl_read(m, qp->pd, sge, 1, 0, payload, sge->length));
 	if (error)
@@ -185,15 +185,15 @@ static u32 register_mr(struct model *m, struct qp *qp, u32 key, const struct sge
 	error = decode_descriptor(m, qp, (const void *)&payload[list_bytes / sizeof(u64)], &reg);
 	if (error)
 		return error;
-	if (round_up(reg.page_count * sizeof(u64), MANA_FMR_ALIGN) != list_bytes)
+	if (round_up(reg.page_count * sizeof(u64), MANA_FAST_MR_ALIGN) != list_bytes)
 		return bad_payload(m, qp, MANA_ERR_MM_LENGTH, "the list does not suit the length");
 	for (u32 i = 0; i < reg.page_count; i++) {
 		u64 entry = le64_to_cpu(payload[i]);
 
-		if ((entry & (BIT_ULL(reg.page_shift) - 1)) != MANA_FMR_PAGE_VALID)
+		if ((entry & (BIT_ULL(reg.page_shift) - 1)) != MANA_FAST_MR_PAGE_VALID)
 			return bad_payload(m, qp, MANA_ERR_MM_ILLEGAL,
 					   "a page is misaligned or not marked valid");
-		payload[i] = entry & ~MANA_FMR_PAGE_VALID;
+		payload[i] = entry & ~MANA_FAST_MR_PAGE_VALID;
 	}
 
 	/* The key and the MR's state are the consumer's business; the page count is not. */

@@ -393,17 +393,17 @@ struct sge address_vector(struct test_qp *qp, u8 peer)
 struct sge fast_payload(struct test_qp *qp, u64 addr, u64 iova, u32 length, u32 access)
 {
 	u32 pages = (addr % DEVICE_PAGE + length + DEVICE_PAGE - 1) / DEVICE_PAGE;
-	u32 list_bytes = round_up(pages * sizeof(u64), MANA_FMR_ALIGN);
+	u32 list_bytes = round_up(pages * sizeof(u64), MANA_FAST_MR_ALIGN);
 	u64 payload = host_alloc(qp->h, DEVICE_PAGE);
 	u8 *bytes = host_ptr(qp->h, payload);
-	struct mana_fmr_desc *desc = (void *)(bytes + list_bytes);
+	struct mana_fast_mr_desc *desc = (void *)(bytes + list_bytes);
 
 	memset(bytes, 0xff, list_bytes);
 	for (u32 i = 0; i < pages; i++)
 		put_le64(bytes + i * sizeof(u64), (addr / DEVICE_PAGE + i) * DEVICE_PAGE | 1);
 	access |= ACCESS_LOCAL_READ | ACCESS_INVALIDATE | ACCESS_FAST_MR;
-	desc->attr = cpu_to_le32(FIELD_PREP(MANA_FMR_ACCESS, access) |
-				 FIELD_PREP(MANA_FMR_ADDR_TYPE, MANA_FMR_ADDR_VIRTUAL));
+	desc->attr = cpu_to_le32(FIELD_PREP(MANA_FAST_MR_ACCESS, access) |
+				 FIELD_PREP(MANA_FAST_MR_ADDR_TYPE, MANA_FAST_MR_ADDR_VIRTUAL));
 	desc->iova = cpu_to_le64(iova);
 	desc->length = cpu_to_le64(length);
 	return (struct sge){ payload, qp->node->bus_key, list_bytes + sizeof(*desc) };

@@ -191,15 +191,15 @@ static void a_malformed_payload_is_a_violation(void **state)
 static void the_page_list_may_fill_but_not_pass_what_was_reserved(void **state)
 {
 	struct pair p = half_pair_new(NULL, kernel_qp);
-	u32 bytes = MANA_FMR_MAX_PAGES * DEVICE_PAGE;
+	u32 bytes = MANA_FAST_MR_MAX_PAGES * DEVICE_PAGE;
 	struct wr reg = {
 		MANA_OP_REG_MR, { fast_payload(p.a, host_alloc(p.a->h, bytes), 0, bytes, 0) },
-		.key = host_fast_mr(p.a->h, p.a->pd, MANA_FMR_MAX_PAGES).rkey, .signaled = true,
+		.key = host_fast_mr(p.a->h, p.a->pd, MANA_FAST_MR_MAX_PAGES).rkey, .signaled = true,
 	};
 
 	post(p.a, reg);
 	expect_mmq(p.a, 1);
-	reg.key = host_fast_mr(p.a->h, p.a->pd, MANA_FMR_MAX_PAGES - 1).rkey;
+	reg.key = host_fast_mr(p.a->h, p.a->pd, MANA_FAST_MR_MAX_PAGES - 1).rkey;
 	post(p.a, reg);
 	host_expect_violation(p.a->h, "reg-mr-payload");
 	expect_error(p.a, MANA_RC_MMQ, MANA_ERR_MM_TOO_MANY_PAGES);

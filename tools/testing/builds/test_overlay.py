@@ -44,7 +44,7 @@ def test_the_driver_builds_through_its_kconfig_entry():
             shutil.rmtree(replaced)
         trees.prepare(ARM64_4K, tree, output)
         assert not trees.warnings_of("-C", output, *ARM64_4K.arguments, DRIVER / "mana_ib.ko")
-        assert " T mana_post_rc\n" in host.run("nm", output / DRIVER / "mana_ib.ko")
+        assert " T mana_ib_kqp_post_rc\n" in host.run("nm", output / DRIVER / "mana_ib.ko")
 
 
 def test_whatever_it_replaces_is_kept(tree):

@@ -63,7 +63,7 @@ class Code:
 Edit = tuple[Code, str]
 
 BARRIERS = {
-    "GATE_STORE": Code("post_mode.h", "mana_wq_store_gate", RELEASE),
+    "GATE_STORE": Code("post_mode.h", "mana_kwq_store_mode", RELEASE),
     "GATE_LOAD": Code("post_mode.h", "mana_post_begin", ACQUIRE),
     "TAIL_STORE": Code("shadow.h", "mana_shadow_publish", RELEASE),
     "TAIL_LOAD": Code("shadow.h", "mana_shadow_published", ACQUIRE),
@@ -71,12 +71,12 @@ BARRIERS = {
     "HEAD_LOAD": Code("shadow.h", "mana_shadow_freed", ACQUIRE),
 }
 STEPS = {
-    "SET_GATE_LOCKS": Code("post_mode.h", "mana_wq_set_gate",
+    "SET_GATE_LOCKS": Code("post_mode.h", "mana_kwq_set_mode",
                            r"scoped_guard\(spinlock_irqsave, &wq->lock\)"),
-    "SET_GATE_WAITS": Code("post_mode.h", "mana_wq_set_gate", r"synchronize_rcu(_expedited)?\(\)"),
+    "SET_GATE_WAITS": Code("post_mode.h", "mana_kwq_set_mode", r"synchronize_rcu(_expedited)?\(\)"),
     "POST_LOCKS": Code("post_mode.h", "mana_post_begin", r"spin_lock_irqsave\(&wq->lock, \*flags\)"),
     "POST_IS_READER": Code("post_mode.h", "mana_post_begin", r"rcu_read_lock\(\)"),
-    "LATE_POST_LISTS": Code("flush.c", "mana_wq_add_flushed", r"mana_wq_request_flush\(wq\)"),
+    "LATE_POST_LISTS": Code("flush.c", "mana_kwq_add_flushed", r"mana_kwq_request_flush\(wq\)"),
 }
 
 

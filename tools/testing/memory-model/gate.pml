@@ -215,7 +215,7 @@ inline complete(success)
 	}
 }
 
-/* mana_wq_report() */
+/* mana_ib_kwq_report() */
 inline report()
 {
 	if

@@ -66,26 +66,26 @@ static void mana_ib_set_ops(struct mana_ib_dev *dev)
 /* Whatever part of it exists. */
 static void mana_ib_roce_free(struct mana_ib_dev *dev)
 {
-	mana_sweep_stop(&dev->ad);
-	dma_pool_destroy(dev->fmr_pool);
+	mana_ib_sweep_stop(&dev->ad);
+	dma_pool_destroy(dev->reg_pool);
 	dma_pool_destroy(dev->av_pool);
-	if (dev->wq)
-		destroy_workqueue(dev->wq);
+	if (dev->workqueue)
+		destroy_workqueue(dev->workqueue);
 }
 
 static int mana_ib_roce_init(struct mana_ib_dev *dev)
 {
 	struct device *dma_dev = dev->ad.dma_dev;
 
-	dev->wq = alloc_workqueue("mana_ib", WQ_MEM_RECLAIM | WQ_UNBOUND, 0);
+	dev->workqueue = alloc_workqueue("mana_ib", WQ_MEM_RECLAIM | WQ_UNBOUND, 0);
 	dev->av_pool = dma_pool_create("mana_ib_av", dma_dev, MANA_AV_SIZE, MANA_AV_ALIGN, 0);
 	/* Only a payload that starts a 4 KiB page is known to work. */
-	dev->fmr_pool = dma_pool_create("mana_ib_fmr", dma_dev, SZ_4K, SZ_4K, 0);
+	dev->reg_pool = dma_pool_create("mana_ib_fmr", dma_dev, SZ_4K, SZ_4K, 0);
 
-	if (!dev->wq || !dev->av_pool || !dev->fmr_pool)
+	if (!dev->workqueue || !dev->av_pool || !dev->reg_pool)
 		return -ENOMEM;
 
-	mana_sweep_start(&dev->ad, dev->wq);
+	mana_ib_sweep_start(&dev->ad, dev->workqueue);
 	return 0;
 }
 
@@ -104,7 +104,7 @@ static int mana_ib_probe(struct auxiliary_device *adev,
 	INIT_DELAYED_WORK(&dev->abandon, mana_ib_abandon_qps);
 
 	dev->ad.qp_fatal = mana_ib_qp_fatal_event;
-	err = mana_adapter_open(&dev->ad, adev);
+	err = mana_ib_adapter_open(&dev->ad, adev);
 	if (err)
 		goto dealloc;
 
@@ -137,7 +137,7 @@ cleanup_ports:
 	mana_ib_ports_cleanup(dev);
 close:
 	mana_ib_roce_free(dev);
-	mana_adapter_close(&dev->ad);
+	mana_ib_adapter_close(&dev->ad);
 dealloc:
 	ib_dealloc_device(&dev->ibdev);
 	return err;
@@ -150,14 +150,14 @@ static void mana_ib_remove(struct auxiliary_device *adev)
 
 	WRITE_ONCE(dev->removing, true);
 	if (dev->ad.rnic)
-		queue_delayed_work(dev->wq, &dev->abandon, MANA_REMOVE_GRACE);
+		queue_delayed_work(dev->workqueue, &dev->abandon, MANA_REMOVE_GRACE);
 
 	ib_unregister_device(&dev->ibdev);
 	cancel_delayed_work_sync(&dev->abandon);
 
 	mana_ib_ports_cleanup(dev);
 	mana_ib_roce_free(dev);
-	mana_adapter_close(&dev->ad);
+	mana_ib_adapter_close(&dev->ad);
 	ida_destroy(&dev->raw_numbers);
 	xa_destroy(&dev->qps);
 	ib_dealloc_device(&dev->ibdev);

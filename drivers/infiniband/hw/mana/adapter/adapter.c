@@ -78,7 +78,7 @@ static int mana_create_adapter(struct mana_adapter *ad)
 {
 	struct mana_cmd_create_adapter_req req = {
 		.hdr.req.version = cpu_to_le16(2),
-		.event_eq = cpu_to_le32(mana_event_eq_id(ad)),
+		.event_eq = cpu_to_le32(mana_ib_event_eq_id(ad)),
 	};
 	struct mana_cmd_handle_resp resp;
 	int err;
@@ -127,7 +127,7 @@ static int mana_rnic_open(struct mana_adapter *ad)
 	if (!ad->raw)
 		ad->nr_ports = ad->roce_ports;
 
-	err = mana_eqs_create(ad);
+	err = mana_ib_eqs_create(ad);
 	if (err)
 		goto deregister;
 
@@ -135,7 +135,7 @@ static int mana_rnic_open(struct mana_adapter *ad)
 	if (!err)
 		return 0;
 
-	mana_eqs_destroy(ad);
+	mana_ib_eqs_destroy(ad);
 deregister:
 	mana_rnic_deregister(ad->gd);
 	return err;
@@ -152,13 +152,13 @@ static u32 mana_probed_ports(const struct mana_context *eth)
 }
 
 /**
- * mana_adapter_open() - take an auxiliary device into use
+ * mana_ib_adapter_open() - take an auxiliary device into use
  * @ad: zeroed, but for its qp_fatal callback
  * @adev: the device; nothing about it survives a reset of the function
  *
  * Return: 0 or an errno.
  */
-int mana_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev)
+int mana_ib_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev)
 {
 	struct gdma_dev *gd = container_of(adev, struct mana_adev, adev)->mdev;
 	struct gdma_context *gc = gd->gdma_context;
@@ -187,23 +187,23 @@ int mana_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev)
 
 	ad->db_page = ad->gd->doorbell;
 	ad->db = gc->db_page_base + gc->db_page_size * ad->db_page;
-	mana_routes_init(ad);
+	mana_ib_cq_table_init(ad);
 	return 0;
 }
 
-void mana_adapter_close(struct mana_adapter *ad)
+void mana_ib_adapter_close(struct mana_adapter *ad)
 {
 	/* This drops the MAC addresses too. */
 	if (ad->rnic) {
-		mana_cmd_on_handle(ad, MANA_CMD_DESTROY_ADAPTER, ad->handle);
-		mana_eqs_destroy(ad);
+		mana_ib_cmd_on_handle(ad, MANA_CMD_DESTROY_ADAPTER, ad->handle);
+		mana_ib_eqs_destroy(ad);
 		mana_rnic_deregister(ad->gd);
 	}
-	mana_routes_cleanup(ad);
+	mana_ib_cq_table_cleanup(ad);
 }
 
 /**
- * mana_adapter_let_go() - may memory be reused after a destroy command?
+ * mana_ib_dma_stopped() - may memory be reused after a destroy command?
  * @ad: the adapter
  * @err: the command's result
  *
@@ -214,7 +214,7 @@ void mana_adapter_close(struct mana_adapter *ad)
  *
  * Return: true if the adapter will not touch the object's memory again.
  */
-bool mana_adapter_let_go(const struct mana_adapter *ad, int err)
+bool mana_ib_dma_stopped(const struct mana_adapter *ad, int err)
 {
 	const struct hw_channel_context *hwc = ad->gc->hwc.driver_data;
 
@@ -222,7 +222,7 @@ bool mana_adapter_let_go(const struct mana_adapter *ad, int err)
 }
 
 /* The port's own netdev, which outlives the adapter. Does not sleep. */
-struct net_device *mana_adapter_netdev(const struct mana_adapter *ad, u32 port)
+struct net_device *mana_ib_adapter_netdev(const struct mana_adapter *ad, u32 port)
 {
 	return mana_eth_context(ad)->ports[port - 1];
 }

@@ -56,10 +56,10 @@ struct mana_caps {
  * @activity: numbers the commands
  * @qp_fatal: RNIC: called in hard interrupt context when a QP has failed
  * @eqs: RNIC: the EQ for such events, then one for each completion vector
- * @routes: by CQ id, what this device has put into mana.ko's CQ table
+ * @stubs: by CQ id, what this device has put into mana.ko's CQ table
  * @node: in the list of all adapters
  * @sweep: looks for completion events that the adapter has dropped
- * @sweep_wq: runs it
+ * @sweep_workqueue: runs it
  */
 struct mana_adapter {
 	struct gdma_context *gc;
@@ -78,24 +78,24 @@ struct mana_adapter {
 
 	void (*qp_fatal)(struct mana_adapter *ad, u32 qpn);
 	struct gdma_queue **eqs;
-	struct xarray routes;
+	struct xarray stubs;
 	struct list_head node;
 	struct delayed_work sweep;
-	struct workqueue_struct *sweep_wq;
+	struct workqueue_struct *sweep_workqueue;
 };
 
 /* adapter.c */
-int mana_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev);
-void mana_adapter_close(struct mana_adapter *ad);
-bool mana_adapter_let_go(const struct mana_adapter *ad, int err);
-struct net_device *mana_adapter_netdev(const struct mana_adapter *ad, u32 port);
+int mana_ib_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev);
+void mana_ib_adapter_close(struct mana_adapter *ad);
+bool mana_ib_dma_stopped(const struct mana_adapter *ad, int err);
+struct net_device *mana_ib_adapter_netdev(const struct mana_adapter *ad, u32 port);
 
 /* doorbell.c */
-int mana_doorbell_alloc(struct mana_adapter *ad, u32 *page, phys_addr_t *addr);
-void mana_doorbell_free(struct mana_adapter *ad, u32 page);
+int mana_ib_doorbell_alloc(struct mana_adapter *ad, u32 *page, phys_addr_t *addr);
+void mana_ib_doorbell_free(struct mana_adapter *ad, u32 page);
 
 /**
- * struct mana_queue - the memory of one ring
+ * struct mana_ring_mem - the memory of one ring
  * @region: its DMA region, until an object of the adapter takes that over
  * @size: in bytes
  * @id: the adapter's number for the ring, once there is such an object
@@ -105,7 +105,7 @@ void mana_doorbell_free(struct mana_adapter *ad, u32 page);
  * @dma: their bus addresses
  * @nr_pages: how many there are
  */
-struct mana_queue {
+struct mana_ring_mem {
 	u64 region;
 	u32 size;
 	u32 id;
@@ -117,20 +117,20 @@ struct mana_queue {
 };
 
 /* dma_region.c */
-int mana_region_create(struct mana_adapter *ad, struct ib_umem *umem, u64 iova,
-		       u64 *region);
-int mana_region_destroy(struct mana_adapter *ad, u64 region);
-void mana_umem_release(struct ib_umem *umem, bool safe);
-int mana_queue_alloc(struct mana_adapter *ad, struct mana_queue *queue, u32 size);
-int mana_queue_pin(struct mana_adapter *ad, struct mana_queue *queue,
-		   struct ib_device *ibdev, u64 addr, u32 size);
-void mana_queue_release(struct mana_adapter *ad, struct mana_queue *queue, bool safe);
+int mana_ib_region_create(struct mana_adapter *ad, struct ib_umem *umem, u64 iova,
+			  u64 *region);
+int mana_ib_region_destroy(struct mana_adapter *ad, u64 region);
+void mana_ib_umem_release(struct ib_umem *umem, bool safe);
+int mana_ib_ring_alloc(struct mana_adapter *ad, struct mana_ring_mem *ring, u32 size);
+int mana_ib_ring_pin(struct mana_adapter *ad, struct mana_ring_mem *ring,
+		     struct ib_device *ibdev, u64 addr, u32 size);
+void mana_ib_ring_release(struct mana_adapter *ad, struct mana_ring_mem *ring, bool safe);
 
 /* An object of the adapter now owns the region, and will free it. */
-static inline void mana_queue_adopted(struct mana_queue *queue, u32 id)
+static inline void mana_ring_adopted(struct mana_ring_mem *ring, u32 id)
 {
-	queue->region = 0;
-	queue->id = id;
+	ring->region = 0;
+	ring->id = id;
 }
 
 /**
@@ -144,10 +144,10 @@ struct mana_cq_sink {
 };
 
 /* cq_table.c */
-int mana_route_add(struct mana_adapter *ad, u32 cq_id, struct mana_cq_sink *sink);
-void mana_route_del(struct mana_adapter *ad, u32 cq_id);
-void mana_sweep_start(struct mana_adapter *ad, struct workqueue_struct *wq);
-void mana_sweep_stop(struct mana_adapter *ad);
+int mana_ib_cq_table_add(struct mana_adapter *ad, u32 cq_id, struct mana_cq_sink *sink);
+void mana_ib_cq_table_del(struct mana_adapter *ad, u32 cq_id);
+void mana_ib_sweep_start(struct mana_adapter *ad, struct workqueue_struct *workqueue);
+void mana_ib_sweep_stop(struct mana_adapter *ad);
 
 struct mana_pd_spec {
 	bool dma_mr;	/* allows keys for bus addresses */
@@ -184,19 +184,19 @@ struct mana_mr_ids {
 #define MANA_DEV_COUNTERS	6
 
 /* cmd.c */
-int mana_cmd_config_ip(struct mana_adapter *ad, const union ib_gid *gid, bool add);
-int mana_cmd_config_mac(struct mana_adapter *ad, const u8 *mac, bool add);
-int mana_cmd_create_pd(struct mana_adapter *ad, const struct mana_pd_spec *spec,
-		       u64 *handle, u32 *pdn);
-int mana_cmd_destroy_pd(struct mana_adapter *ad, u64 handle);
-int mana_cmd_create_mr(struct mana_adapter *ad, const struct mana_mr_spec *spec,
-		       struct mana_mr_ids *ids);
-int mana_cmd_destroy_mr(struct mana_adapter *ad, u64 handle);
-int mana_cmd_alloc_dm(struct mana_adapter *ad, const struct ib_dm_alloc_attr *attr,
-		      u64 *handle);
-int mana_cmd_free_dm(struct mana_adapter *ad, u64 handle);
-int mana_cmd_port_counters(struct mana_adapter *ad, u64 *values);
-int mana_cmd_dev_counters(struct mana_adapter *ad, u64 *values);
+int mana_ib_cmd_config_ip(struct mana_adapter *ad, const union ib_gid *gid, bool add);
+int mana_ib_cmd_config_mac(struct mana_adapter *ad, const u8 *mac, bool add);
+int mana_ib_cmd_create_pd(struct mana_adapter *ad, const struct mana_pd_spec *spec,
+			  u64 *handle, u32 *pdn);
+int mana_ib_cmd_destroy_pd(struct mana_adapter *ad, u64 handle);
+int mana_ib_cmd_create_mr(struct mana_adapter *ad, const struct mana_mr_spec *spec,
+			  struct mana_mr_ids *ids);
+int mana_ib_cmd_destroy_mr(struct mana_adapter *ad, u64 handle);
+int mana_ib_cmd_alloc_dm(struct mana_adapter *ad, const struct ib_dm_alloc_attr *attr,
+			 u64 *handle);
+int mana_ib_cmd_free_dm(struct mana_adapter *ad, u64 handle);
+int mana_ib_cmd_port_counters(struct mana_adapter *ad, u64 *values);
+int mana_ib_cmd_dev_counters(struct mana_adapter *ad, u64 *values);
 
 /**
  * struct mana_qp_spec - an RC, UC, UD or GSI QP to create
@@ -208,7 +208,7 @@ int mana_cmd_dev_counters(struct mana_adapter *ad, u64 *values);
  * @cap: the consumer's figures
  * @fixed_wqe: RC: every request takes mana_rc_slot_size() bytes
  * @mac: GSI: its port's address
- * @queues: in the firmware's order; an RC QP's MMQ may have no region
+ * @rings: in the firmware's order; an RC QP's MMQ may have no region
  */
 struct mana_qp_spec {
 	enum ib_qp_type type;
@@ -219,7 +219,7 @@ struct mana_qp_spec {
 	struct ib_qp_cap cap;
 	bool fixed_wqe;
 	const u8 *mac;
-	struct mana_queue *queues;
+	struct mana_ring_mem *rings;
 };
 
 /**
@@ -237,27 +237,27 @@ struct mana_qp_change {
 };
 
 /* cmd_qp.c */
-int mana_cmd_create_cq(struct mana_adapter *ad, struct mana_queue *queue,
-		       u32 vector, u32 db_page, u64 *handle);
-int mana_cmd_destroy_cq(struct mana_adapter *ad, u64 handle);
-int mana_cmd_create_qp(struct mana_adapter *ad, const struct mana_qp_spec *spec,
-		       u64 *handle);
-int mana_cmd_modify_qp(struct mana_adapter *ad, u64 handle,
-		       const struct mana_qp_change *change);
-int mana_cmd_destroy_qp(struct mana_adapter *ad, enum ib_qp_type type, u64 handle);
-void mana_av_fill(struct mana_av *av, const struct rdma_ah_attr *attr);
+int mana_ib_cmd_create_cq(struct mana_adapter *ad, struct mana_ring_mem *ring,
+			  u32 vector, u32 db_page, u64 *handle);
+int mana_ib_cmd_destroy_cq(struct mana_adapter *ad, u64 handle);
+int mana_ib_cmd_create_qp(struct mana_adapter *ad, const struct mana_qp_spec *spec,
+			  u64 *handle);
+int mana_ib_cmd_modify_qp(struct mana_adapter *ad, u64 handle,
+			  const struct mana_qp_change *change);
+int mana_ib_cmd_destroy_qp(struct mana_adapter *ad, enum ib_qp_type type, u64 handle);
+void mana_ib_av_fill(struct mana_av *av, const struct rdma_ah_attr *attr);
 
 /* vport.c */
-int mana_vport_claim(struct mana_adapter *ad, u32 port, u32 pdn, u32 db_page,
-		     u32 *tx_offset);
-void mana_vport_release(struct mana_adapter *ad, u32 port);
-int mana_vport_add_queue(struct mana_adapter *ad, u32 port, bool send,
-			 struct mana_queue *wq, struct mana_queue *cq, u32 vector,
-			 u64 *handle);
-void mana_vport_del_queue(struct mana_adapter *ad, bool send, struct mana_queue *wq,
-			  struct mana_queue *cq, u64 handle);
-int mana_vport_start_rx(struct mana_adapter *ad, u32 port, const u64 *rqs,
-			u32 count, const u8 *key);
-int mana_vport_stop_rx(struct mana_adapter *ad, u32 port);
+int mana_ib_vport_claim(struct mana_adapter *ad, u32 port, u32 pdn, u32 db_page,
+			u32 *tx_offset);
+void mana_ib_vport_release(struct mana_adapter *ad, u32 port);
+int mana_ib_vport_add_queue(struct mana_adapter *ad, u32 port, bool send,
+			    struct mana_ring_mem *wq, struct mana_ring_mem *cq, u32 vector,
+			    u64 *handle);
+void mana_ib_vport_del_queue(struct mana_adapter *ad, bool send, struct mana_ring_mem *wq,
+			     struct mana_ring_mem *cq, u64 handle);
+int mana_ib_vport_start_rx(struct mana_adapter *ad, u32 port, const u64 *rqs,
+			   u32 count, const u8 *key);
+int mana_ib_vport_stop_rx(struct mana_adapter *ad, u32 port);
 
 #endif /* _MANA_IB_ADAPTER_H */

@@ -24,8 +24,8 @@ static void mana_cmd_describe(struct mana_cmd_msg *msg, u32 code, u32 size)
 }
 
 /* Allocates nothing, so it is fit for teardown under memory pressure. */
-int mana_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req,
-		  u32 req_size, struct mana_cmd_resp *resp, u32 resp_size)
+int mana_ib_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req,
+		     u32 req_size, struct mana_cmd_resp *resp, u32 resp_size)
 {
 	int err;
 
@@ -59,7 +59,7 @@ int mana_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req,
 	return err;
 }
 
-int mana_cmd_on_handle(struct mana_adapter *ad, u32 code, u64 handle)
+int mana_ib_cmd_on_handle(struct mana_adapter *ad, u32 code, u64 handle)
 {
 	struct mana_cmd_handle_req req = { .handle = cpu_to_le64(handle) };
 	struct mana_cmd_resp resp;
@@ -67,7 +67,7 @@ int mana_cmd_on_handle(struct mana_adapter *ad, u32 code, u64 handle)
 	return mana_cmd(ad, code, req, resp);
 }
 
-int mana_cmd_config_ip(struct mana_adapter *ad, const union ib_gid *gid, bool add)
+int mana_ib_cmd_config_ip(struct mana_adapter *ad, const union ib_gid *gid, bool add)
 {
 	bool ipv4 = ipv6_addr_v4mapped((const struct in6_addr *)gid);
 	struct mana_cmd_config_ip_req req = {
@@ -81,7 +81,7 @@ int mana_cmd_config_ip(struct mana_adapter *ad, const union ib_gid *gid, bool ad
 	return mana_cmd(ad, MANA_CMD_CONFIG_IP, req, resp);
 }
 
-int mana_cmd_config_mac(struct mana_adapter *ad, const u8 *mac, bool add)
+int mana_ib_cmd_config_mac(struct mana_adapter *ad, const u8 *mac, bool add)
 {
 	struct mana_cmd_config_mac_req req = {
 		.adapter = cpu_to_le64(ad->handle),
@@ -93,8 +93,8 @@ int mana_cmd_config_mac(struct mana_adapter *ad, const u8 *mac, bool add)
 	return mana_cmd(ad, MANA_CMD_CONFIG_MAC, req, resp);
 }
 
-int mana_cmd_create_pd(struct mana_adapter *ad, const struct mana_pd_spec *spec,
-		       u64 *handle, u32 *pdn)
+int mana_ib_cmd_create_pd(struct mana_adapter *ad, const struct mana_pd_spec *spec,
+			  u64 *handle, u32 *pdn)
 {
 	struct mana_cmd_create_pd_req req = {
 		.flags = cpu_to_le32((spec->dma_mr ? MANA_PD_DMA_MR : 0) |
@@ -113,13 +113,13 @@ int mana_cmd_create_pd(struct mana_adapter *ad, const struct mana_pd_spec *spec,
 	return 0;
 }
 
-int mana_cmd_destroy_pd(struct mana_adapter *ad, u64 handle)
+int mana_ib_cmd_destroy_pd(struct mana_adapter *ad, u64 handle)
 {
-	return mana_cmd_on_handle(ad, MANA_CMD_DESTROY_PD, handle);
+	return mana_ib_cmd_on_handle(ad, MANA_CMD_DESTROY_PD, handle);
 }
 
-int mana_cmd_create_mr(struct mana_adapter *ad, const struct mana_mr_spec *spec,
-		       struct mana_mr_ids *ids)
+int mana_ib_cmd_create_mr(struct mana_adapter *ad, const struct mana_mr_spec *spec,
+			  struct mana_mr_ids *ids)
 {
 	__le32 access = cpu_to_le32(mana_access_bits(spec->access));
 	struct mana_cmd_create_mr_resp resp;
@@ -165,13 +165,13 @@ int mana_cmd_create_mr(struct mana_adapter *ad, const struct mana_mr_spec *spec,
 	return 0;
 }
 
-int mana_cmd_destroy_mr(struct mana_adapter *ad, u64 handle)
+int mana_ib_cmd_destroy_mr(struct mana_adapter *ad, u64 handle)
 {
-	return mana_cmd_on_handle(ad, MANA_CMD_DESTROY_MR, handle);
+	return mana_ib_cmd_on_handle(ad, MANA_CMD_DESTROY_MR, handle);
 }
 
-int mana_cmd_alloc_dm(struct mana_adapter *ad, const struct ib_dm_alloc_attr *attr,
-		      u64 *handle)
+int mana_ib_cmd_alloc_dm(struct mana_adapter *ad, const struct ib_dm_alloc_attr *attr,
+			 u64 *handle)
 {
 	struct mana_cmd_alloc_dm_req req = {
 		.length = cpu_to_le64(attr->length),
@@ -187,13 +187,13 @@ int mana_cmd_alloc_dm(struct mana_adapter *ad, const struct ib_dm_alloc_attr *at
 	return err;
 }
 
-int mana_cmd_free_dm(struct mana_adapter *ad, u64 handle)
+int mana_ib_cmd_free_dm(struct mana_adapter *ad, u64 handle)
 {
-	return mana_cmd_on_handle(ad, MANA_CMD_FREE_DM, handle);
+	return mana_ib_cmd_on_handle(ad, MANA_CMD_FREE_DM, handle);
 }
 
 /* MANA_VF_COUNTERS values. They cover the whole function, not one port. */
-int mana_cmd_port_counters(struct mana_adapter *ad, u64 *values)
+int mana_ib_cmd_port_counters(struct mana_adapter *ad, u64 *values)
 {
 	struct mana_cmd_handle_req req = {
 		.hdr.resp.version = cpu_to_le16(2),
@@ -212,7 +212,7 @@ int mana_cmd_port_counters(struct mana_adapter *ad, u64 *values)
 }
 
 /* MANA_DEV_COUNTERS values */
-int mana_cmd_dev_counters(struct mana_adapter *ad, u64 *values)
+int mana_ib_cmd_dev_counters(struct mana_adapter *ad, u64 *values)
 {
 	struct mana_cmd_handle_req req = { .handle = cpu_to_le64(ad->handle) };
 	struct mana_cmd_dev_counters_resp resp;

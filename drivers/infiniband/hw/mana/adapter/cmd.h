@@ -6,14 +6,14 @@
 #include "adapter/adapter.h"
 #include "adapter/compat_mana.h"
 
-int mana_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req,
-		  u32 req_size, struct mana_cmd_resp *resp, u32 resp_size);
-int mana_cmd_on_handle(struct mana_adapter *ad, u32 code, u64 handle);
+int mana_ib_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req,
+		     u32 req_size, struct mana_cmd_resp *resp, u32 resp_size);
+int mana_ib_cmd_on_handle(struct mana_adapter *ad, u32 code, u64 handle);
 
 /* @req and @resp are whole messages. Versions left at 0 are sent as 1. */
 #define mana_cmd(ad, code, req, resp)						\
-	mana_cmd_send(ad, code, (struct mana_cmd_req *)&(req), sizeof(req),	\
-		      (struct mana_cmd_resp *)&(resp), sizeof(resp))
+	mana_ib_cmd_send(ad, code, (struct mana_cmd_req *)&(req), sizeof(req),	\
+			 (struct mana_cmd_resp *)&(resp), sizeof(resp))
 
 /* The adapter stores addresses last byte first. */
 static inline void mana_put_reversed(u8 *to, const u8 *from, size_t size)
@@ -28,13 +28,13 @@ static inline struct mana_context *mana_eth_context(const struct mana_adapter *a
 }
 
 /* eq.c */
-int mana_eqs_create(struct mana_adapter *ad);
-void mana_eqs_destroy(struct mana_adapter *ad);
-u32 mana_event_eq_id(const struct mana_adapter *ad);
-u32 mana_vector_eq_id(const struct mana_adapter *ad, u32 vector);
+int mana_ib_eqs_create(struct mana_adapter *ad);
+void mana_ib_eqs_destroy(struct mana_adapter *ad);
+u32 mana_ib_event_eq_id(const struct mana_adapter *ad);
+u32 mana_ib_vector_eq_id(const struct mana_adapter *ad, u32 vector);
 
 /* cq_table.c */
-void mana_routes_init(struct mana_adapter *ad);
-void mana_routes_cleanup(struct mana_adapter *ad);
+void mana_ib_cq_table_init(struct mana_adapter *ad);
+void mana_ib_cq_table_cleanup(struct mana_adapter *ad);
 
 #endif /* _MANA_IB_CMD_H */

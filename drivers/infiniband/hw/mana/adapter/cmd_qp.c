@@ -17,13 +17,13 @@ static int mana_cmd_on_object(struct mana_adapter *ad, u32 code, u64 handle)
 	return mana_cmd(ad, code, req, resp);
 }
 
-int mana_cmd_create_cq(struct mana_adapter *ad, struct mana_queue *queue,
-		       u32 vector, u32 db_page, u64 *handle)
+int mana_ib_cmd_create_cq(struct mana_adapter *ad, struct mana_ring_mem *ring,
+			  u32 vector, u32 db_page, u64 *handle)
 {
 	struct mana_cmd_create_cq_req req = {
 		.adapter = cpu_to_le64(ad->handle),
-		.region = cpu_to_le64(queue->region),
-		.eq_id = cpu_to_le32(mana_vector_eq_id(ad, vector)),
+		.region = cpu_to_le64(ring->region),
+		.eq_id = cpu_to_le32(mana_ib_vector_eq_id(ad, vector)),
 		.doorbell = cpu_to_le32(db_page),
 	};
 	struct mana_cmd_object_resp resp;
@@ -34,11 +34,11 @@ int mana_cmd_create_cq(struct mana_adapter *ad, struct mana_queue *queue,
 		return err;
 
 	*handle = le64_to_cpu(resp.handle);
-	mana_queue_adopted(queue, le32_to_cpu(resp.id));
+	mana_ring_adopted(ring, le32_to_cpu(resp.id));
 	return 0;
 }
 
-int mana_cmd_destroy_cq(struct mana_adapter *ad, u64 handle)
+int mana_ib_cmd_destroy_cq(struct mana_adapter *ad, u64 handle)
 {
 	return mana_cmd_on_object(ad, MANA_CMD_DESTROY_CQ, handle);
 }
@@ -60,7 +60,7 @@ static void mana_qp_describe(const struct mana_adapter *ad, const struct mana_qp
 	limits->max_send_sge = cpu_to_le32(spec->cap.max_send_sge);
 	limits->max_recv_sge = cpu_to_le32(spec->cap.max_recv_sge);
 	for (i = 0; i < nr_rings; i++)
-		regions[i] = cpu_to_le64(spec->queues[i].region);
+		regions[i] = cpu_to_le64(spec->rings[i].region);
 }
 
 static int mana_qp_submit(struct mana_adapter *ad, const struct mana_qp_spec *spec, u32 code,
@@ -71,14 +71,14 @@ static int mana_qp_submit(struct mana_adapter *ad, const struct mana_qp_spec *sp
 	int err;
 
 	resp_size = ALIGN(offsetof(typeof(resp), ids) + nr_rings * sizeof(*resp.ids), 8);
-	err = mana_cmd_send(ad, code, req, size, (void *)&resp, resp_size);
+	err = mana_ib_cmd_send(ad, code, req, size, (void *)&resp, resp_size);
 	if (err)
 		return err;
 
 	*handle = le64_to_cpu(resp.handle);
 	for (i = 0; i < nr_rings; i++)
-		if (spec->queues[i].region)
-			mana_queue_adopted(&spec->queues[i], le32_to_cpu(resp.ids[i]));
+		if (spec->rings[i].region)
+			mana_ring_adopted(&spec->rings[i], le32_to_cpu(resp.ids[i]));
 	return 0;
 }
 
@@ -87,7 +87,7 @@ static int mana_cmd_create_rc(struct mana_adapter *ad, const struct mana_qp_spec
 {
 	struct mana_cmd_create_rc_req req = {};
 
-	if (!spec->queues[MANA_RC_MMQ].region)
+	if (!spec->rings[MANA_RC_MMQ].region)
 		req.flags |= cpu_to_le64(MANA_RC_NO_MMQ);
 	if (spec->fixed_wqe) {
 		req.slot_units = mana_rc_slot_size(spec->cap.max_send_sge) / MANA_WQE_UNIT;
@@ -132,8 +132,8 @@ static int mana_cmd_create_ud(struct mana_adapter *ad, const struct mana_qp_spec
 }
 
 /* On success each of the queues has its id, and the QP owns their regions. */
-int mana_cmd_create_qp(struct mana_adapter *ad, const struct mana_qp_spec *spec,
-		       u64 *handle)
+int mana_ib_cmd_create_qp(struct mana_adapter *ad, const struct mana_qp_spec *spec,
+			  u64 *handle)
 {
 	if (spec->type == IB_QPT_RC)
 		return mana_cmd_create_rc(ad, spec, handle);
@@ -142,7 +142,7 @@ int mana_cmd_create_qp(struct mana_adapter *ad, const struct mana_qp_spec *spec,
 	return mana_cmd_create_ud(ad, spec, handle);
 }
 
-int mana_cmd_destroy_qp(struct mana_adapter *ad, enum ib_qp_type type, u64 handle)
+int mana_ib_cmd_destroy_qp(struct mana_adapter *ad, enum ib_qp_type type, u64 handle)
 {
 	bool datagram = type == IB_QPT_UD || type == IB_QPT_GSI;
 
@@ -181,7 +181,7 @@ static void mana_path_fill(struct mana_cmd_path *path,
 }
 
 /* Does not sleep. The route's source GID has been resolved by the core. */
-void mana_av_fill(struct mana_av *av, const struct rdma_ah_attr *attr)
+void mana_ib_av_fill(struct mana_av *av, const struct rdma_ah_attr *attr)
 {
 	const struct ib_global_route *grh = rdma_ah_read_grh(attr);
 	bool ipv4 = mana_route_is_ipv4(grh);
@@ -206,8 +206,8 @@ static __le32 mana_if_set(int mask, int bit, u32 value)
 	return mask & bit ? cpu_to_le32(value) : 0;
 }
 
-int mana_cmd_modify_qp(struct mana_adapter *ad, u64 handle,
-		       const struct mana_qp_change *change)
+int mana_ib_cmd_modify_qp(struct mana_adapter *ad, u64 handle,
+			  const struct mana_qp_change *change)
 {
 	const struct ib_qp_attr *attr = change->attr;
 	int mask = change->mask;

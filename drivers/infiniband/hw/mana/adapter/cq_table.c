@@ -14,8 +14,8 @@
 /* How long a CQ can stall after the adapter has dropped its event */
 #define MANA_SWEEP_INTERVAL	(HZ / 2)
 
-struct mana_route {
-	struct gdma_queue stub;		/* never changes once it is published */
+struct mana_cq_stub {
+	struct gdma_queue entry;		/* never changes once it is published */
 	struct mana_cq_sink __rcu *sink;
 };
 
@@ -23,10 +23,10 @@ struct mana_route {
 static LIST_HEAD(mana_adapters);
 static DEFINE_SPINLOCK(mana_adapters_lock);
 
-static void mana_route_event(void *context, struct gdma_queue *stub)
+static void mana_cq_stub_event(void *context, struct gdma_queue *entry)
 {
-	struct mana_route *route = context;
-	struct mana_cq_sink *sink = rcu_dereference(route->sink);
+	struct mana_cq_stub *stub = context;
+	struct mana_cq_sink *sink = rcu_dereference(stub->sink);
 
 	if (likely(sink))
 		sink->event(sink);
@@ -36,87 +36,87 @@ static void mana_route_event(void *context, struct gdma_queue *stub)
  * A crowded EQ replaces completion events by one that names no CQ. mana.ko
  * drops that, or passes it to at most two CQs, so we have to look.
  */
-static void mana_routes_sweep(struct work_struct *work)
+static void mana_cq_table_sweep(struct work_struct *work)
 {
 	struct mana_adapter *ad = container_of(work, struct mana_adapter, sweep.work);
-	struct mana_route *route;
+	struct mana_cq_stub *stub;
 	unsigned long id;
 
-	xa_for_each(&ad->routes, id, route) {
+	xa_for_each(&ad->stubs, id, stub) {
 		struct mana_cq_sink *sink;
 
 		guard(rcu)();
-		sink = rcu_dereference(route->sink);
+		sink = rcu_dereference(stub->sink);
 		if (sink && sink->sweep)
 			sink->sweep(sink);
 	}
-	queue_delayed_work(ad->sweep_wq, &ad->sweep, MANA_SWEEP_INTERVAL);
+	queue_delayed_work(ad->sweep_workqueue, &ad->sweep, MANA_SWEEP_INTERVAL);
 }
 
-/* Writeback may be waiting for a lost event, so @wq must be WQ_MEM_RECLAIM. */
-void mana_sweep_start(struct mana_adapter *ad, struct workqueue_struct *wq)
+/* Writeback may be waiting for a lost event, so @workqueue must be WQ_MEM_RECLAIM. */
+void mana_ib_sweep_start(struct mana_adapter *ad, struct workqueue_struct *workqueue)
 {
-	ad->sweep_wq = wq;
-	queue_delayed_work(wq, &ad->sweep, MANA_SWEEP_INTERVAL);
+	ad->sweep_workqueue = workqueue;
+	queue_delayed_work(workqueue, &ad->sweep, MANA_SWEEP_INTERVAL);
 }
 
 /* Before the adapter is closed. Only the sweep queues itself, and a cancel stops that. */
-void mana_sweep_stop(struct mana_adapter *ad)
+void mana_ib_sweep_stop(struct mana_adapter *ad)
 {
 	cancel_delayed_work_sync(&ad->sweep);
 }
 
-void mana_routes_init(struct mana_adapter *ad)
+void mana_ib_cq_table_init(struct mana_adapter *ad)
 {
-	xa_init(&ad->routes);
-	INIT_DELAYED_WORK(&ad->sweep, mana_routes_sweep);
+	xa_init(&ad->stubs);
+	INIT_DELAYED_WORK(&ad->sweep, mana_cq_table_sweep);
 
 	guard(spinlock)(&mana_adapters_lock);
 	list_add(&ad->node, &mana_adapters);
 }
 
 /* Once our EQs are gone, so that no event names one of these ids. */
-void mana_routes_cleanup(struct mana_adapter *ad)
+void mana_ib_cq_table_cleanup(struct mana_adapter *ad)
 {
-	struct mana_route *route;
+	struct mana_cq_stub *stub;
 	unsigned long id;
 
 	/* The id may be somebody else's by now. */
-	xa_for_each(&ad->routes, id, route)
-		cmpxchg(&ad->gc->cq_table[id], &route->stub, NULL);
+	xa_for_each(&ad->stubs, id, stub)
+		cmpxchg(&ad->gc->cq_table[id], &stub->entry, NULL);
 	scoped_guard(spinlock, &mana_adapters_lock)
 		list_del(&ad->node);
 	synchronize_rcu();
 
-	xa_for_each(&ad->routes, id, route)
-		kfree(route);
-	xa_destroy(&ad->routes);
+	xa_for_each(&ad->stubs, id, stub)
+		kfree(stub);
+	xa_destroy(&ad->stubs);
 }
 
 /* An id has one CQ at a time, so no two calls for it overlap. */
-static struct mana_route *mana_route_get(struct mana_adapter *ad, u32 cq_id)
+static struct mana_cq_stub *mana_cq_stub_get(struct mana_adapter *ad, u32 cq_id)
 {
-	struct mana_route *route = xa_load(&ad->routes, cq_id);
+	struct mana_cq_stub *stub = xa_load(&ad->stubs, cq_id);
 	int err;
 
-	if (route)
-		return route;
+	if (stub)
+		return stub;
 
-	route = kzalloc_obj(*route);
-	if (!route)
+	stub = kzalloc_obj(*stub);
+	if (!stub)
 		return ERR_PTR(-ENOMEM);
 
-	route->stub.type = GDMA_CQ;
-	route->stub.id = cq_id;
-	route->stub.cq.callback = mana_route_event;
-	route->stub.cq.context = route;
+	stub->entry.type = GDMA_CQ;
+	stub->entry.id = cq_id;
+	stub->entry.cq.callback = mana_cq_stub_event;
+	stub->entry.cq.context = stub;
 
-	err = xa_insert(&ad->routes, cq_id, route, GFP_KERNEL);
+	err = xa_insert(&ad->stubs, cq_id, stub, GFP_KERNEL);
 	if (err) {
-		kfree(route);
+		kfree(stub);
 		return ERR_PTR(err);
 	}
-	return route;
+	return stub;
 }
 
 /*
@@ -130,18 +130,18 @@ static bool mana_slot_available(struct gdma_queue **slot, u32 cq_id)
 
 	guard(spinlock)(&mana_adapters_lock);
 	list_for_each_entry(ad, &mana_adapters, node) {
-		struct mana_route *route = xa_load(&ad->routes, cq_id);
+		struct mana_cq_stub *stub = xa_load(&ad->stubs, cq_id);
 
-		if (route && occupant == &route->stub)
+		if (stub && occupant == &stub->entry)
 			return true;
 	}
 	return !occupant;
 }
 
 /* Start passing events to @sink. Do so before a work queue uses the CQ. */
-int mana_route_add(struct mana_adapter *ad, u32 cq_id, struct mana_cq_sink *sink)
+int mana_ib_cq_table_add(struct mana_adapter *ad, u32 cq_id, struct mana_cq_sink *sink)
 {
-	struct mana_route *route;
+	struct mana_cq_stub *stub;
 	struct gdma_queue **slot;
 	bool available;
 	int err;
@@ -149,9 +149,9 @@ int mana_route_add(struct mana_adapter *ad, u32 cq_id, struct mana_cq_sink *sink
 	if (cq_id >= ad->gc->max_num_cqs)
 		return -EPROTO;
 
-	route = mana_route_get(ad, cq_id);
-	if (IS_ERR(route))
-		return PTR_ERR(route);
+	stub = mana_cq_stub_get(ad, cq_id);
+	if (IS_ERR(stub))
+		return PTR_ERR(stub);
 
 	/* The netdev releases an id first and clears its slot a little later. */
 	slot = &ad->gc->cq_table[cq_id];
@@ -160,9 +160,9 @@ int mana_route_add(struct mana_adapter *ad, u32 cq_id, struct mana_cq_sink *sink
 	if (err)
 		return -EBUSY;
 
-	rcu_assign_pointer(route->sink, sink);
+	rcu_assign_pointer(stub->sink, sink);
 	/* Pairs with the dependent loads in mana.ko's interrupt handler. */
-	smp_store_release(slot, &route->stub);
+	smp_store_release(slot, &stub->entry);
 	return 0;
 }
 
@@ -170,10 +170,10 @@ int mana_route_add(struct mana_adapter *ad, u32 cq_id, struct mana_cq_sink *sink
  * No call into the sink is running on return. Do this before the command that
  * destroys the CQ, after which its id may have a new owner at once.
  */
-void mana_route_del(struct mana_adapter *ad, u32 cq_id)
+void mana_ib_cq_table_del(struct mana_adapter *ad, u32 cq_id)
 {
-	struct mana_route *route = xa_load(&ad->routes, cq_id);
+	struct mana_cq_stub *stub = xa_load(&ad->stubs, cq_id);
 
-	RCU_INIT_POINTER(route->sink, NULL);
+	RCU_INIT_POINTER(stub->sink, NULL);
 	synchronize_rcu();
 }

@@ -69,12 +69,12 @@ static int mana_region_send(struct mana_region_builder *b)
 	if (b->handle) {
 		add->region = cpu_to_le64(b->handle);
 		add->count = cpu_to_le32(b->count);
-		err = mana_cmd_send(b->ad, MANA_CMD_ADD_PAGES, &add->hdr, size,
-				    &resp.hdr, sizeof(resp.hdr));
+		err = mana_ib_cmd_send(b->ad, MANA_CMD_ADD_PAGES, &add->hdr, size,
+				       &resp.hdr, sizeof(resp.hdr));
 	} else {
 		create->count = cpu_to_le32(b->count);
-		err = mana_cmd_send(b->ad, MANA_CMD_CREATE_REGION, &create->hdr, size,
-				    (void *)&resp, sizeof(resp));
+		err = mana_ib_cmd_send(b->ad, MANA_CMD_CREATE_REGION, &create->hdr, size,
+				       (void *)&resp, sizeof(resp));
 		if (!err)
 			b->handle = le64_to_cpu(resp.handle);
 	}
@@ -105,12 +105,12 @@ static int mana_region_end(struct mana_region_builder *b, int err, u64 *region)
 	if (!err)
 		*region = b->handle;
 	else if (b->handle)
-		mana_region_destroy(b->ad, b->handle);
+		mana_ib_region_destroy(b->ad, b->handle);
 	return err;
 }
 
 /**
- * mana_region_create() - describe pinned memory to the adapter
+ * mana_ib_region_create() - describe pinned memory to the adapter
  * @ad: the adapter
  * @umem: the memory
  * @iova: its first address in the MR; the largest page size that fits is used
@@ -118,8 +118,8 @@ static int mana_region_end(struct mana_region_builder *b, int err, u64 *region)
  *
  * Return: 0 or an errno.
  */
-int mana_region_create(struct mana_adapter *ad, struct ib_umem *umem, u64 iova,
-		       u64 *region)
+int mana_ib_region_create(struct mana_adapter *ad, struct ib_umem *umem, u64 iova,
+			  u64 *region)
 {
 	unsigned long page_size = ib_umem_find_best_pgsz(umem, ad->caps.page_sizes, iova);
 	struct mana_region_builder b;
@@ -143,13 +143,13 @@ int mana_region_create(struct mana_adapter *ad, struct ib_umem *umem, u64 iova,
 }
 
 /* Fails if a create command that timed out has taken the region after all. */
-int mana_region_destroy(struct mana_adapter *ad, u64 region)
+int mana_ib_region_destroy(struct mana_adapter *ad, u64 region)
 {
-	return mana_cmd_on_handle(ad, MANA_CMD_DESTROY_REGION, region);
+	return mana_ib_cmd_on_handle(ad, MANA_CMD_DESTROY_REGION, region);
 }
 
 /* Unless @safe, the pages stay pinned and mapped for good. */
-void mana_umem_release(struct ib_umem *umem, bool safe)
+void mana_ib_umem_release(struct ib_umem *umem, bool safe)
 {
 	if (safe)
 		ib_umem_release(umem);
@@ -157,30 +157,30 @@ void mana_umem_release(struct ib_umem *umem, bool safe)
 		kmemleak_not_leak(umem);
 }
 
-static u32 mana_queue_page_size(const struct mana_queue *queue)
+static u32 mana_ring_page_size(const struct mana_ring_mem *ring)
 {
-	return min(queue->size, PAGE_SIZE);
+	return min(ring->size, PAGE_SIZE);
 }
 
-static int mana_queue_describe(struct mana_adapter *ad, struct mana_queue *queue)
+static int mana_ring_describe(struct mana_adapter *ad, struct mana_ring_mem *ring)
 {
 	struct mana_region_builder b;
 	u32 i;
 	int err;
 
-	err = mana_region_begin(&b, ad, queue->size, 0, mana_queue_page_size(queue));
+	err = mana_region_begin(&b, ad, ring->size, 0, mana_ring_page_size(ring));
 	if (err)
 		return err;
 
-	for (i = 0; i < queue->nr_pages && !err; i++)
-		err = mana_region_add(&b, queue->dma[i]);
-	return mana_region_end(&b, err, &queue->region);
+	for (i = 0; i < ring->nr_pages && !err; i++)
+		err = mana_region_add(&b, ring->dma[i]);
+	return mana_region_end(&b, err, &ring->region);
 }
 
 /**
- * mana_queue_alloc() - make a zeroed ring for the kernel
+ * mana_ib_ring_alloc() - make a zeroed ring for the kernel
  * @ad: the adapter
- * @queue: the result
+ * @ring: the result
  * @size: a power of two, at least MANA_RING_MIN
  *
  * Connections are rebuilt when memory is short and fragmented, so this asks
@@ -188,37 +188,37 @@ static int mana_queue_describe(struct mana_adapter *ad, struct mana_queue *queue
  *
  * Return: 0 or an errno.
  */
-int mana_queue_alloc(struct mana_adapter *ad, struct mana_queue *queue, u32 size)
+int mana_ib_ring_alloc(struct mana_adapter *ad, struct mana_ring_mem *ring, u32 size)
 {
 	u32 i, count = DIV_ROUND_UP(size, PAGE_SIZE);
 	int err = -ENOMEM;
 
-	*queue = (struct mana_queue) { .size = size, .id = MANA_NO_ID };
-	queue->pages = kvcalloc(count, sizeof(*queue->pages), GFP_KERNEL);
-	queue->dma = kvcalloc(count, sizeof(*queue->dma), GFP_KERNEL);
-	if (!queue->pages || !queue->dma)
+	*ring = (struct mana_ring_mem) { .size = size, .id = MANA_NO_ID };
+	ring->pages = kvcalloc(count, sizeof(*ring->pages), GFP_KERNEL);
+	ring->dma = kvcalloc(count, sizeof(*ring->dma), GFP_KERNEL);
+	if (!ring->pages || !ring->dma)
 		goto release;
 
 	for (i = 0; i < count; i++) {
-		queue->pages[i] = dma_alloc_coherent(ad->dma_dev, mana_queue_page_size(queue),
-						     &queue->dma[i], GFP_KERNEL);
-		if (!queue->pages[i])
+		ring->pages[i] = dma_alloc_coherent(ad->dma_dev, mana_ring_page_size(ring),
+						    &ring->dma[i], GFP_KERNEL);
+		if (!ring->pages[i])
 			goto release;
-		queue->nr_pages++;
+		ring->nr_pages++;
 	}
 
-	err = mana_queue_describe(ad, queue);
+	err = mana_ring_describe(ad, ring);
 	if (!err)
 		return 0;
 
 release:
-	mana_queue_release(ad, queue, true);
+	mana_ib_ring_release(ad, ring, true);
 	return err;
 }
 
 /* Pin a ring of the calling program, which must start on a page boundary. */
-int mana_queue_pin(struct mana_adapter *ad, struct mana_queue *queue,
-		   struct ib_device *ibdev, u64 addr, u32 size)
+int mana_ib_ring_pin(struct mana_adapter *ad, struct mana_ring_mem *ring,
+		     struct ib_device *ibdev, u64 addr, u32 size)
 {
 	struct ib_umem *umem;
 	int err;
@@ -230,37 +230,37 @@ int mana_queue_pin(struct mana_adapter *ad, struct mana_queue *queue,
 	if (IS_ERR(umem))
 		return PTR_ERR(umem);
 
-	*queue = (struct mana_queue) { .size = size, .id = MANA_NO_ID, .umem = umem };
-	err = mana_region_create(ad, umem, 0, &queue->region);
+	*ring = (struct mana_ring_mem) { .size = size, .id = MANA_NO_ID, .umem = umem };
+	err = mana_ib_region_create(ad, umem, 0, &ring->region);
 	if (err)
-		mana_queue_release(ad, queue, true);
+		mana_ib_ring_release(ad, ring, true);
 	return err;
 }
 
 /**
- * mana_queue_release() - give back a ring, or leak it if that is not safe
+ * mana_ib_ring_release() - give back a ring, or leak it if that is not safe
  * @ad: the adapter
- * @queue: may be zeroed, and is afterwards
- * @safe: no object of the adapter uses it, see mana_adapter_let_go()
+ * @ring: may be zeroed, and is afterwards
+ * @safe: no object of the adapter uses it, see mana_ib_dma_stopped()
  */
-void mana_queue_release(struct mana_adapter *ad, struct mana_queue *queue, bool safe)
+void mana_ib_ring_release(struct mana_adapter *ad, struct mana_ring_mem *ring, bool safe)
 {
 	u32 i;
 
-	if (queue->lost ||
-	    (queue->region && !mana_adapter_let_go(ad, mana_region_destroy(ad, queue->region))))
+	if (ring->lost ||
+	    (ring->region && !mana_ib_dma_stopped(ad, mana_ib_region_destroy(ad, ring->region))))
 		safe = false;
 
-	if (!safe && queue->size)
+	if (!safe && ring->size)
 		dev_warn_ratelimited(ad->dma_dev,
 				     "leaking rings that the firmware did not release\n");
 
-	if (queue->umem)
-		mana_umem_release(queue->umem, safe);
-	for (i = 0; safe && i < queue->nr_pages; i++)
-		dma_free_coherent(ad->dma_dev, mana_queue_page_size(queue),
-				  queue->pages[i], queue->dma[i]);
-	kvfree(queue->pages);
-	kvfree(queue->dma);
-	memset(queue, 0, sizeof(*queue));
+	if (ring->umem)
+		mana_ib_umem_release(ring->umem, safe);
+	for (i = 0; safe && i < ring->nr_pages; i++)
+		dma_free_coherent(ad->dma_dev, mana_ring_page_size(ring),
+				  ring->pages[i], ring->dma[i]);
+	kvfree(ring->pages);
+	kvfree(ring->dma);
+	memset(ring, 0, sizeof(*ring));
 }

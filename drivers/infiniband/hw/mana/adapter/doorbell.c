@@ -31,7 +31,7 @@ static int mana_doorbell_request(struct mana_adapter *ad, u32 *page)
 	return err;
 }
 
-void mana_doorbell_free(struct mana_adapter *ad, u32 page)
+void mana_ib_doorbell_free(struct mana_adapter *ad, u32 page)
 {
 	struct mana_cmd_free_range_req req = {
 		.type = cpu_to_le32(MANA_RANGE_DOORBELL_PAGE),
@@ -71,14 +71,14 @@ static bool mana_covers_kernel_doorbell(const struct gdma_context *gc, phys_addr
 }
 
 /**
- * mana_doorbell_alloc() - get a doorbell page that one program can map
+ * mana_ib_doorbell_alloc() - get a doorbell page that one program can map
  * @ad: the adapter
  * @page: its number
  * @addr: the CPU page that it starts, in which nobody else has a doorbell
  *
  * Return: 0 or an errno.
  */
-int mana_doorbell_alloc(struct mana_adapter *ad, u32 *page, phys_addr_t *addr)
+int mana_ib_doorbell_alloc(struct mana_adapter *ad, u32 *page, phys_addr_t *addr)
 {
 	const struct gdma_context *gc = ad->gc;
 	u32 unfit[MANA_KERNEL_DOORBELLS + 1];
@@ -108,6 +108,6 @@ int mana_doorbell_alloc(struct mana_adapter *ad, u32 *page, phys_addr_t *addr)
 	} while (nr_unfit < ARRAY_SIZE(unfit));
 
 	while (nr_unfit--)
-		mana_doorbell_free(ad, unfit[nr_unfit]);
+		mana_ib_doorbell_free(ad, unfit[nr_unfit]);
 	return err;
 }

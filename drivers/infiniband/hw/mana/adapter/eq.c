@@ -54,7 +54,7 @@ static int mana_eq_create(struct mana_adapter *ad, u32 index)
 	return err;
 }
 
-int mana_eqs_create(struct mana_adapter *ad)
+int mana_ib_eqs_create(struct mana_adapter *ad)
 {
 	u32 index;
 	int err;
@@ -66,7 +66,7 @@ int mana_eqs_create(struct mana_adapter *ad)
 	for (index = 0; index <= ad->nr_vectors; index++) {
 		err = mana_eq_create(ad, index);
 		if (err) {
-			mana_eqs_destroy(ad);
+			mana_ib_eqs_destroy(ad);
 			return err;
 		}
 	}
@@ -74,7 +74,7 @@ int mana_eqs_create(struct mana_adapter *ad)
 }
 
 /* No callback runs after this. */
-void mana_eqs_destroy(struct mana_adapter *ad)
+void mana_ib_eqs_destroy(struct mana_adapter *ad)
 {
 	u32 index;
 
@@ -87,12 +87,12 @@ void mana_eqs_destroy(struct mana_adapter *ad)
 	kfree(ad->eqs);
 }
 
-u32 mana_event_eq_id(const struct mana_adapter *ad)
+u32 mana_ib_event_eq_id(const struct mana_adapter *ad)
 {
 	return ad->eqs[0]->id;
 }
 
-u32 mana_vector_eq_id(const struct mana_adapter *ad, u32 vector)
+u32 mana_ib_vector_eq_id(const struct mana_adapter *ad, u32 vector)
 {
 	return ad->eqs[1 + vector]->id;
 }

@@ -5,12 +5,12 @@
 
 static struct mana_port_context *mana_vport(const struct mana_adapter *ad, u32 port)
 {
-	return netdev_priv(mana_adapter_netdev(ad, port));
+	return netdev_priv(mana_ib_adapter_netdev(ad, port));
 }
 
 /* A port has one user. Returns -EBUSY if that is the netdev or another PD. */
-int mana_vport_claim(struct mana_adapter *ad, u32 port, u32 pdn, u32 db_page,
-		     u32 *tx_offset)
+int mana_ib_vport_claim(struct mana_adapter *ad, u32 port, u32 pdn, u32 db_page,
+			u32 *tx_offset)
 {
 	struct mana_port_context *vport = mana_vport(ad, port);
 	int err;
@@ -29,16 +29,16 @@ int mana_vport_claim(struct mana_adapter *ad, u32 port, u32 pdn, u32 db_page,
 	return 0;
 }
 
-void mana_vport_release(struct mana_adapter *ad, u32 port)
+void mana_ib_vport_release(struct mana_adapter *ad, u32 port)
 {
 	mana_destroy_eq(mana_vport(ad, port));
 	mana_uncfg_vport(mana_vport(ad, port));
 }
 
 /* Create a work queue and its CQ, on a claimed port. Both get their ids. */
-int mana_vport_add_queue(struct mana_adapter *ad, u32 port, bool send,
-			 struct mana_queue *wq, struct mana_queue *cq, u32 vector,
-			 u64 *handle)
+int mana_ib_vport_add_queue(struct mana_adapter *ad, u32 port, bool send,
+			    struct mana_ring_mem *wq, struct mana_ring_mem *cq, u32 vector,
+			    u64 *handle)
 {
 	struct mana_port_context *vport = mana_vport(ad, port);
 	struct mana_obj_spec wq_spec = {
@@ -57,14 +57,14 @@ int mana_vport_add_queue(struct mana_adapter *ad, u32 port, bool send,
 	if (err)
 		return err;
 
-	mana_queue_adopted(wq, wq_spec.queue_index);
-	mana_queue_adopted(cq, cq_spec.queue_index);
+	mana_ring_adopted(wq, wq_spec.queue_index);
+	mana_ring_adopted(cq, cq_spec.queue_index);
 	return 0;
 }
 
 /* Not through mana_destroy_wq_obj(), which does not tell if it failed. */
-void mana_vport_del_queue(struct mana_adapter *ad, bool send, struct mana_queue *wq,
-			  struct mana_queue *cq, u64 handle)
+void mana_ib_vport_del_queue(struct mana_adapter *ad, bool send, struct mana_ring_mem *wq,
+			     struct mana_ring_mem *cq, u64 handle)
 {
 	struct mana_cmd_destroy_wq_req req = {
 		.type = cpu_to_le32(send ? GDMA_SQ : GDMA_RQ),
@@ -72,7 +72,7 @@ void mana_vport_del_queue(struct mana_adapter *ad, bool send, struct mana_queue 
 	};
 	struct mana_cmd_resp resp;
 
-	wq->lost = !mana_adapter_let_go(ad, mana_cmd(ad, MANA_CMD_DESTROY_WQ, req, resp));
+	wq->lost = !mana_ib_dma_stopped(ad, mana_cmd(ad, MANA_CMD_DESTROY_WQ, req, resp));
 	cq->lost = wq->lost;
 }
 
@@ -95,7 +95,7 @@ static int mana_vport_steer(struct mana_adapter *ad, u32 port, union mana_steeri
 }
 
 /**
- * mana_vport_start_rx() - spread a port's frames over receive queues
+ * mana_ib_vport_start_rx() - spread a port's frames over receive queues
  * @ad: the adapter
  * @port: claimed
  * @rqs: handles; the last also takes the frames that cannot be hashed
@@ -104,8 +104,8 @@ static int mana_vport_steer(struct mana_adapter *ad, u32 port, union mana_steeri
  *
  * Return: 0 or an errno.
  */
-int mana_vport_start_rx(struct mana_adapter *ad, u32 port, const u64 *rqs,
-			u32 count, const u8 *key)
+int mana_ib_vport_start_rx(struct mana_adapter *ad, u32 port, const u64 *rqs,
+			   u32 count, const u8 *key)
 {
 	union mana_steering steering = { .bytes = {} };
 	struct mana_cmd_steer_req *req = &steering.req;
@@ -132,7 +132,7 @@ int mana_vport_start_rx(struct mana_adapter *ad, u32 port, const u64 *rqs,
  * The firmware would go on steering frames to a queue that is destroyed. This is
  * the request that mana_disable_vport_rx() sends, which not every mana.ko has.
  */
-int mana_vport_stop_rx(struct mana_adapter *ad, u32 port)
+int mana_ib_vport_stop_rx(struct mana_adapter *ad, u32 port)
 {
 	union mana_steering steering = { .bytes = {} };
 

@@ -9,12 +9,12 @@
 #include "datapath/poll.h"
 
 /**
- * mana_kcq_event() - tell the consumer that there may be something to poll
+ * mana_ib_kcq_event() - tell the consumer that there may be something to poll
  * @cq: the CQ
  *
  * Context: the CQ's interrupt, or anywhere else that holds no lock of ours.
  */
-void mana_kcq_event(struct mana_kcq *cq)
+void mana_ib_kcq_event(struct mana_kcq *cq)
 {
 	struct ib_cq *ibcq = cq->ibcq;
 
@@ -25,7 +25,7 @@ void mana_kcq_event(struct mana_kcq *cq)
 	if (unlikely(!READ_ONCE(cq->used)))
 		return;
 
-	/* Fully ordered; pairs with the barriers in mana_kcq_arm(). */
+	/* Fully ordered; pairs with the barriers in mana_ib_kcq_arm(). */
 	if (!xchg(&cq->armed, 0) || !ibcq->comp_handler)
 		return;
 
@@ -37,7 +37,7 @@ void mana_kcq_event(struct mana_kcq *cq)
 	} while (atomic_dec_return(&cq->calls));
 }
 
-void mana_kcq_work(struct work_struct *work)
+void mana_ib_kcq_work(struct work_struct *work)
 {
 	struct mana_kcq *cq = container_of(work, struct mana_kcq, work);
 	struct ib_cq *ibcq = cq->ibcq;
@@ -54,18 +54,18 @@ void mana_kcq_work(struct work_struct *work)
 
 		ibcq->event_handler(&event, ibcq->cq_context);
 	}
-	mana_kcq_event(cq);
+	mana_ib_kcq_event(cq);
 
 	local_bh_enable();
 }
 
 /* Software has listed a queue. Arming looks at the list under the same lock. */
-void mana_kcq_kick(struct mana_kcq *cq)
+void mana_ib_kcq_kick(struct mana_kcq *cq)
 {
 	lockdep_assert_held(&cq->lock);
 
 	if (READ_ONCE(cq->armed))
-		queue_work(cq->wq, &cq->work);
+		queue_work(cq->workqueue, &cq->work);
 }
 
 /*
@@ -80,24 +80,24 @@ static noinline void mana_kcq_rearm(struct mana_kcq *cq)
 	/*
 	 * There may be no doorbell to order this. Either we see the entry, or
 	 * its interrupt sees the flag: pairs with the xchg() in
-	 * mana_kcq_event().
+	 * mana_ib_kcq_event().
 	 */
 	smp_mb();
 
-	index = mana_cq_ring_produced(&cq->ring);
+	index = mana_ib_cq_ring_produced(&cq->ring);
 	if ((s32)(index - cq->ring.rung) > 0)
 		mana_cq_ring_db(&cq->ring, index, true);
 }
 
 /**
- * mana_kcq_arm() - ask for one call of the completion handler
+ * mana_ib_kcq_arm() - ask for one call of the completion handler
  * @cq: the CQ
  * @flags: the adapter cannot wait for solicited completions only, so any will
  *	do, as verbs allows
  *
  * Return: 1 if asked to report missed events and a poll may find something.
  */
-int mana_kcq_arm(struct mana_kcq *cq, enum ib_cq_notify_flags flags)
+int mana_ib_kcq_arm(struct mana_kcq *cq, enum ib_cq_notify_flags flags)
 {
 	struct mana_cq_ring *ring = &cq->ring;
 	bool unread = false;
@@ -121,19 +121,19 @@ int mana_kcq_arm(struct mana_kcq *cq, enum ib_cq_notify_flags flags)
 		return 1;
 
 	if (!list_empty(&cq->ready))
-		mana_kcq_kick(cq);
+		mana_ib_kcq_kick(cq);
 	return 0;
 }
 
 /**
- * mana_kcq_recover_event() - deliver an event that the adapter has dropped
+ * mana_ib_kcq_recover_event() - deliver an event that the adapter has dropped
  * @cq: the CQ
  *
  * A crowded EQ replaces completion events by one that names no CQ.
  *
  * Return: true if the CQ is armed although it must have fired.
  */
-bool mana_kcq_recover_event(struct mana_kcq *cq)
+bool mana_ib_kcq_recover_event(struct mana_kcq *cq)
 {
 	struct mana_cq_ring *ring = &cq->ring;
 
@@ -143,16 +143,16 @@ bool mana_kcq_recover_event(struct mana_kcq *cq)
 	guard(spinlock_irqsave)(&cq->lock);
 
 	if (cq->overflowed ||
-	    (!mana_cq_ring_passed(ring) && mana_cq_ring_empty(ring, ring->rung)))
+	    (!mana_cq_ring_passed(ring) && mana_ib_cq_ring_empty(ring, ring->rung)))
 		return false;
 
-	mana_count(cq->stats, MANA_STAT_RECOVERED_EVENTS);
-	mana_kcq_kick(cq);
+	mana_stat_inc(cq->stats, MANA_STAT_RECOVERED_EVENTS);
+	mana_ib_kcq_kick(cq);
 	return true;
 }
 
 /* No handler runs after this, once the interrupt is cut off too. Sleeps. */
-void mana_kcq_silence(struct mana_kcq *cq)
+void mana_ib_kcq_silence(struct mana_kcq *cq)
 {
 	disable_work_sync(&cq->work);
 }

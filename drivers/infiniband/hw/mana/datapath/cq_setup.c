@@ -10,34 +10,34 @@
  * full ring, and some CQEs stand for no work completion: for each QP one
  * answer to an arm and up to five errors.
  */
-u32 mana_kcq_ring_size(u32 cqe)
+u32 mana_ib_kcq_ring_size(u32 cqe)
 {
 	return roundup_pow_of_two(cqe + max(cqe / 2, MANA_KCQ_MIN_SPARE)) *
 	       sizeof(struct mana_cqe);
 }
 
 /**
- * mana_kcq_init() - set up the software side of a CQ
+ * mana_ib_kcq_init() - set up the software side of a CQ
  * @cq: zeroed
  * @ibcq: holds the consumer's handlers
  * @mem: the zeroed ring
  * @db: the doorbell page
- * @wq: for handler calls that software causes; must be WQ_MEM_RECLAIM
+ * @workqueue: for handler calls that software causes; must be WQ_MEM_RECLAIM
  * @stats: where to count what goes wrong
  */
-void mana_kcq_init(struct mana_kcq *cq, struct ib_cq *ibcq,
-		   const struct mana_ring *mem, void __iomem *db,
-		   struct workqueue_struct *wq, struct mana_stats *stats)
+void mana_ib_kcq_init(struct mana_kcq *cq, struct ib_cq *ibcq,
+		      const struct mana_ring *mem, void __iomem *db,
+		      struct workqueue_struct *workqueue, struct mana_stats *stats)
 {
 	spin_lock_init(&cq->lock);
-	mana_cq_ring_init(&cq->ring, mem, db);
+	mana_ib_cq_ring_init(&cq->ring, mem, db);
 	cq->links = cq->first_links;
 	cq->link_mask = MANA_KCQ_MIN_LINKS - 1;
 	INIT_LIST_HEAD(&cq->ready);
 	cq->ibcq = ibcq;
 	cq->stats = stats;
-	cq->wq = wq;
-	INIT_WORK(&cq->work, mana_kcq_work);
+	cq->workqueue = workqueue;
+	INIT_WORK(&cq->work, mana_ib_kcq_work);
 }
 
 static void mana_kcq_free_links(struct mana_kcq *cq, struct hlist_head *links)
@@ -46,10 +46,10 @@ static void mana_kcq_free_links(struct mana_kcq *cq, struct hlist_head *links)
 		kvfree(links);
 }
 
-/* After mana_kcq_silence(), and with no QP left. Sleeps. */
-void mana_kcq_cleanup(struct mana_kcq *cq)
+/* After mana_ib_kcq_silence(), and with no QP left. Sleeps. */
+void mana_ib_kcq_cleanup(struct mana_kcq *cq)
 {
-	/* The ring is about to be freed, and mana_kcq_inspect() may yet come. */
+	/* The ring is about to be freed, and mana_ib_kcq_query() may yet come. */
 	scoped_guard(spinlock_irqsave, &cq->lock)
 		cq->destroyed = true;
 
@@ -60,7 +60,7 @@ void mana_kcq_cleanup(struct mana_kcq *cq)
 static struct hlist_head *mana_kcq_rehash(struct mana_kcq *cq,
 					  struct hlist_head *links, u32 mask)
 {
-	struct mana_kcq_link *link;
+	struct mana_ib_kcq_link *link;
 	struct hlist_node *next;
 	u32 i;
 
@@ -78,7 +78,7 @@ static struct hlist_head *mana_kcq_rehash(struct mana_kcq *cq,
 }
 
 /* Keep chains short for one more QP. Without memory they just grow. Sleeps. */
-void mana_kcq_grow(struct mana_kcq *cq)
+void mana_ib_kcq_grow(struct mana_kcq *cq)
 {
 	struct hlist_head *links;
 	u32 size;
@@ -94,7 +94,7 @@ void mana_kcq_grow(struct mana_kcq *cq)
 		mana_kcq_free_links(cq, mana_kcq_rehash(cq, links, size - 1));
 }
 
-void mana_kcq_link(struct mana_kcq *cq, struct mana_kcq_link *link)
+void mana_ib_kcq_link(struct mana_kcq *cq, struct mana_ib_kcq_link *link)
 {
 	lockdep_assert_held(&cq->lock);
 
@@ -103,7 +103,7 @@ void mana_kcq_link(struct mana_kcq *cq, struct mana_kcq_link *link)
 	WRITE_ONCE(cq->used, true);
 }
 
-void mana_kcq_unlink(struct mana_kcq *cq, struct mana_kcq_link *link)
+void mana_ib_kcq_unlink(struct mana_kcq *cq, struct mana_ib_kcq_link *link)
 {
 	lockdep_assert_held(&cq->lock);
 
@@ -114,7 +114,7 @@ void mana_kcq_unlink(struct mana_kcq *cq, struct mana_kcq_link *link)
 }
 
 /* Have the next poll look at @wq, whether or not a CQE names it. */
-void mana_wq_list(struct mana_wq *wq)
+void mana_ib_kwq_set_ready(struct mana_kwq *wq)
 {
 	lockdep_assert_held(&wq->cq->lock);
 
@@ -123,47 +123,47 @@ void mana_wq_list(struct mana_wq *wq)
 }
 
 /* Account for a CQE that has no effect. A NOP is meant to have none. */
-void mana_kcq_drop(struct mana_kcq *cq, const struct mana_cqe *cqe, enum mana_stat reason)
+void mana_ib_kcq_drop(struct mana_kcq *cq, const struct mana_cqe *cqe, enum mana_stat reason)
 {
 	if (le32_get_bits(cqe->head, MANA_CQE_TYPE) == MANA_CQE_NOP)
 		return;
 
-	mana_count(cq->stats, reason);
+	mana_stat_inc(cq->stats, reason);
 	trace_mana_ib_cqe_drop(cq, cqe, reason);
 }
 
 /**
- * mana_kcq_purge() - drop unread CQEs that must not be seen
+ * mana_ib_kcq_purge() - drop unread CQEs that must not be seen
  * @cq: the CQ
  * @qp: drop those of this QP, besides those of no attached QP; may be NULL
  *
  * The others close up toward the adapter's end, so the room is free at once.
  */
-void mana_kcq_purge(struct mana_kcq *cq, const struct mana_kqp *qp)
+void mana_ib_kcq_purge(struct mana_kcq *cq, const struct mana_kqp *qp)
 {
 	struct mana_cq_ring *ring = &cq->ring;
 	u32 end, from, to;
-	struct mana_wq *wq;
+	struct mana_kwq *wq;
 
 	lockdep_assert_held(&cq->lock);
 
 	if (cq->overflowed)
 		return;
 
-	end = mana_cq_ring_produced(ring);
+	end = mana_ib_cq_ring_produced(ring);
 	for (from = end, to = end; from != ring->head;) {
 		const struct mana_cqe *cqe = mana_cq_ring_at(ring, --from);
 		struct mana_kqp *owner = mana_kcq_find(cq, cqe);
 
 		if (!owner || owner == qp)
-			mana_kcq_drop(cq, cqe, MANA_STAT_DROP_NO_QP);
+			mana_ib_kcq_drop(cq, cqe, MANA_STAT_DROP_NO_QP);
 		else if (--to != from)
-			mana_cq_ring_move(ring, to, from);
+			mana_ib_cq_ring_move(ring, to, from);
 	}
 	if (to == ring->head)
 		return;
 
-	mana_cq_ring_seek(ring, to);
+	mana_ib_cq_ring_seek(ring, to);
 	mana_cq_ring_credit(ring);
 
 	/* CQEs that a flush is waiting for may have moved past its mark. */
@@ -172,20 +172,20 @@ void mana_kcq_purge(struct mana_kcq *cq, const struct mana_kqp *qp)
 }
 
 /* CQEs were lost, and nobody knows whose: every QP on the CQ has to fail. */
-void mana_kcq_overflow(struct mana_kcq *cq)
+void mana_ib_kcq_overflow(struct mana_kcq *cq)
 {
-	struct mana_kcq_link *link;
+	struct mana_ib_kcq_link *link;
 	u32 i;
 
 	lockdep_assert_held(&cq->lock);
 
 	WRITE_ONCE(cq->overflowed, true);
-	mana_count(cq->stats, MANA_STAT_CQ_OVERFLOWS);
+	mana_stat_inc(cq->stats, MANA_STAT_CQ_OVERFLOWS);
 	for (i = 0; i <= cq->link_mask; i++)
 		hlist_for_each_entry(link, &cq->links[i], node)
 			if (link->key & MANA_CQE_IS_SQ)
 				mana_kqp_fault(link->qp, MANA_FAULT_FATAL, NULL);
 
 	WRITE_ONCE(cq->report_overflow, 1);
-	queue_work(cq->wq, &cq->work);
+	queue_work(cq->workqueue, &cq->work);
 }

@@ -4,7 +4,7 @@
  * memory and one doorbell page, and sends no firmware command. Posting, polling
  * and arming never sleep; state changes may.
  *
- * Lock order: mana_wq.lock, then mana_kcq.lock. Never two of either.
+ * Lock order: mana_kwq.lock, then mana_kcq.lock. Never two of either.
  */
 #ifndef _MANA_IB_DATAPATH_H
 #define _MANA_IB_DATAPATH_H
@@ -29,7 +29,7 @@
 struct mana_kqp;
 
 /* Leads from the ring id in a CQE to the QP. */
-struct mana_kcq_link {
+struct mana_ib_kcq_link {
 	struct hlist_node node;
 	u32 key;
 	struct mana_kqp *qp;
@@ -55,7 +55,7 @@ struct mana_kcq_link {
  * @report_overflow: @work still has to raise IB_EVENT_CQ_ERR
  * @ibcq: holds the consumer's handlers
  * @stats: the device's counters
- * @wq: runs @work
+ * @workqueue: runs @work
  * @work: calls the handlers on behalf of software
  * @first_links: @links, until they outgrow it
  */
@@ -75,26 +75,26 @@ struct mana_kcq {
 	int report_overflow;
 	struct ib_cq *ibcq;
 	struct mana_stats *stats;
-	struct workqueue_struct *wq;
+	struct workqueue_struct *workqueue;
 	struct work_struct work;
 	struct hlist_head first_links[MANA_KCQ_MIN_LINKS];
 };
 
 /* What a post does. */
-enum mana_gate {
-	MANA_GATE_CLOSED,	/* fails */
-	MANA_GATE_OPEN,		/* goes to the adapter */
-	MANA_GATE_HELD,		/* goes to the ring, with no doorbell yet */
-	MANA_GATE_SHADOW,	/* goes to the shadow queue alone */
+enum mana_post_mode {
+	MANA_POST_REFUSE,	/* fails */
+	MANA_POST_NORMAL,		/* goes to the adapter */
+	MANA_POST_HELD,		/* goes to the ring, with no doorbell yet */
+	MANA_POST_SHADOW,	/* goes to the shadow queue alone */
 };
 
 /**
- * enum mana_wq_state - how far a work queue has got with failing
- * @MANA_WQ_RUNNING: CQEs complete its requests
- * @MANA_WQ_SKIP_ONE: a restarted GSI QP: fail the entry at halt_at, then run on
- * @MANA_WQ_HALTED: no entry from halt_at on can succeed; DMA may still run
- * @MANA_WQ_STOPPED: DMA has ended; the CQ has to be polled up to flush_at
- * @MANA_WQ_FLUSHING: CQEs are ignored, and every entry is flushed
+ * enum mana_kwq_state - how far a work queue has got with failing
+ * @MANA_KWQ_RUNNING: CQEs complete its requests
+ * @MANA_KWQ_SKIP_ONE: a restarted GSI QP: fail the entry at halt_at, then run on
+ * @MANA_KWQ_HALTED: no entry from halt_at on can succeed; DMA may still run
+ * @MANA_KWQ_STOPPED: DMA has ended; the CQ has to be polled up to flush_at
+ * @MANA_KWQ_FLUSHING: CQEs are ignored, and every entry is flushed
  *
  * The code compares states, so their order matters. A reset of the QP leads
  * from any state to RUNNING::
@@ -109,16 +109,16 @@ enum mana_gate {
  *
  * A GSI restart with no send to fail goes straight back to RUNNING.
  */
-enum mana_wq_state {
-	MANA_WQ_RUNNING,
-	MANA_WQ_SKIP_ONE,
-	MANA_WQ_HALTED,
-	MANA_WQ_STOPPED,
-	MANA_WQ_FLUSHING,
+enum mana_kwq_state {
+	MANA_KWQ_RUNNING,
+	MANA_KWQ_SKIP_ONE,
+	MANA_KWQ_HALTED,
+	MANA_KWQ_STOPPED,
+	MANA_KWQ_FLUSHING,
 };
 
 /**
- * struct mana_wq - a verbs send or receive queue
+ * struct mana_kwq - a verbs send or receive queue
  * @cq: where it completes
  * @qp: its owner
  * @shadow: its outstanding work requests, in posting order
@@ -127,8 +127,8 @@ enum mana_wq_state {
  * @halt_at: unless RUNNING, the first entry that cannot succeed
  * @flush_at: from STOPPED on, the CQ index that the flush waits for
  * @ready: in &mana_kcq.ready
- * @lock: protects @gate, @ring and the poster's side of @shadow; see post_mode.h
- * @gate: what a post does
+ * @lock: protects @mode, @ring and the poster's side of @shadow; see post_mode.h
+ * @mode: what a post does
  * @serialized: the consumer serialises its posts, and they do not take @lock
  * @posters: with lock debugging, how many are posting without it
  * @max_sge: the most SGEs that a WQE has room for
@@ -136,19 +136,19 @@ enum mana_wq_state {
  *
  * The fields from @state to @ready are under the CQ's lock.
  */
-struct mana_wq {
+struct mana_kwq {
 	struct mana_kcq *cq;
 	struct mana_kqp *qp;
 	struct mana_shadow shadow;
 
-	enum mana_wq_state state;
+	enum mana_kwq_state state;
 	u32 vendor_err;
 	u32 halt_at;
 	u32 flush_at;
 	struct list_head ready;
 
 	spinlock_t lock ____cacheline_aligned_in_smp;	/* see above */
-	enum mana_gate gate;
+	enum mana_post_mode mode;
 	bool serialized;
 	atomic_t posters;
 	u32 max_sge;
@@ -177,7 +177,7 @@ struct mana_cause {
 
 /*
  * Called under a CQ's lock when the QP has to fail. The verbs layer must then,
- * in a context that can sleep, stop the adapter and call mana_kqp_stop().
+ * in a context that can sleep, stop the adapter and call mana_ib_kqp_stop().
  */
 typedef void mana_fault_fn(struct mana_kqp *qp, enum mana_fault fault, struct mana_cause cause);
 
@@ -196,7 +196,7 @@ struct mana_kqp {
 	u32 reg_ctrl;		/* RC: header word of a REG_MR */
 	u32 send_flags;		/* added to every request's */
 
-	struct mana_wq sq;
+	struct mana_kwq sq;
 
 	/* Under sq.lock */
 	struct mana_ring mm_ring;
@@ -214,16 +214,16 @@ struct mana_kqp {
 
 	/* Under sq.cq->lock */
 	u32 acked ____cacheline_aligned_in_smp;	/* a PSN, in 32 bits */
-	u32 armed;		/* RC: the PSN that we last asked to hear of */
+	u32 armed_psn;	/* RC: the PSN that we last asked to hear of */
 	u32 acked_offset;	/* UD: where the WQE after it starts */
 	u32 mm_retired;		/* FSN of the last MMQ entry to leave */
 	u32 mm_ahead;		/* MMQ entries after it known to have run */
 
-	struct mana_wq rq;
+	struct mana_kwq rq;
 
 	/* Send ids and receive ids, in the send CQ and in the receive CQ */
-	struct mana_kcq_link send_links[2];
-	struct mana_kcq_link recv_links[2];
+	struct mana_ib_kcq_link send_links[2];
+	struct mana_ib_kcq_link recv_links[2];
 };
 
 /**
@@ -263,14 +263,14 @@ struct mana_kqp_attr {
 };
 
 /* An address handle, as a UD send needs it. */
-struct mana_ib_ah {
+struct mana_kah {
 	struct ib_ah ibah;
 	struct mana_av *av;
 	dma_addr_t av_dma;
 };
 
 /**
- * struct mana_fmr - an MR, as REG_MR needs it
+ * struct mana_fast_mr - an MR, as REG_MR needs it
  * @ibmr: its iova, length and page size are read when REG_MR is posted
  * @pages: coherent memory for @max_pages addresses and the descriptor
  * @pages_dma: the adapter's address for it
@@ -280,7 +280,7 @@ struct mana_ib_ah {
  * The adapter reads @pages when it runs the REG_MR, so an MR can have only one
  * of them outstanding.
  */
-struct mana_fmr {
+struct mana_fast_mr {
 	struct ib_mr ibmr;
 	__le64 *pages;
 	dma_addr_t pages_dma;
@@ -289,7 +289,7 @@ struct mana_fmr {
 };
 
 /* What a work queue is doing, and how many of its @depth entries are taken. */
-struct mana_wq_info {
+struct mana_kwq_info {
 	const char *state;
 	u32 cq_id;
 	u32 used;
@@ -297,8 +297,8 @@ struct mana_wq_info {
 };
 
 struct mana_kqp_info {
-	struct mana_wq_info sq;
-	struct mana_wq_info rq;
+	struct mana_kwq_info sq;
+	struct mana_kwq_info rq;
 	u32 posted_psn;		/* the last that a request has taken */
 	u32 acked_psn;
 	u32 armed_psn;
@@ -322,61 +322,61 @@ static inline u64 mana_sge_bytes(const struct ib_sge *sge, u32 count)
 }
 
 /* qp_setup.c */
-void mana_kqp_ring_sizes(const struct mana_kqp_attr *attr, u32 *sizes);
-int mana_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr);
-void mana_kqp_cleanup(struct mana_kqp *qp);
-void mana_kqp_open_recv(struct mana_kqp *qp);
-void mana_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu);
-void mana_kqp_set_qkey(struct mana_kqp *qp, u32 qkey);
-void mana_kqp_detach(struct mana_kqp *qp);
-void mana_kqp_attach(struct mana_kqp *qp);
+void mana_ib_kqp_ring_sizes(const struct mana_kqp_attr *attr, u32 *sizes);
+int mana_ib_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr);
+void mana_ib_kqp_cleanup(struct mana_kqp *qp);
+void mana_ib_kqp_open_recv(struct mana_kqp *qp);
+void mana_ib_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu);
+void mana_ib_kqp_set_qkey(struct mana_kqp *qp, u32 qkey);
+void mana_ib_kqp_detach(struct mana_kqp *qp);
+void mana_ib_kqp_attach(struct mana_kqp *qp);
 
 /* post_rc.c, post_ud.c, post_recv.c */
-int mana_post_rc(struct mana_kqp *qp, const struct ib_send_wr *wr,
-		 const struct ib_send_wr **bad_wr);
-int mana_post_ud(struct mana_kqp *qp, const struct ib_send_wr *wr,
-		 const struct ib_send_wr **bad_wr);
-int mana_post_recv(struct mana_kqp *qp, const struct ib_recv_wr *wr,
-		   const struct ib_recv_wr **bad_wr);
+int mana_ib_kqp_post_rc(struct mana_kqp *qp, const struct ib_send_wr *wr,
+			const struct ib_send_wr **bad_wr);
+int mana_ib_kqp_post_ud(struct mana_kqp *qp, const struct ib_send_wr *wr,
+			const struct ib_send_wr **bad_wr);
+int mana_ib_kqp_post_recv(struct mana_kqp *qp, const struct ib_recv_wr *wr,
+			  const struct ib_recv_wr **bad_wr);
 
 /* reg_mr.c */
-int mana_fmr_add_page(struct ib_mr *ibmr, u64 addr);
-int mana_fmr_describe(struct mana_fmr *mr, int access);
+int mana_ib_fast_mr_add_page(struct ib_mr *ibmr, u64 addr);
+int mana_ib_fast_mr_describe(struct mana_fast_mr *mr, int access);
 
 /* flush.c */
-void mana_kqp_mute(struct mana_kqp *qp);
-void mana_kqp_stop(struct mana_kqp *qp);
+void mana_ib_kqp_halt(struct mana_kqp *qp);
+void mana_ib_kqp_stop(struct mana_kqp *qp);
 
 /* gsi_restart.c */
-bool mana_kqp_hold(struct mana_kqp *qp);
-u32 mana_kqp_rewind(struct mana_kqp *qp);
-void mana_kqp_resume(struct mana_kqp *qp);
+bool mana_ib_kqp_hold(struct mana_kqp *qp);
+u32 mana_ib_kqp_rewind(struct mana_kqp *qp);
+void mana_ib_kqp_resume(struct mana_kqp *qp);
 
 /* cq_setup.c */
-u32 mana_kcq_ring_size(u32 cqe);
-void mana_kcq_init(struct mana_kcq *cq, struct ib_cq *ibcq,
-		   const struct mana_ring *mem, void __iomem *db,
-		   struct workqueue_struct *wq, struct mana_stats *stats);
-void mana_kcq_cleanup(struct mana_kcq *cq);
+u32 mana_ib_kcq_ring_size(u32 cqe);
+void mana_ib_kcq_init(struct mana_kcq *cq, struct ib_cq *ibcq,
+		      const struct mana_ring *mem, void __iomem *db,
+		      struct workqueue_struct *workqueue, struct mana_stats *stats);
+void mana_ib_kcq_cleanup(struct mana_kcq *cq);
 
 /* poll.c */
-int mana_kcq_poll(struct mana_kcq *cq, int budget, struct ib_wc *wc);
+int mana_ib_kcq_poll(struct mana_kcq *cq, int budget, struct ib_wc *wc);
 
 /* cq_notify.c */
-int mana_kcq_arm(struct mana_kcq *cq, enum ib_cq_notify_flags flags);
-void mana_kcq_event(struct mana_kcq *cq);
-bool mana_kcq_recover_event(struct mana_kcq *cq);
-void mana_kcq_silence(struct mana_kcq *cq);
+int mana_ib_kcq_arm(struct mana_kcq *cq, enum ib_cq_notify_flags flags);
+void mana_ib_kcq_event(struct mana_kcq *cq);
+bool mana_ib_kcq_recover_event(struct mana_kcq *cq);
+void mana_ib_kcq_silence(struct mana_kcq *cq);
 
 /* query.c */
-void mana_kqp_inspect(const struct mana_kqp *qp, struct mana_kqp_info *info);
-void mana_kcq_inspect(struct mana_kcq *cq, struct mana_kcq_info *info);
-struct mana_cause mana_kqp_find_cause(const struct mana_kqp *qp);
+void mana_ib_kqp_query(const struct mana_kqp *qp, struct mana_kqp_info *info);
+void mana_ib_kcq_query(struct mana_kcq *cq, struct mana_kcq_info *info);
+struct mana_cause mana_ib_kqp_find_cause(const struct mana_kqp *qp);
 
 /* wc_status.c */
-struct mana_cause mana_cqe_cause(const struct mana_kqp *qp, const struct mana_cqe *cqe);
-u32 mana_cqe_error(const struct mana_cqe *cqe);
-enum ib_wc_status mana_error_status(u32 vendor_err);
-const char *mana_error_name(u32 vendor_err);
+struct mana_cause mana_ib_cqe_cause(const struct mana_kqp *qp, const struct mana_cqe *cqe);
+u32 mana_ib_cqe_error(const struct mana_cqe *cqe);
+enum ib_wc_status mana_ib_error_status(u32 vendor_err);
+const char *mana_ib_error_name(u32 vendor_err);
 
 #endif /* _MANA_IB_DATAPATH_H */

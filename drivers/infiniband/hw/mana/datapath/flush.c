@@ -12,92 +12,92 @@
  * gate has changed does so, before any other entry is added: the poller cannot
  * mistake such a one for a success.
  */
-static void mana_wq_cut_off(struct mana_wq *wq)
+static void mana_kwq_halt_at_tail(struct mana_kwq *wq)
 {
 	lockdep_assert_held(&wq->cq->lock);
 
-	if (wq->state == MANA_WQ_RUNNING)
-		mana_wq_halt(wq, mana_shadow_published(&wq->shadow), 0);
-	else if (wq->state == MANA_WQ_SKIP_ONE)
-		wq->state = MANA_WQ_HALTED;
+	if (wq->state == MANA_KWQ_RUNNING)
+		mana_kwq_halt(wq, mana_shadow_published(&wq->shadow), 0);
+	else if (wq->state == MANA_KWQ_SKIP_ONE)
+		wq->state = MANA_KWQ_HALTED;
 }
 
 /*
  * List the queue, behind the CQEs written so far. At first they may still prove
  * a success; later this keeps an endless flush from starving other QPs.
  */
-static void mana_wq_defer_flush(struct mana_wq *wq)
+static void mana_kwq_defer_flush(struct mana_kwq *wq)
 {
-	wq->flush_at = mana_cq_ring_produced(&wq->cq->ring);
-	mana_wq_list(wq);
+	wq->flush_at = mana_ib_cq_ring_produced(&wq->cq->ring);
+	mana_ib_kwq_set_ready(wq);
 }
 
-static void mana_wq_request_flush(struct mana_wq *wq)
+static void mana_kwq_request_flush(struct mana_kwq *wq)
 {
-	bool waiting = wq->state >= MANA_WQ_STOPPED && !list_empty(&wq->ready);
+	bool waiting = wq->state >= MANA_KWQ_STOPPED && !list_empty(&wq->ready);
 
-	wq->state = max(wq->state, MANA_WQ_STOPPED);
+	wq->state = max(wq->state, MANA_KWQ_STOPPED);
 	if (mana_shadow_published(&wq->shadow) == mana_shadow_head(&wq->shadow))
 		return;
 
 	if (!waiting)
-		mana_wq_defer_flush(wq);
-	mana_kcq_kick(wq->cq);
+		mana_kwq_defer_flush(wq);
+	mana_ib_kcq_kick(wq->cq);
 }
 
-static void mana_wq_mute(struct mana_wq *wq)
+static void mana_kwq_halt_posts(struct mana_kwq *wq)
 {
-	if (wq->gate == MANA_GATE_CLOSED)
+	if (wq->mode == MANA_POST_REFUSE)
 		return;
 
-	mana_wq_set_gate(wq, MANA_GATE_SHADOW);
+	mana_kwq_set_mode(wq, MANA_POST_SHADOW);
 
 	guard(spinlock_irqsave)(&wq->cq->lock);
-	mana_wq_cut_off(wq);
+	mana_kwq_halt_at_tail(wq);
 }
 
 /*
  * Ring no more doorbells, as the adapter is about to reset the QP. Work requests
- * wait for mana_kqp_stop() to flush them or mana_kqp_attach() to forget them.
+ * wait for mana_ib_kqp_stop() to flush them or mana_ib_kqp_attach() to forget them.
  */
-void mana_kqp_mute(struct mana_kqp *qp)
+void mana_ib_kqp_halt(struct mana_kqp *qp)
 {
-	mana_wq_mute(&qp->sq);
-	mana_wq_mute(&qp->rq);
+	mana_kwq_halt_posts(&qp->sq);
+	mana_kwq_halt_posts(&qp->rq);
 }
 
-static void mana_wq_fail(struct mana_wq *wq)
+static void mana_kwq_stop(struct mana_kwq *wq)
 {
 	/*
 	 * This leaves two kinds of post: those that are published by now, and
 	 * those that see the new gate and list the queue themselves.
 	 */
-	mana_wq_set_gate(wq, MANA_GATE_SHADOW);
+	mana_kwq_set_mode(wq, MANA_POST_SHADOW);
 
 	guard(spinlock_irqsave)(&wq->cq->lock);
-	mana_wq_cut_off(wq);
-	mana_wq_request_flush(wq);
+	mana_kwq_halt_at_tail(wq);
+	mana_kwq_request_flush(wq);
 }
 
 /**
- * mana_kqp_stop() - move a QP to the error state
+ * mana_ib_kqp_stop() - move a QP to the error state
  * @qp: attached; the adapter must have stopped its DMA, or be beyond reach
  *
  * Needs no memory, and may be repeated.
  */
-void mana_kqp_stop(struct mana_kqp *qp)
+void mana_ib_kqp_stop(struct mana_kqp *qp)
 {
-	mana_wq_fail(&qp->sq);
-	mana_wq_fail(&qp->rq);
+	mana_kwq_stop(&qp->sq);
+	mana_kwq_stop(&qp->rq);
 }
 
 /* Fill the entry that lies @ahead places beyond the tail. */
-static int mana_wq_put_flushed(struct mana_wq *wq, enum mana_gate gate, u32 ahead,
-			       u64 wr_id, int op)
+static int mana_kwq_put_flushed(struct mana_kwq *wq, enum mana_post_mode mode, u32 ahead,
+				u64 wr_id, int op)
 {
 	u32 index;
 
-	if (gate == MANA_GATE_CLOSED || op < 0)
+	if (mode == MANA_POST_REFUSE || op < 0)
 		return -EINVAL;
 
 	index = mana_shadow_tail(&wq->shadow) + ahead;
@@ -112,15 +112,15 @@ static int mana_wq_put_flushed(struct mana_wq *wq, enum mana_gate gate, u32 ahea
 }
 
 /* Once for a whole chain: the first completion may free all of it. */
-static void mana_wq_add_flushed(struct mana_wq *wq, u32 count)
+static void mana_kwq_add_flushed(struct mana_kwq *wq, u32 count)
 {
 	guard(spinlock_irqsave)(&wq->cq->lock);
 
 	trace_mana_ib_post_stopped(wq, count);
-	mana_wq_cut_off(wq);
+	mana_kwq_halt_at_tail(wq);
 	mana_shadow_publish(&wq->shadow, mana_shadow_tail(&wq->shadow) + count);
-	if (wq->state >= MANA_WQ_STOPPED)
-		mana_wq_request_flush(wq);
+	if (wq->state >= MANA_KWQ_STOPPED)
+		mana_kwq_request_flush(wq);
 }
 
 /* Whatever the QP's type: the marker of a drain is a WRITE even on UD. */
@@ -145,14 +145,14 @@ static int mana_flushed_op(enum ib_wr_opcode opcode)
 	}
 }
 
-int mana_post_send_stopped(struct mana_wq *sq, enum mana_gate gate,
-			   const struct ib_send_wr *wr, const struct ib_send_wr **bad_wr)
+int mana_ib_post_send_stopped(struct mana_kwq *sq, enum mana_post_mode mode,
+			      const struct ib_send_wr *wr, const struct ib_send_wr **bad_wr)
 {
 	u32 count = 0;
 	int err = 0;
 
 	for (; wr; wr = wr->next, count++) {
-		err = mana_wq_put_flushed(sq, gate, count, wr->wr_id, mana_flushed_op(wr->opcode));
+		err = mana_kwq_put_flushed(sq, mode, count, wr->wr_id, mana_flushed_op(wr->opcode));
 		if (err) {
 			*bad_wr = wr;
 			break;
@@ -160,18 +160,18 @@ int mana_post_send_stopped(struct mana_wq *sq, enum mana_gate gate,
 	}
 
 	if (count)
-		mana_wq_add_flushed(sq, count);
+		mana_kwq_add_flushed(sq, count);
 	return err;
 }
 
-int mana_post_recv_stopped(struct mana_wq *rq, enum mana_gate gate,
-			   const struct ib_recv_wr *wr, const struct ib_recv_wr **bad_wr)
+int mana_ib_post_recv_stopped(struct mana_kwq *rq, enum mana_post_mode mode,
+			      const struct ib_recv_wr *wr, const struct ib_recv_wr **bad_wr)
 {
 	u32 count = 0;
 	int err = 0;
 
 	for (; wr; wr = wr->next, count++) {
-		err = mana_wq_put_flushed(rq, gate, count, wr->wr_id, MANA_SHADOW_RECV);
+		err = mana_kwq_put_flushed(rq, mode, count, wr->wr_id, MANA_SHADOW_RECV);
 		if (err) {
 			*bad_wr = wr;
 			break;
@@ -179,32 +179,32 @@ int mana_post_recv_stopped(struct mana_wq *rq, enum mana_gate gate,
 	}
 
 	if (count)
-		mana_wq_add_flushed(rq, count);
+		mana_kwq_add_flushed(rq, count);
 	return err;
 }
 
-static bool mana_wq_blames(const struct mana_wq *wq, u32 index)
+static bool mana_kwq_is_at_fault(const struct mana_kwq *wq, u32 index)
 {
 	return wq->vendor_err && index == wq->halt_at;
 }
 
 /* Complete the oldest entry in error. */
-static void mana_wq_fail_head(struct mana_wq *wq, struct ib_wc *wc)
+static void mana_kwq_fail_head(struct mana_kwq *wq, struct ib_wc *wc)
 {
 	u32 head = mana_shadow_head(&wq->shadow);
 	const struct mana_shadow_entry *entry = mana_shadow_at(&wq->shadow, head);
 	u32 vendor_err = MANA_ERR_SW_FLUSH;
 
-	if (mana_wq_blames(wq, head)) {
+	if (mana_kwq_is_at_fault(wq, head)) {
 		vendor_err = wq->vendor_err;
 		wq->vendor_err = 0;
 	} else {
-		mana_count(wq->cq->stats, MANA_STAT_FLUSHED_WRS);
+		mana_stat_inc(wq->cq->stats, MANA_STAT_FLUSHED_WRS);
 	}
 
 	*wc = (struct ib_wc) {
 		.wr_id = entry->wr_id,
-		.status = mana_error_status(vendor_err),
+		.status = mana_ib_error_status(vendor_err),
 		.opcode = mana_wc_opcode(entry->meta),
 		.vendor_err = vendor_err,
 		.qp = wq->qp->ibqp,
@@ -213,8 +213,8 @@ static void mana_wq_fail_head(struct mana_wq *wq, struct ib_wc *wc)
 	mana_shadow_free(&wq->shadow, head + 1);
 }
 
-static struct ib_wc *mana_wq_flush(struct mana_wq *wq, struct ib_wc *wc,
-				   struct ib_wc *end)
+static struct ib_wc *mana_kwq_flush(struct mana_kwq *wq, struct ib_wc *wc,
+				    struct ib_wc *end)
 {
 	u32 tail = mana_shadow_published(&wq->shadow);
 	struct mana_kqp *qp = wq->qp;
@@ -229,12 +229,12 @@ static struct ib_wc *mana_wq_flush(struct mana_wq *wq, struct ib_wc *wc,
 		 * No success may follow an error, but silence may. The NFS
 		 * client has reused the cookie of a REG_MR that it saw work.
 		 */
-		if (ran && !(meta & MANA_SHADOW_SIGNALED) && !mana_wq_blames(wq, head)) {
+		if (ran && !(meta & MANA_SHADOW_SIGNALED) && !mana_kwq_is_at_fault(wq, head)) {
 			mana_shadow_free(&wq->shadow, head + 1);
 		} else if (wc != end) {
-			mana_wq_fail_head(wq, wc++);
+			mana_kwq_fail_head(wq, wc++);
 		} else {
-			mana_wq_defer_flush(wq);
+			mana_kwq_defer_flush(wq);
 			break;
 		}
 		if (ran)
@@ -244,38 +244,38 @@ static struct ib_wc *mana_wq_flush(struct mana_wq *wq, struct ib_wc *wc,
 }
 
 /**
- * mana_wq_report() - make the completions that a queue holds in software
+ * mana_ib_kwq_report() - make the completions that a queue holds in software
  * @wq: just taken off its CQ's list; it returns there if it has more
  * @wc: the first free work completion
  * @end: the end of the array
  *
  * Return: the first work completion that is still free.
  */
-struct ib_wc *mana_wq_report(struct mana_wq *wq, struct ib_wc *wc,
-			     struct ib_wc *end)
+struct ib_wc *mana_ib_kwq_report(struct mana_kwq *wq, struct ib_wc *wc,
+				 struct ib_wc *end)
 {
 	struct mana_kcq *cq = wq->cq;
 
 	lockdep_assert_held(&cq->lock);
 
-	if (wq == &wq->qp->sq && wq->state != MANA_WQ_FLUSHING)
-		wc = mana_sq_retire(wq->qp, wc, end);
-	if (wq->state == MANA_WQ_RUNNING || wq->state == MANA_WQ_HALTED)
+	if (wq == &wq->qp->sq && wq->state != MANA_KWQ_FLUSHING)
+		wc = mana_ib_sq_retire(wq->qp, wc, end);
+	if (wq->state == MANA_KWQ_RUNNING || wq->state == MANA_KWQ_HALTED)
 		return wc;
 
-	if (wc == end || (wq->state >= MANA_WQ_STOPPED && !cq->overflowed &&
+	if (wc == end || (wq->state >= MANA_KWQ_STOPPED && !cq->overflowed &&
 			  (s32)(cq->ring.head - wq->flush_at) < 0)) {
-		mana_wq_list(wq);
+		mana_ib_kwq_set_ready(wq);
 		return wc;
 	}
 
-	if (wq->state == MANA_WQ_SKIP_ONE) {
-		mana_wq_fail_head(wq, wc);
-		wq->state = MANA_WQ_RUNNING;
+	if (wq->state == MANA_KWQ_SKIP_ONE) {
+		mana_kwq_fail_head(wq, wc);
+		wq->state = MANA_KWQ_RUNNING;
 		/* Sends may have been acknowledged behind the failed one. */
-		return mana_sq_retire(wq->qp, wc + 1, end);
+		return mana_ib_sq_retire(wq->qp, wc + 1, end);
 	}
 
-	wq->state = MANA_WQ_FLUSHING;
-	return mana_wq_flush(wq, wc, end);
+	wq->state = MANA_KWQ_FLUSHING;
+	return mana_kwq_flush(wq, wc, end);
 }

@@ -5,9 +5,9 @@
  * its receives. So the QP is reset, and all that was outstanding is posted
  * again, except for the send at fault:
  *
- *	mana_kqp_hold(); RESET; mana_kqp_rewind(); INIT to RTS; mana_kqp_resume()
+ *	mana_ib_kqp_hold(); RESET; mana_ib_kqp_rewind(); INIT to RTS; mana_ib_kqp_resume()
  *
- * As anywhere on UD, a datagram may be lost or sent twice. mana_kqp_stop() can
+ * As anywhere on UD, a datagram may be lost or sent twice. mana_ib_kqp_stop() can
  * end the sequence at any point. Posts must be of the kind that takes the lock.
  */
 
@@ -18,10 +18,10 @@
  * Keep taking posts, but ring no doorbell. The QP must be in RTS. Returns false
  * if one of its CQs has overflowed, which no restart can mend.
  */
-bool mana_kqp_hold(struct mana_kqp *qp)
+bool mana_ib_kqp_hold(struct mana_kqp *qp)
 {
-	mana_wq_set_gate(&qp->sq, MANA_GATE_HELD);
-	mana_wq_set_gate(&qp->rq, MANA_GATE_HELD);
+	mana_kwq_set_mode(&qp->sq, MANA_POST_HELD);
+	mana_kwq_set_mode(&qp->rq, MANA_POST_HELD);
 	return !mana_kqp_overflowed(qp);
 }
 
@@ -29,7 +29,7 @@ bool mana_kqp_hold(struct mana_kqp *qp)
 static void mana_sq_read_ahead(struct mana_kqp *qp)
 {
 	struct mana_kcq *cq = qp->sq.cq;
-	u32 end = mana_cq_ring_produced(&cq->ring);
+	u32 end = mana_ib_cq_ring_produced(&cq->ring);
 	u32 index;
 
 	for (index = cq->ring.head; index != end; index++) {
@@ -40,16 +40,16 @@ static void mana_sq_read_ahead(struct mana_kqp *qp)
 			continue;
 
 		if (type == MANA_CQE_UD && mana_cqe_is_sq(cqe))
-			mana_sq_ud_done(qp, cqe);
+			mana_ib_sq_ud_done(qp, cqe);
 		else if (type == MANA_CQE_ERROR)
-			mana_kqp_error_cqe(qp, cq, cqe);
+			mana_ib_kqp_error_cqe(qp, cq, cqe);
 	}
-	mana_kcq_purge(cq, qp);
+	mana_ib_kcq_purge(cq, qp);
 }
 
 static u32 mana_sq_rewind(struct mana_kqp *qp, bool cause_known)
 {
-	struct mana_wq *sq = &qp->sq;
+	struct mana_kwq *sq = &qp->sq;
 	u32 tail = mana_shadow_tail(&sq->shadow);
 	u32 offset = qp->acked_offset;
 	u32 index;
@@ -62,35 +62,35 @@ static u32 mana_sq_rewind(struct mana_kqp *qp, bool cause_known)
 	 * were posted again, the QP would never get any further.
 	 */
 	if (!sq->vendor_err && !cause_known && index != tail)
-		mana_wq_halt(sq, index, MANA_ERR_TX_QP_STATE);
+		mana_kwq_halt(sq, index, MANA_ERR_TX_QP_STATE);
 
-	sq->state = sq->vendor_err ? MANA_WQ_SKIP_ONE : MANA_WQ_RUNNING;
+	sq->state = sq->vendor_err ? MANA_KWQ_SKIP_ONE : MANA_KWQ_RUNNING;
 	if (sq->vendor_err && index == sq->halt_at) {
 		offset += FIELD_GET(MANA_SHADOW_LENGTH, mana_shadow_at(&sq->shadow, index)->meta);
 		qp->acked++;
 	}
 
-	mana_ring_rewind(&sq->ring, offset);
+	mana_ib_ring_rewind(&sq->ring, offset);
 	qp->acked_offset = 0;
 
-	mana_wq_list(sq);
-	mana_kcq_kick(sq->cq);
+	mana_ib_kwq_set_ready(sq);
+	mana_ib_kcq_kick(sq->cq);
 	return (qp->acked + 1) & MANA_SEQ_MASK;
 }
 
 /* Returns whether the receive side is what failed. It keeps all its buffers. */
 static bool mana_rq_rewind(struct mana_kqp *qp)
 {
-	struct mana_wq *rq = &qp->rq;
+	struct mana_kwq *rq = &qp->rq;
 	u32 index, tail, offset;
 	bool failed;
 
 	guard(spinlock_irqsave)(&rq->lock);
 	guard(spinlock)(&rq->cq->lock);
 
-	mana_kcq_purge(rq->cq, qp);
-	failed = rq->state != MANA_WQ_RUNNING;
-	rq->state = MANA_WQ_RUNNING;
+	mana_ib_kcq_purge(rq->cq, qp);
+	failed = rq->state != MANA_KWQ_RUNNING;
+	rq->state = MANA_KWQ_RUNNING;
 	rq->vendor_err = 0;
 
 	index = mana_shadow_head(&rq->shadow);
@@ -99,17 +99,17 @@ static bool mana_rq_rewind(struct mana_kqp *qp)
 				 mana_shadow_at(&rq->shadow, index)->offset;
 	for (; index != tail; index++)
 		mana_shadow_at(&rq->shadow, index)->offset -= offset;
-	mana_ring_rewind(&rq->ring, offset);
+	mana_ib_ring_rewind(&rq->ring, offset);
 	return failed;
 }
 
 /**
- * mana_kqp_rewind() - move the outstanding WQEs to where a reset QP starts
+ * mana_ib_kqp_rewind() - move the outstanding WQEs to where a reset QP starts
  * @qp: held, and reset in the adapter
  *
  * Return: the send PSN to give the adapter.
  */
-u32 mana_kqp_rewind(struct mana_kqp *qp)
+u32 mana_ib_kqp_rewind(struct mana_kqp *qp)
 {
 	bool recv_failed;
 
@@ -124,16 +124,16 @@ u32 mana_kqp_rewind(struct mana_kqp *qp)
 }
 
 /* Announce all that the rings hold. The adapter is in RTS again. */
-void mana_kqp_resume(struct mana_kqp *qp)
+void mana_ib_kqp_resume(struct mana_kqp *qp)
 {
 	scoped_guard(spinlock_irqsave, &qp->rq.lock) {
-		mana_wq_store_gate(&qp->rq, MANA_GATE_OPEN);
+		mana_kwq_store_mode(&qp->rq, MANA_POST_NORMAL);
 		if (qp->rq.ring.tail)
 			mana_ring_recv_db(&qp->rq.ring, qp->db, 0);
 	}
 
 	guard(spinlock_irqsave)(&qp->sq.lock);
-	mana_wq_store_gate(&qp->sq, MANA_GATE_OPEN);
+	mana_kwq_store_mode(&qp->sq, MANA_POST_NORMAL);
 	if (qp->sq.ring.tail)
 		mana_ring_send_db(&qp->sq.ring, qp->db);
 }

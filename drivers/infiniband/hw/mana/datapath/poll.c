@@ -10,24 +10,24 @@
 static noinline void mana_rq_out_of_step(struct mana_kqp *qp,
 					 const struct mana_cqe *cqe)
 {
-	struct mana_wq *rq = &qp->rq;
+	struct mana_kwq *rq = &qp->rq;
 
-	if (rq->state != MANA_WQ_RUNNING) {
-		mana_kcq_drop(rq->cq, cqe, MANA_STAT_DROP_LATE);
+	if (rq->state != MANA_KWQ_RUNNING) {
+		mana_ib_kcq_drop(rq->cq, cqe, MANA_STAT_DROP_LATE);
 		return;
 	}
 
-	mana_kcq_drop(rq->cq, cqe, MANA_STAT_DROP_OUT_OF_ORDER);
-	mana_wq_halt(rq, mana_shadow_head(&rq->shadow), 0);
+	mana_ib_kcq_drop(rq->cq, cqe, MANA_STAT_DROP_OUT_OF_ORDER);
+	mana_kwq_halt(rq, mana_shadow_head(&rq->shadow), 0);
 	mana_kqp_fault(qp, MANA_FAULT_FATAL, cqe);
 }
 
 /* Can the receive at @head still succeed? */
-static __always_inline bool mana_rq_expects(const struct mana_wq *rq, u32 head)
+static __always_inline bool mana_rq_expects(const struct mana_kwq *rq, u32 head)
 {
-	if (unlikely(rq->state != MANA_WQ_RUNNING) && rq->state == MANA_WQ_FLUSHING)
+	if (unlikely(rq->state != MANA_KWQ_RUNNING) && rq->state == MANA_KWQ_FLUSHING)
 		return false;
-	return head != mana_wq_limit(rq);
+	return head != mana_kwq_limit(rq);
 }
 
 static __always_inline void mana_rc_received(const struct mana_cqe *cqe, u32 type,
@@ -65,8 +65,8 @@ static __always_inline void mana_ud_received(const struct mana_kqp *qp,
 }
 
 static __always_inline struct ib_wc *
-mana_rq_complete(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 type,
-		 bool rc, struct ib_wc *wc)
+mana_ib_rq_complete(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 type,
+		    bool rc, struct ib_wc *wc)
 {
 	struct mana_shadow *shadow = &qp->rq.shadow;
 	u32 head = mana_shadow_head(shadow);
@@ -97,52 +97,52 @@ mana_rq_complete(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 type,
 static __always_inline bool mana_sq_listens(const struct mana_kqp *qp,
 					    const struct mana_kcq *cq)
 {
-	return likely(qp->sq.cq == cq && qp->sq.state != MANA_WQ_FLUSHING);
+	return likely(qp->sq.cq == cq && qp->sq.state != MANA_KWQ_FLUSHING);
 }
 
 /* The CQE is of a type that @wq could have written, but @wq does not want it. */
-static noinline __cold void mana_wq_refuse(struct mana_kcq *cq, const struct mana_wq *wq,
-					   const struct mana_cqe *cqe)
+static noinline __cold void mana_kwq_refuse(struct mana_kcq *cq, const struct mana_kwq *wq,
+					    const struct mana_cqe *cqe)
 {
-	mana_kcq_drop(cq, cqe, wq->cq == cq ? MANA_STAT_DROP_LATE : MANA_STAT_DROP_WRONG_CQ);
+	mana_ib_kcq_drop(cq, cqe, wq->cq == cq ? MANA_STAT_DROP_LATE : MANA_STAT_DROP_WRONG_CQ);
 }
 
 static __always_inline struct ib_wc *
-mana_handle_rc_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct mana_cqe *cqe,
-		   u32 type, struct ib_wc *wc, struct ib_wc *end)
+mana_ib_handle_rc_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct mana_cqe *cqe,
+		      u32 type, struct ib_wc *wc, struct ib_wc *end)
 {
 	if (likely(type >= MANA_CQE_SEND && type <= MANA_CQE_WRITE_IMM)) {
 		if (likely(qp->rq.cq == cq))
-			return mana_rq_complete(qp, cqe, type, true, wc);
-		mana_wq_refuse(cq, &qp->rq, cqe);
+			return mana_ib_rq_complete(qp, cqe, type, true, wc);
+		mana_kwq_refuse(cq, &qp->rq, cqe);
 	} else if (unlikely(type != MANA_CQE_ARMED && type != MANA_CQE_MM)) {
-		mana_kcq_drop(cq, cqe, MANA_STAT_DROP_BAD_TYPE);
+		mana_ib_kcq_drop(cq, cqe, MANA_STAT_DROP_BAD_TYPE);
 	} else if (!mana_sq_listens(qp, cq)) {
-		mana_wq_refuse(cq, &qp->sq, cqe);
+		mana_kwq_refuse(cq, &qp->sq, cqe);
 	} else if (type == MANA_CQE_ARMED) {
-		wc = mana_sq_armed(qp, cqe, wc, end);
+		wc = mana_ib_sq_armed(qp, cqe, wc, end);
 	} else {
-		mana_sq_mm_done(qp, cqe);
-		wc = mana_sq_retire(qp, wc, end);
+		mana_ib_sq_mm_done(qp, cqe);
+		wc = mana_ib_sq_retire(qp, wc, end);
 	}
 	return wc;
 }
 
 static __always_inline struct ib_wc *
-mana_handle_ud_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct mana_cqe *cqe,
-		   u32 type, struct ib_wc *wc, struct ib_wc *end)
+mana_ib_handle_ud_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct mana_cqe *cqe,
+		      u32 type, struct ib_wc *wc, struct ib_wc *end)
 {
 	if (!mana_cqe_is_sq(cqe) && likely(type == MANA_CQE_UD || type == MANA_CQE_UD_IMM)) {
 		if (likely(qp->rq.cq == cq))
-			return mana_rq_complete(qp, cqe, type, false, wc);
-		mana_wq_refuse(cq, &qp->rq, cqe);
+			return mana_ib_rq_complete(qp, cqe, type, false, wc);
+		mana_kwq_refuse(cq, &qp->rq, cqe);
 	} else if (unlikely(type != MANA_CQE_UD)) {
-		mana_kcq_drop(cq, cqe, MANA_STAT_DROP_BAD_TYPE);
+		mana_ib_kcq_drop(cq, cqe, MANA_STAT_DROP_BAD_TYPE);
 	} else if (!mana_sq_listens(qp, cq)) {
-		mana_wq_refuse(cq, &qp->sq, cqe);
+		mana_kwq_refuse(cq, &qp->sq, cqe);
 	} else {
-		mana_sq_ud_done(qp, cqe);
-		wc = mana_sq_retire(qp, wc, end);
+		mana_ib_sq_ud_done(qp, cqe);
+		wc = mana_ib_sq_retire(qp, wc, end);
 	}
 	return wc;
 }
@@ -153,26 +153,26 @@ mana_handle_ud_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct mana_c
  * complete here.
  */
 static __always_inline struct ib_wc *
-mana_handle_cqe(struct mana_kcq *cq, const struct mana_cqe *cqe,
-		struct ib_wc *wc, struct ib_wc *end)
+mana_ib_handle_cqe(struct mana_kcq *cq, const struct mana_cqe *cqe,
+		   struct ib_wc *wc, struct ib_wc *end)
 {
 	u32 type = le32_get_bits(cqe->head, MANA_CQE_TYPE);
 	struct mana_kqp *qp = mana_kcq_find(cq, cqe);
 
 	if (unlikely(!qp)) {
-		mana_kcq_drop(cq, cqe, MANA_STAT_DROP_NO_QP);
+		mana_ib_kcq_drop(cq, cqe, MANA_STAT_DROP_NO_QP);
 		return wc;
 	}
 
 	if (unlikely(type == MANA_CQE_ERROR)) {
-		mana_kqp_error_cqe(qp, cq, cqe);
+		mana_ib_kqp_error_cqe(qp, cq, cqe);
 		/* A NAK acknowledges what came before it. */
-		return mana_sq_listens(qp, cq) ? mana_sq_retire(qp, wc, end) : wc;
+		return mana_sq_listens(qp, cq) ? mana_ib_sq_retire(qp, wc, end) : wc;
 	}
 
 	if (likely(qp->type == IB_QPT_RC))
-		return mana_handle_rc_cqe(cq, qp, cqe, type, wc, end);
-	return mana_handle_ud_cqe(cq, qp, cqe, type, wc, end);
+		return mana_ib_handle_rc_cqe(cq, qp, cqe, type, wc, end);
+	return mana_ib_handle_ud_cqe(cq, qp, cqe, type, wc, end);
 }
 
 /* Give each listed queue one turn. One that has more goes to the back. */
@@ -183,17 +183,17 @@ static noinline struct ib_wc *mana_poll_ready(struct mana_kcq *cq,
 
 	list_splice_init(&cq->ready, &turn);
 	while (wc != end && !list_empty(&turn)) {
-		struct mana_wq *wq = list_first_entry(&turn, struct mana_wq, ready);
+		struct mana_kwq *wq = list_first_entry(&turn, struct mana_kwq, ready);
 
 		list_del_init(&wq->ready);
-		wc = mana_wq_report(wq, wc, end);
+		wc = mana_ib_kwq_report(wq, wc, end);
 	}
 	list_splice(&turn, &cq->ready);
 	return wc;
 }
 
 static __always_inline struct ib_wc *
-mana_poll_ring(struct mana_kcq *cq, struct ib_wc *wc, struct ib_wc *end)
+mana_ib_poll_ring(struct mana_kcq *cq, struct ib_wc *wc, struct ib_wc *end)
 {
 	struct mana_cq_ring *ring = &cq->ring;
 
@@ -203,7 +203,7 @@ mana_poll_ring(struct mana_kcq *cq, struct ib_wc *wc, struct ib_wc *end)
 
 		if (state != MANA_CQE_VALID) {
 			if (unlikely(state != MANA_CQE_EMPTY))
-				mana_kcq_overflow(cq);
+				mana_ib_kcq_overflow(cq);
 			break;
 		}
 
@@ -211,7 +211,7 @@ mana_poll_ring(struct mana_kcq *cq, struct ib_wc *wc, struct ib_wc *end)
 		dma_rmb();
 		trace_mana_ib_cqe(cq, cqe);
 		mana_cq_ring_advance(ring);
-		wc = mana_handle_cqe(cq, cqe, wc, end);
+		wc = mana_ib_handle_cqe(cq, cqe, wc, end);
 	}
 
 	mana_cq_ring_credit(ring);
@@ -225,14 +225,14 @@ static noinline __cold void mana_trace_wcs(const struct ib_wc *wc, const struct 
 }
 
 /**
- * mana_kcq_poll() - collect work completions
+ * mana_ib_kcq_poll() - collect work completions
  * @cq: the CQ
  * @budget: room in @wc
  * @wc: filled in
  *
  * Return: how many there were. Fewer than @budget means that no more is ready.
  */
-int mana_kcq_poll(struct mana_kcq *cq, int budget, struct ib_wc *wc)
+int mana_ib_kcq_poll(struct mana_kcq *cq, int budget, struct ib_wc *wc)
 {
 	struct ib_wc *next = wc, *end = wc + max(budget, 0);
 
@@ -243,7 +243,7 @@ int mana_kcq_poll(struct mana_kcq *cq, int budget, struct ib_wc *wc)
 		next = mana_poll_ready(cq, next, end);
 
 	if (likely(!cq->overflowed))
-		next = mana_poll_ring(cq, next, end);
+		next = mana_ib_poll_ring(cq, next, end);
 
 	/* Flushes that were waiting for the CQEs just read */
 	if (unlikely(!list_empty(&cq->ready)))

@@ -4,8 +4,8 @@
  * the CQ's lock. Functions given @wc and @end fill that array as far as they
  * can, and return its first free element.
  */
-#ifndef _MANA_IB_COMPLETION_H
-#define _MANA_IB_COMPLETION_H
+#ifndef _MANA_IB_POLL_H
+#define _MANA_IB_POLL_H
 
 #include "datapath/datapath.h"
 #include "datapath/trace.h"
@@ -24,7 +24,7 @@ static inline struct mana_kqp *mana_kcq_find(const struct mana_kcq *cq,
 					     const struct mana_cqe *cqe)
 {
 	u32 key = le32_to_cpu(cqe->tail) & MANA_LINK_KEY;
-	struct mana_kcq_link *link;
+	struct mana_ib_kcq_link *link;
 
 	hlist_for_each_entry(link, mana_kcq_bucket(cq, key), node)
 		if (likely(link->key == key))
@@ -43,9 +43,9 @@ static inline u32 mana_cqe_subtype(const struct mana_cqe *cqe)
 }
 
 /* The end of the entries that a CQE may still complete successfully. */
-static inline u32 mana_wq_limit(const struct mana_wq *wq)
+static inline u32 mana_kwq_limit(const struct mana_kwq *wq)
 {
-	if (unlikely(wq->state != MANA_WQ_RUNNING))
+	if (unlikely(wq->state != MANA_KWQ_RUNNING))
 		return wq->halt_at;
 	return mana_shadow_published(&wq->shadow);
 }
@@ -63,7 +63,7 @@ static inline u32 mana_sq_psns_to(const struct mana_kqp *qp, u32 psn)
 {
 	const struct mana_shadow *shadow = &qp->sq.shadow;
 	u32 ahead = (psn - qp->acked) & MANA_SEQ_MASK;
-	u32 limit = mana_wq_limit(&qp->sq);
+	u32 limit = mana_kwq_limit(&qp->sq);
 
 	if (unlikely(limit == mana_shadow_head(shadow) || ahead >= MANA_ACK_MAX_AHEAD))
 		return 0;
@@ -84,9 +84,9 @@ static inline u32 mana_sq_fsns_to(const struct mana_kqp *qp, u32 fsn)
 }
 
 /* Nothing succeeds from @index on, and that entry takes @vendor_err, if any. */
-static inline void mana_wq_halt(struct mana_wq *wq, u32 index, u32 vendor_err)
+static inline void mana_kwq_halt(struct mana_kwq *wq, u32 index, u32 vendor_err)
 {
-	wq->state = max(wq->state, MANA_WQ_HALTED);
+	wq->state = max(wq->state, MANA_KWQ_HALTED);
 	wq->halt_at = index;
 	wq->vendor_err = vendor_err;
 }
@@ -94,7 +94,7 @@ static inline void mana_wq_halt(struct mana_wq *wq, u32 index, u32 vendor_err)
 /* Ask for a CQE when @psn has been acknowledged. */
 static inline void mana_sq_arm_at(struct mana_kqp *qp, u32 psn)
 {
-	qp->armed = psn;
+	qp->armed_psn = psn;
 	mana_ring_arm_psn(&qp->read_ring, qp->db, psn);
 	trace_mana_ib_arm_psn(qp);
 }
@@ -103,7 +103,7 @@ static inline void mana_sq_arm_at(struct mana_kqp *qp, u32 psn)
 static inline void mana_kqp_fault(struct mana_kqp *qp, enum mana_fault fault,
 				  const struct mana_cqe *cqe)
 {
-	qp->fault(qp, fault, cqe ? mana_cqe_cause(qp, cqe) : (struct mana_cause){});
+	qp->fault(qp, fault, cqe ? mana_ib_cqe_cause(qp, cqe) : (struct mana_cause){});
 }
 
 static inline bool mana_kqp_overflowed(const struct mana_kqp *qp)
@@ -111,43 +111,43 @@ static inline bool mana_kqp_overflowed(const struct mana_kqp *qp)
 	return READ_ONCE(qp->sq.cq->overflowed) || READ_ONCE(qp->rq.cq->overflowed);
 }
 
-extern const u8 mana_wc_opcodes[MANA_SHADOW_OPS];
+extern const u8 mana_ib_wc_opcodes[MANA_SHADOW_OPS];
 
 static inline enum ib_wc_opcode mana_wc_opcode(u32 meta)
 {
-	return mana_wc_opcodes[FIELD_GET(MANA_SHADOW_OP, meta)];
+	return mana_ib_wc_opcodes[FIELD_GET(MANA_SHADOW_OP, meta)];
 }
 
 /* cq_setup.c */
-void mana_wq_list(struct mana_wq *wq);
-void mana_kcq_grow(struct mana_kcq *cq);
-void mana_kcq_link(struct mana_kcq *cq, struct mana_kcq_link *link);
-void mana_kcq_unlink(struct mana_kcq *cq, struct mana_kcq_link *link);
-void mana_kcq_purge(struct mana_kcq *cq, const struct mana_kqp *qp);
-void __cold mana_kcq_drop(struct mana_kcq *cq, const struct mana_cqe *cqe,
-			  enum mana_stat reason);
-void mana_kcq_overflow(struct mana_kcq *cq);
+void mana_ib_kwq_set_ready(struct mana_kwq *wq);
+void mana_ib_kcq_grow(struct mana_kcq *cq);
+void mana_ib_kcq_link(struct mana_kcq *cq, struct mana_ib_kcq_link *link);
+void mana_ib_kcq_unlink(struct mana_kcq *cq, struct mana_ib_kcq_link *link);
+void mana_ib_kcq_purge(struct mana_kcq *cq, const struct mana_kqp *qp);
+void __cold mana_ib_kcq_drop(struct mana_kcq *cq, const struct mana_cqe *cqe,
+			     enum mana_stat reason);
+void mana_ib_kcq_overflow(struct mana_kcq *cq);
 
 /* cq_notify.c */
-void mana_kcq_work(struct work_struct *work);
-void mana_kcq_kick(struct mana_kcq *cq);
+void mana_ib_kcq_work(struct work_struct *work);
+void mana_ib_kcq_kick(struct mana_kcq *cq);
 
 /* poll_send.c */
-struct ib_wc *mana_sq_retire(struct mana_kqp *qp, struct ib_wc *wc,
-			     struct ib_wc *end);
-struct ib_wc *mana_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
-			    struct ib_wc *wc, struct ib_wc *end);
-void mana_sq_mm_done(struct mana_kqp *qp, const struct mana_cqe *cqe);
-void mana_sq_ud_done(struct mana_kqp *qp, const struct mana_cqe *cqe);
+struct ib_wc *mana_ib_sq_retire(struct mana_kqp *qp, struct ib_wc *wc,
+				struct ib_wc *end);
+struct ib_wc *mana_ib_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
+			       struct ib_wc *wc, struct ib_wc *end);
+void mana_ib_sq_mm_done(struct mana_kqp *qp, const struct mana_cqe *cqe);
+void mana_ib_sq_ud_done(struct mana_kqp *qp, const struct mana_cqe *cqe);
 
 /* poll_error.c */
-void mana_sq_blame(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 psn,
-		   u32 code);
-void mana_kqp_error_cqe(struct mana_kqp *qp, struct mana_kcq *cq,
-			const struct mana_cqe *cqe);
+void mana_ib_sq_assign_error(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 psn,
+			     u32 code);
+void mana_ib_kqp_error_cqe(struct mana_kqp *qp, struct mana_kcq *cq,
+			   const struct mana_cqe *cqe);
 
 /* flush.c */
-struct ib_wc *mana_wq_report(struct mana_wq *wq, struct ib_wc *wc,
-			     struct ib_wc *end);
+struct ib_wc *mana_ib_kwq_report(struct mana_kwq *wq, struct ib_wc *wc,
+				 struct ib_wc *end);
 
-#endif /* _MANA_IB_COMPLETION_H */
+#endif /* _MANA_IB_POLL_H */

@@ -29,22 +29,22 @@ static bool mana_error_after_transmit(u32 code)
 }
 
 /* With no entry to blame, which is @index at the limit, an event has to tell. */
-static void mana_wq_blame(struct mana_wq *wq, const struct mana_cqe *cqe,
-			  u32 index, u32 limit, u32 code)
+static void mana_kwq_assign_error(struct mana_kwq *wq, const struct mana_cqe *cqe,
+				  u32 index, u32 limit, u32 code)
 {
 	bool found = index != limit;
 
-	mana_wq_halt(wq, index, found ? code : 0);
+	mana_kwq_halt(wq, index, found ? code : 0);
 	mana_kqp_fault(wq->qp, found ? MANA_FAULT_REPORTED : MANA_FAULT_FATAL, cqe);
 }
 
 /* Blame the request that holds @psn, or else the oldest unacknowledged one. */
-void mana_sq_blame(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 psn,
-		   u32 code)
+void mana_ib_sq_assign_error(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 psn,
+			     u32 code)
 {
 	const struct mana_shadow *shadow = &qp->sq.shadow;
 	u32 ahead = mana_sq_psns_to(qp, psn);
-	u32 limit = mana_wq_limit(&qp->sq);
+	u32 limit = mana_kwq_limit(&qp->sq);
 	u32 index, mm_before = 0;
 
 	if (qp->sq.vendor_err)
@@ -65,16 +65,16 @@ void mana_sq_blame(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 psn,
 	if (ahead && mana_error_after_transmit(code))
 		qp->mm_ahead = max(qp->mm_ahead, mm_before);
 
-	mana_wq_blame(&qp->sq, cqe, index, limit, code);
+	mana_kwq_assign_error(&qp->sq, cqe, index, limit, code);
 }
 
 /* The MMQ runs in order: blame the oldest entry that is not known to have. */
-static void mana_mmq_blame(struct mana_kqp *qp, const struct mana_cqe *cqe,
-			   u32 code)
+static void mana_mmq_assign_error(struct mana_kqp *qp, const struct mana_cqe *cqe,
+				  u32 code)
 {
 	u32 count = mana_sq_fsns_to(qp, le32_to_cpu(cqe->ack.seq));
 	const struct mana_shadow *shadow = &qp->sq.shadow;
-	u32 limit = mana_wq_limit(&qp->sq);
+	u32 limit = mana_kwq_limit(&qp->sq);
 	u32 index, seen = 0;
 
 	if (qp->sq.vendor_err)
@@ -89,13 +89,13 @@ static void mana_mmq_blame(struct mana_kqp *qp, const struct mana_cqe *cqe,
 		    (s32)(qp->acked - entry->psn) <= 0)
 			break;
 	}
-	mana_wq_blame(&qp->sq, cqe, index, limit, code);
+	mana_kwq_assign_error(&qp->sq, cqe, index, limit, code);
 }
 
-static void mana_rq_blame(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 code)
+static void mana_rq_assign_error(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 code)
 {
 	u32 head = mana_shadow_head(&qp->rq.shadow);
-	struct mana_wq *rq = &qp->rq;
+	struct mana_kwq *rq = &qp->rq;
 	enum mana_fault fault;
 
 	if (rq->vendor_err)
@@ -112,16 +112,16 @@ static void mana_rq_blame(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 c
 		fault = MANA_FAULT_REQUEST;
 		break;
 	default:
-		mana_wq_blame(rq, cqe, head, mana_wq_limit(rq), code);
+		mana_kwq_assign_error(rq, cqe, head, mana_kwq_limit(rq), code);
 		return;
 	}
 
-	mana_wq_halt(rq, head, 0);
+	mana_kwq_halt(rq, head, 0);
 	mana_kqp_fault(qp, fault, cqe);
 }
 
-static struct mana_wq *mana_error_queue(struct mana_kqp *qp,
-					const struct mana_cqe *cqe)
+static struct mana_kwq *mana_error_queue(struct mana_kqp *qp,
+					 const struct mana_cqe *cqe)
 {
 	u32 subtype = mana_cqe_subtype(cqe);
 	bool send = mana_cqe_is_sq(cqe);
@@ -132,11 +132,11 @@ static struct mana_wq *mana_error_queue(struct mana_kqp *qp,
 	return send ? &qp->sq : &qp->rq;
 }
 
-void mana_kqp_error_cqe(struct mana_kqp *qp, struct mana_kcq *cq,
-			const struct mana_cqe *cqe)
+void mana_ib_kqp_error_cqe(struct mana_kqp *qp, struct mana_kcq *cq,
+			   const struct mana_cqe *cqe)
 {
-	struct mana_wq *wq = mana_error_queue(qp, cqe);
-	u32 code = mana_cqe_error(cqe);
+	struct mana_kwq *wq = mana_error_queue(qp, cqe);
+	u32 code = mana_ib_cqe_error(cqe);
 
 	if (code == MANA_ERR_NOT_EMPTY) {
 		/* A consequence of stopping, not a cause. */
@@ -144,23 +144,23 @@ void mana_kqp_error_cqe(struct mana_kqp *qp, struct mana_kcq *cq,
 		return;
 	}
 
-	mana_count(cq->stats, MANA_STAT_ERROR_CQES);
+	mana_stat_inc(cq->stats, MANA_STAT_ERROR_CQES);
 	if (wq->cq != cq) {
 		/* That queue is under a lock that we must not take here. */
 		mana_kqp_fault(qp, MANA_FAULT_FATAL, cqe);
 		return;
 	}
-	if (wq->state == MANA_WQ_FLUSHING) {
-		mana_kcq_drop(cq, cqe, MANA_STAT_DROP_LATE);
+	if (wq->state == MANA_KWQ_FLUSHING) {
+		mana_ib_kcq_drop(cq, cqe, MANA_STAT_DROP_LATE);
 		return;
 	}
 
 	if (wq == &qp->rq)
-		mana_rq_blame(qp, cqe, code);
+		mana_rq_assign_error(qp, cqe, code);
 	else if (qp->type != IB_QPT_RC)
-		mana_sq_blame(qp, cqe, qp->acked, code);
+		mana_ib_sq_assign_error(qp, cqe, qp->acked, code);
 	else if (mana_cqe_is_sq(cqe) && mana_cqe_subtype(cqe) == MANA_QID_SQ_MM)
-		mana_mmq_blame(qp, cqe, code);
+		mana_mmq_assign_error(qp, cqe, code);
 	else
-		mana_sq_blame(qp, cqe, le32_to_cpu(cqe->ack.seq), code);
+		mana_ib_sq_assign_error(qp, cqe, le32_to_cpu(cqe->ack.seq), code);
 }

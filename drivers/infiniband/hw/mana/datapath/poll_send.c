@@ -8,7 +8,7 @@
 
 #include "datapath/poll.h"
 
-const u8 mana_wc_opcodes[] = {
+const u8 mana_ib_wc_opcodes[] = {
 	[MANA_SHADOW_SEND] = IB_WC_SEND,
 	[MANA_SHADOW_WRITE] = IB_WC_RDMA_WRITE,
 	[MANA_SHADOW_REG_MR] = IB_WC_REG_MR,
@@ -21,12 +21,12 @@ static noinline struct ib_wc *mana_sq_out_of_room(struct mana_kqp *qp, u32 head,
 						  struct ib_wc *wc)
 {
 	mana_shadow_free(&qp->sq.shadow, head);
-	mana_wq_list(&qp->sq);
+	mana_ib_kwq_set_ready(&qp->sq);
 	return wc;
 }
 
 /**
- * mana_sq_retire() - complete the entries that the watermarks have passed
+ * mana_ib_sq_retire() - complete the entries that the watermarks have passed
  * @qp: the QP
  * @wc: the first free work completion
  * @end: the end of the array
@@ -36,11 +36,11 @@ static noinline struct ib_wc *mana_sq_out_of_room(struct mana_kqp *qp, u32 head,
  *
  * Return: the first work completion that is still free.
  */
-struct ib_wc *mana_sq_retire(struct mana_kqp *qp, struct ib_wc *wc,
-			     struct ib_wc *end)
+struct ib_wc *mana_ib_sq_retire(struct mana_kqp *qp, struct ib_wc *wc,
+				struct ib_wc *end)
 {
 	struct mana_shadow *shadow = &qp->sq.shadow;
-	u32 limit = mana_wq_limit(&qp->sq);
+	u32 limit = mana_kwq_limit(&qp->sq);
 	u32 head = mana_shadow_head(shadow);
 	u32 acked = qp->acked;
 
@@ -105,8 +105,8 @@ static void mana_sq_arm(struct mana_kqp *qp)
 }
 
 /* The arm has been used up, whatever the CQE says: answer with one more. */
-struct ib_wc *mana_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
-			    struct ib_wc *wc, struct ib_wc *end)
+struct ib_wc *mana_ib_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
+			       struct ib_wc *wc, struct ib_wc *end)
 {
 	u32 ahead = 0;
 
@@ -115,23 +115,23 @@ struct ib_wc *mana_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
 
 	if (likely(ahead)) {
 		qp->acked += ahead;
-		wc = mana_sq_retire(qp, wc, end);
+		wc = mana_ib_sq_retire(qp, wc, end);
 	} else {
-		mana_kcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
+		mana_ib_kcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
 	}
-	if (likely(qp->sq.state == MANA_WQ_RUNNING))
+	if (likely(qp->sq.state == MANA_KWQ_RUNNING))
 		mana_sq_arm(qp);
 	return wc;
 }
 
-void mana_sq_mm_done(struct mana_kqp *qp, const struct mana_cqe *cqe)
+void mana_ib_sq_mm_done(struct mana_kqp *qp, const struct mana_cqe *cqe)
 {
 	u32 count = mana_sq_fsns_to(qp, le32_to_cpu(cqe->ack.seq));
 
 	if (likely(count > qp->mm_ahead))
 		qp->mm_ahead = count;
 	else
-		mana_kcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
+		mana_ib_kcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
 }
 
 /*
@@ -139,12 +139,12 @@ void mana_sq_mm_done(struct mana_kqp *qp, const struct mana_cqe *cqe)
  * other software relies on its WQE offset, so that is believed only where it
  * prevents an early completion: when it names an unsignaled one on the way.
  */
-void mana_sq_ud_done(struct mana_kqp *qp, const struct mana_cqe *cqe)
+void mana_ib_sq_ud_done(struct mana_kqp *qp, const struct mana_cqe *cqe)
 {
 	u32 named = le32_get_bits(cqe->ud_send.offset, MANA_CQE_UD_WQE_OFFSET) * MANA_WQE_UNIT;
 	u32 code = le32_get_bits(cqe->head, MANA_CQE_UD_SEND_CODE);
 	const struct mana_shadow *shadow = &qp->sq.shadow;
-	u32 limit = mana_wq_limit(&qp->sq);
+	u32 limit = mana_kwq_limit(&qp->sq);
 	u32 offset = qp->acked_offset;
 	u32 index;
 
@@ -165,9 +165,9 @@ void mana_sq_ud_done(struct mana_kqp *qp, const struct mana_cqe *cqe)
 
 	/* Firmware without error CQEs reports a failure here. */
 	if (unlikely(code)) {
-		mana_count(qp->sq.cq->stats, MANA_STAT_ERROR_CQES);
-		mana_sq_blame(qp, cqe, qp->acked + 1, code);
+		mana_stat_inc(qp->sq.cq->stats, MANA_STAT_ERROR_CQES);
+		mana_ib_sq_assign_error(qp, cqe, qp->acked + 1, code);
 	} else if (unlikely(index == limit)) {
-		mana_kcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
+		mana_ib_kcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
 	}
 }

@@ -83,9 +83,9 @@ static inline u32 mana_shadow_flags(u32 send_flags)
 }
 
 /* flush.c: posting through a gate that leads to no ring */
-int mana_post_send_stopped(struct mana_wq *sq, enum mana_gate gate,
-			   const struct ib_send_wr *wr, const struct ib_send_wr **bad_wr);
-int mana_post_recv_stopped(struct mana_wq *rq, enum mana_gate gate,
-			   const struct ib_recv_wr *wr, const struct ib_recv_wr **bad_wr);
+int mana_ib_post_send_stopped(struct mana_kwq *sq, enum mana_post_mode mode,
+			      const struct ib_send_wr *wr, const struct ib_send_wr **bad_wr);
+int mana_ib_post_recv_stopped(struct mana_kwq *rq, enum mana_post_mode mode,
+			      const struct ib_recv_wr *wr, const struct ib_recv_wr **bad_wr);
 
 #endif /* _MANA_IB_POST_H */

@@ -4,22 +4,22 @@
  *
  * How a post and a state change keep out of each other's way. A post reads its
  * queue's gate once, between mana_post_begin() and mana_post_end(), and
- * mana_wq_set_gate() returns only when no post still acts on the old value.
+ * mana_kwq_set_mode() returns only when no post still acts on the old value.
  *
  * Ordinarily the queue's lock sees to that. If the consumer serialises its own
  * posts, they are RCU readers instead: a full barrier in each would cost as
  * much as the lock did.
  */
-#ifndef _MANA_IB_GATE_H
-#define _MANA_IB_GATE_H
+#ifndef _MANA_IB_POST_MODE_H
+#define _MANA_IB_POST_MODE_H
 
 #include <linux/rcupdate.h>
 
 #include "compat.h"
 #include "datapath/datapath.h"
 
-static __always_inline enum mana_gate mana_post_begin(struct mana_wq *wq,
-						      unsigned long *flags)
+static __always_inline enum mana_post_mode mana_post_begin(struct mana_kwq *wq,
+							   unsigned long *flags)
 	__no_context_analysis
 {
 	if (!wq->serialized) {
@@ -32,11 +32,11 @@ static __always_inline enum mana_gate mana_post_begin(struct mana_wq *wq,
 				  "mana_ib: posts overlap on a serialised QP\n");
 	}
 
-	/* Pairs with the release in mana_wq_store_gate(). */
-	return smp_load_acquire(&wq->gate);
+	/* Pairs with the release in mana_kwq_store_mode(). */
+	return smp_load_acquire(&wq->mode);
 }
 
-static __always_inline void mana_post_end(struct mana_wq *wq, unsigned long flags)
+static __always_inline void mana_post_end(struct mana_kwq *wq, unsigned long flags)
 	__no_context_analysis
 {
 	if (!wq->serialized) {
@@ -49,31 +49,31 @@ static __always_inline void mana_post_end(struct mana_wq *wq, unsigned long flag
 }
 
 /* By itself this does not wait for posts that take no lock. */
-static inline void mana_wq_store_gate(struct mana_wq *wq, enum mana_gate gate)
+static inline void mana_kwq_store_mode(struct mana_kwq *wq, enum mana_post_mode mode)
 {
 	lockdep_assert_held(&wq->lock);
 
 	/* Pairs with the acquire in mana_post_begin(). */
-	smp_store_release(&wq->gate, gate);
+	smp_store_release(&wq->mode, mode);
 }
 
 /**
- * mana_wq_set_gate() - change what posts do, and wait for those under way
+ * mana_kwq_set_mode() - change what posts do, and wait for those under way
  * @wq: the queue
- * @gate: what they do from now on
+ * @mode: what they do from now on
  *
  * Context: callers are serialised. Sleeps if the consumer serialises its posts.
  */
-static inline void mana_wq_set_gate(struct mana_wq *wq, enum mana_gate gate)
+static inline void mana_kwq_set_mode(struct mana_kwq *wq, enum mana_post_mode mode)
 {
-	enum mana_gate old = wq->gate;
+	enum mana_post_mode old = wq->mode;
 
 	scoped_guard(spinlock_irqsave, &wq->lock)
-		mana_wq_store_gate(wq, gate);
+		mana_kwq_store_mode(wq, mode);
 
 	/* A post that found the gate closed touches nothing. */
-	if (wq->serialized && old != gate && old != MANA_GATE_CLOSED)
+	if (wq->serialized && old != mode && old != MANA_POST_REFUSE)
 		synchronize_rcu();
 }
 
-#endif /* _MANA_IB_GATE_H */
+#endif /* _MANA_IB_POST_MODE_H */

@@ -10,9 +10,9 @@
 #include "datapath/post.h"
 
 /* Which doorbells a chain owes */
-#define MANA_OWE_REQUEST	BIT(0)
-#define MANA_OWE_MM		BIT(1)
-#define MANA_OWE_READ		BIT(2)
+#define MANA_NEED_SQ_DB		BIT(0)
+#define MANA_NEED_MMQ_DB	BIT(1)
+#define MANA_NEED_READ_DB	BIT(2)
 
 #define MANA_LONG_OOB		FIELD_PREP_CONST(MANA_WQE_OOB_SIZE, MANA_OOB_LONG)
 
@@ -92,8 +92,8 @@ static __always_inline int mana_put_mm(struct mana_kqp *qp,
 
 	if (wr->opcode == IB_WR_REG_MR) {
 		const struct ib_reg_wr *reg = reg_wr(wr);
-		struct mana_fmr *mr = container_of(reg->mr, struct mana_fmr, ibmr);
-		int size = mana_fmr_describe(mr, reg->access);
+		struct mana_fast_mr *mr = container_of(reg->mr, struct mana_fast_mr, ibmr);
+		int size = mana_ib_fast_mr_describe(mr, reg->access);
 
 		if (unlikely(size < 0))
 			return size;
@@ -137,7 +137,7 @@ static __always_inline int mana_put_mm(struct mana_kqp *qp,
 	entry->wr_id = wr->wr_id;
 	entry->psn = qp->psn - 1;
 	entry->meta = meta | MANA_SHADOW_MM | mana_shadow_flags(flags);
-	return MANA_OWE_MM;
+	return MANA_NEED_MMQ_DB;
 }
 
 static __always_inline void mana_put_rdma(struct mana_long_wqe *wqe,
@@ -252,7 +252,7 @@ static __always_inline int mana_put_read(struct mana_kqp *qp,
 	req.shadow_op = MANA_SHADOW_READ +
 			mana_recv_wqe_size(num_sge) / MANA_WQE_UNIT - 1;
 	mana_commit_request(qp, wr, index, wqe, &req);
-	return MANA_OWE_READ | MANA_OWE_REQUEST;
+	return MANA_NEED_READ_DB | MANA_NEED_SQ_DB;
 }
 
 /* Returns the length. Slots are aligned to their size, so none crosses a page. */
@@ -325,7 +325,7 @@ static __always_inline int mana_put_message(struct mana_kqp *qp, const struct ib
 	}
 
 	mana_commit_request(qp, wr, index, wqe, &req);
-	return MANA_OWE_REQUEST;
+	return MANA_NEED_SQ_DB;
 }
 
 /* Returns the doorbells that @wr needs, or an error. */
@@ -358,8 +358,8 @@ static __always_inline int mana_put_wr(struct mana_kqp *qp,
 static __always_inline int mana_put_chain(struct mana_kqp *qp, const struct ib_send_wr *wr,
 					  const struct ib_send_wr **bad_wr)
 {
-	struct mana_wq *sq = &qp->sq;
-	u32 tail, owed = 0;
+	struct mana_kwq *sq = &qp->sq;
+	u32 tail, doorbells = 0;
 	int err = 0;
 
 	for (tail = mana_shadow_tail(&sq->shadow); wr; wr = wr->next, tail++) {
@@ -370,33 +370,33 @@ static __always_inline int mana_put_chain(struct mana_kqp *qp, const struct ib_s
 			err = ret;
 			break;
 		}
-		owed |= ret;
+		doorbells |= ret;
 		trace_mana_ib_post_send(qp, wr, tail);
 	}
 
 	mana_shadow_publish(&sq->shadow, tail);
 
 	/* A READ must not start before the adapter knows where it lands. */
-	if (owed & MANA_OWE_READ)
+	if (doorbells & MANA_NEED_READ_DB)
 		mana_ring_recv_db(&qp->read_ring, qp->db, 0);
-	if (owed & MANA_OWE_MM)
+	if (doorbells & MANA_NEED_MMQ_DB)
 		mana_ring_send_db(&qp->mm_ring, qp->db);
-	if (owed & MANA_OWE_REQUEST)
+	if (doorbells & MANA_NEED_SQ_DB)
 		mana_ring_send_db(&sq->ring, qp->db);
 	return err;
 }
 
-int mana_post_rc(struct mana_kqp *qp, const struct ib_send_wr *wr,
-		 const struct ib_send_wr **bad_wr)
+int mana_ib_kqp_post_rc(struct mana_kqp *qp, const struct ib_send_wr *wr,
+			const struct ib_send_wr **bad_wr)
 {
 	unsigned long flags;
-	enum mana_gate gate = mana_post_begin(&qp->sq, &flags);
+	enum mana_post_mode mode = mana_post_begin(&qp->sq, &flags);
 	int err;
 
-	if (likely(gate == MANA_GATE_OPEN))
+	if (likely(mode == MANA_POST_NORMAL))
 		err = mana_put_chain(qp, wr, bad_wr);
 	else
-		err = mana_post_send_stopped(&qp->sq, gate, wr, bad_wr);
+		err = mana_ib_post_send_stopped(&qp->sq, mode, wr, bad_wr);
 
 	mana_post_end(&qp->sq, flags);
 	return err;

@@ -3,25 +3,25 @@
 
 #include "datapath/post.h"
 
-static __always_inline void mana_announce_recvs(struct mana_kqp *qp, enum mana_gate gate,
+static __always_inline void mana_announce_recvs(struct mana_kqp *qp, enum mana_post_mode mode,
 						u32 tail, u32 count)
 {
-	struct mana_wq *rq = &qp->rq;
+	struct mana_kwq *rq = &qp->rq;
 
 	mana_shadow_publish(&rq->shadow, tail);
 
 	/* RC turns the count into credits for the peer, so it must be exact. */
 	if (qp->type == IB_QPT_RC)
 		mana_ring_recv_db(&rq->ring, qp->db, count);
-	else if (likely(gate == MANA_GATE_OPEN))
+	else if (likely(mode == MANA_POST_NORMAL))
 		mana_ring_recv_db(&rq->ring, qp->db, 0);
 }
 
-static __always_inline int mana_put_recvs(struct mana_kqp *qp, enum mana_gate gate,
+static __always_inline int mana_put_recvs(struct mana_kqp *qp, enum mana_post_mode mode,
 					  const struct ib_recv_wr *wr,
 					  const struct ib_recv_wr **bad_wr)
 {
-	struct mana_wq *rq = &qp->rq;
+	struct mana_kwq *rq = &qp->rq;
 	u32 tail, count = 0;
 	int err = 0;
 
@@ -32,7 +32,7 @@ static __always_inline int mana_put_recvs(struct mana_kqp *qp, enum mana_gate ga
 
 		/* Not sooner: a receive that completes may be freed, link and all. */
 		if (unlikely(count == MANA_DB_COUNT_MAX)) {
-			mana_announce_recvs(qp, gate, tail, count);
+			mana_announce_recvs(qp, mode, tail, count);
 			count = 0;
 		}
 
@@ -55,23 +55,23 @@ static __always_inline int mana_put_recvs(struct mana_kqp *qp, enum mana_gate ga
 	}
 
 	if (likely(count))
-		mana_announce_recvs(qp, gate, tail, count);
+		mana_announce_recvs(qp, mode, tail, count);
 	if (unlikely(err))
 		*bad_wr = wr;
 	return err;
 }
 
-int mana_post_recv(struct mana_kqp *qp, const struct ib_recv_wr *wr,
-		   const struct ib_recv_wr **bad_wr)
+int mana_ib_kqp_post_recv(struct mana_kqp *qp, const struct ib_recv_wr *wr,
+			  const struct ib_recv_wr **bad_wr)
 {
 	unsigned long flags;
-	enum mana_gate gate = mana_post_begin(&qp->rq, &flags);
+	enum mana_post_mode mode = mana_post_begin(&qp->rq, &flags);
 	int err;
 
-	if (likely(gate == MANA_GATE_OPEN || gate == MANA_GATE_HELD))
-		err = mana_put_recvs(qp, gate, wr, bad_wr);
+	if (likely(mode == MANA_POST_NORMAL || mode == MANA_POST_HELD))
+		err = mana_put_recvs(qp, mode, wr, bad_wr);
 	else
-		err = mana_post_recv_stopped(&qp->rq, gate, wr, bad_wr);
+		err = mana_ib_post_recv_stopped(&qp->rq, mode, wr, bad_wr);
 
 	mana_post_end(&qp->rq, flags);
 	return err;

@@ -28,7 +28,7 @@ static int mana_put_datagram(struct mana_kqp *qp, const struct ib_send_wr *wr,
 	u32 num_sge = wr->num_sge;
 	u32 offset = ring->tail;
 	struct mana_send_wqe *wqe;
-	struct mana_ib_ah *ah;
+	struct mana_kah *ah;
 	struct mana_sge *sges;
 	u64 length = 0;
 	u32 size;
@@ -38,7 +38,7 @@ static int mana_put_datagram(struct mana_kqp *qp, const struct ib_send_wr *wr,
 		return -EINVAL;
 
 	/* The first unit is the header; the second holds the AV and one SGE. */
-	ah = container_of(ud->ah, struct mana_ib_ah, ibah);
+	ah = container_of(ud->ah, struct mana_kah, ibah);
 	sges = mana_ring_at(ring, offset + MANA_WQE_UNIT);
 	mana_put_sge(sges, ah->av_dma, qp->dma_lkey, sizeof(struct mana_av));
 	if (likely(num_sge)) {
@@ -73,11 +73,11 @@ static int mana_put_datagram(struct mana_kqp *qp, const struct ib_send_wr *wr,
 	return 0;
 }
 
-static __always_inline int mana_put_datagrams(struct mana_kqp *qp, enum mana_gate gate,
+static __always_inline int mana_put_datagrams(struct mana_kqp *qp, enum mana_post_mode mode,
 					      const struct ib_send_wr *wr,
 					      const struct ib_send_wr **bad_wr)
 {
-	struct mana_wq *sq = &qp->sq;
+	struct mana_kwq *sq = &qp->sq;
 	u32 first = mana_shadow_tail(&sq->shadow);
 	int err = 0;
 	u32 tail;
@@ -95,22 +95,22 @@ static __always_inline int mana_put_datagrams(struct mana_kqp *qp, enum mana_gat
 	}
 
 	mana_shadow_publish(&sq->shadow, tail);
-	if (likely(tail != first && gate == MANA_GATE_OPEN))
+	if (likely(tail != first && mode == MANA_POST_NORMAL))
 		mana_ring_send_db(&sq->ring, qp->db);
 	return err;
 }
 
-int mana_post_ud(struct mana_kqp *qp, const struct ib_send_wr *wr,
-		 const struct ib_send_wr **bad_wr)
+int mana_ib_kqp_post_ud(struct mana_kqp *qp, const struct ib_send_wr *wr,
+			const struct ib_send_wr **bad_wr)
 {
 	unsigned long flags;
-	enum mana_gate gate = mana_post_begin(&qp->sq, &flags);
+	enum mana_post_mode mode = mana_post_begin(&qp->sq, &flags);
 	int err;
 
-	if (likely(gate == MANA_GATE_OPEN || gate == MANA_GATE_HELD))
-		err = mana_put_datagrams(qp, gate, wr, bad_wr);
+	if (likely(mode == MANA_POST_NORMAL || mode == MANA_POST_HELD))
+		err = mana_put_datagrams(qp, mode, wr, bad_wr);
 	else
-		err = mana_post_send_stopped(&qp->sq, gate, wr, bad_wr);
+		err = mana_ib_post_send_stopped(&qp->sq, mode, wr, bad_wr);
 
 	mana_post_end(&qp->sq, flags);
 	return err;

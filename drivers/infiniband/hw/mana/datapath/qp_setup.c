@@ -2,7 +2,7 @@
 /*
  * A kernel QP's life outside the error state: sizing, attaching to its CQs,
  * opening its gates. The caller serialises these against each other and
- * against mana_kqp_stop(); posts and polls may run at any time.
+ * against mana_ib_kqp_stop(); posts and polls may run at any time.
  */
 
 #include "datapath/poll.h"
@@ -19,11 +19,11 @@ static u32 mana_read_sges(const struct mana_kqp_attr *attr)
 }
 
 /**
- * mana_kqp_ring_sizes() - size each ring for a full queue of its largest WQE
+ * mana_ib_kqp_ring_sizes() - size each ring for a full queue of its largest WQE
  * @attr: only the type, the capabilities and the SGE limits are read
  * @sizes: bytes, by &enum mana_rc_ring or &enum mana_ud_ring
  */
-void mana_kqp_ring_sizes(const struct mana_kqp_attr *attr, u32 *sizes)
+void mana_ib_kqp_ring_sizes(const struct mana_kqp_attr *attr, u32 *sizes)
 {
 	const struct ib_qp_cap *cap = &attr->cap;
 	u32 rq = mana_ring_size(cap->max_recv_wr, mana_recv_wqe_size(cap->max_recv_sge));
@@ -42,9 +42,9 @@ void mana_kqp_ring_sizes(const struct mana_kqp_attr *attr, u32 *sizes)
 	sizes[MANA_RC_RQ] = rq;
 }
 
-static int mana_wq_init(struct mana_wq *wq, struct mana_kqp *qp,
-			struct mana_kcq *cq, const struct mana_ring *ring,
-			u32 depth, u32 max_sge)
+static int mana_kwq_init(struct mana_kwq *wq, struct mana_kqp *qp,
+			 struct mana_kcq *cq, const struct mana_ring *ring,
+			 u32 depth, u32 max_sge)
 {
 	wq->qp = qp;
 	wq->cq = cq;
@@ -55,7 +55,7 @@ static int mana_wq_init(struct mana_wq *wq, struct mana_kqp *qp,
 	return mana_shadow_init(&wq->shadow, depth);
 }
 
-static void mana_links_init(struct mana_kqp *qp, struct mana_kcq_link *links)
+static void mana_links_init(struct mana_kqp *qp, struct mana_ib_kcq_link *links)
 {
 	links[0].key = (qp->sq.ring.id | MANA_CQE_IS_SQ) & MANA_LINK_KEY;
 	links[0].qp = qp;
@@ -73,19 +73,19 @@ static void mana_rc_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
 	qp->sq.max_sge = min(qp->slot_sges, attr->max_send_sge);
 	qp->max_read_sge = mana_read_sges(attr);
 	qp->reg_ctrl = 1 | FIELD_PREP(MANA_WQE_OOB_SIZE, MANA_OOB_LONG);
-	if (attr->features & MANA_FEATURE_FMR_IN_OOB)
+	if (attr->features & MANA_FEATURE_REG_IN_OOB)
 		qp->reg_ctrl |= MANA_WQE_OOB_IN_SGL;
 }
 
 /**
- * mana_kqp_init() - set up the software side of a QP, attached and in RESET
+ * mana_ib_kqp_init() - set up the software side of a QP, attached and in RESET
  * @qp: zeroed
  * @attr: describes it
  *
  * Context: sleeps.
  * Return: 0, -ENOMEM, or -EIO if one of its CQs has overflowed.
  */
-int mana_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
+int mana_ib_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
 {
 	const struct ib_qp_cap *cap = &attr->cap;
 	bool rc = attr->type == IB_QPT_RC;
@@ -104,15 +104,15 @@ int mana_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
 	qp->rq.serialized = attr->serialized;
 	qp->send_flags = attr->signal_all ? IB_SEND_SIGNALED : 0;
 
-	err = mana_wq_init(&qp->sq, qp, attr->send_cq,
-			   rc ? &attr->rings[MANA_RC_SQ] : &attr->rings[MANA_UD_SQ],
-			   cap->max_send_wr, cap->max_send_sge);
+	err = mana_kwq_init(&qp->sq, qp, attr->send_cq,
+			    rc ? &attr->rings[MANA_RC_SQ] : &attr->rings[MANA_UD_SQ],
+			    cap->max_send_wr, cap->max_send_sge);
 	if (err)
 		return err;
 
-	err = mana_wq_init(&qp->rq, qp, attr->recv_cq,
-			   rc ? &attr->rings[MANA_RC_RQ] : &attr->rings[MANA_UD_RQ],
-			   cap->max_recv_wr, cap->max_recv_sge);
+	err = mana_kwq_init(&qp->rq, qp, attr->recv_cq,
+			    rc ? &attr->rings[MANA_RC_RQ] : &attr->rings[MANA_UD_RQ],
+			    cap->max_recv_wr, cap->max_recv_sge);
 	if (err) {
 		mana_shadow_cleanup(&qp->sq.shadow);
 		return err;
@@ -123,51 +123,51 @@ int mana_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
 
 	mana_links_init(qp, qp->send_links);
 	mana_links_init(qp, qp->recv_links);
-	mana_kcq_grow(qp->sq.cq);
-	mana_kcq_grow(qp->rq.cq);
-	mana_kqp_attach(qp);
+	mana_ib_kcq_grow(qp->sq.cq);
+	mana_ib_kcq_grow(qp->rq.cq);
+	mana_ib_kqp_attach(qp);
 	return 0;
 }
 
-/* After mana_kqp_detach(), once the adapter writes no more CQEs. Sleeps. */
-void mana_kqp_cleanup(struct mana_kqp *qp)
+/* After mana_ib_kqp_detach(), once the adapter writes no more CQEs. Sleeps. */
+void mana_ib_kqp_cleanup(struct mana_kqp *qp)
 {
 	scoped_guard(spinlock_irqsave, &qp->sq.cq->lock)
-		mana_kcq_purge(qp->sq.cq, NULL);
+		mana_ib_kcq_purge(qp->sq.cq, NULL);
 	scoped_guard(spinlock_irqsave, &qp->rq.cq->lock)
-		mana_kcq_purge(qp->rq.cq, NULL);
+		mana_ib_kcq_purge(qp->rq.cq, NULL);
 
 	mana_shadow_cleanup(&qp->sq.shadow);
 	mana_shadow_cleanup(&qp->rq.shadow);
 }
 
-static void mana_wq_reset(struct mana_wq *wq)
+static void mana_kwq_reset(struct mana_kwq *wq)
 {
 	mana_shadow_reset(&wq->shadow);
 	wq->ring.tail = 0;
-	wq->state = MANA_WQ_RUNNING;
+	wq->state = MANA_KWQ_RUNNING;
 	wq->vendor_err = 0;
 }
 
-static void mana_attach_to(struct mana_kcq *cq, struct mana_kcq_link *links)
+static void mana_attach_to(struct mana_kcq *cq, struct mana_ib_kcq_link *links)
 {
 	guard(spinlock_irqsave)(&cq->lock);
 
 	/* CQEs from before a reset, or from the last owner of these ids */
-	mana_kcq_purge(cq, NULL);
-	mana_kcq_link(cq, &links[0]);
-	mana_kcq_link(cq, &links[1]);
+	mana_ib_kcq_purge(cq, NULL);
+	mana_ib_kcq_link(cq, &links[0]);
+	mana_ib_kcq_link(cq, &links[1]);
 }
 
 /**
- * mana_kqp_attach() - forget all work requests, and start over in RESET
+ * mana_ib_kqp_attach() - forget all work requests, and start over in RESET
  * @qp: detached, so neither a post nor a poll can touch it; the adapter has
  *	reset it too, which rewinds its rings
  */
-void mana_kqp_attach(struct mana_kqp *qp)
+void mana_ib_kqp_attach(struct mana_kqp *qp)
 {
-	mana_wq_reset(&qp->sq);
-	mana_wq_reset(&qp->rq);
+	mana_kwq_reset(&qp->sq);
+	mana_kwq_reset(&qp->rq);
 	qp->mm_ring.tail = 0;
 	qp->read_ring.tail = 0;
 	qp->ssn = 1;
@@ -184,13 +184,13 @@ void mana_kqp_attach(struct mana_kqp *qp)
 		mana_attach_to(qp->rq.cq, qp->recv_links);
 }
 
-static void mana_wq_detach(struct mana_wq *wq, struct mana_kcq_link *links)
+static void mana_kwq_detach(struct mana_kwq *wq, struct mana_ib_kcq_link *links)
 {
-	mana_wq_set_gate(wq, MANA_GATE_CLOSED);
+	mana_kwq_set_mode(wq, MANA_POST_REFUSE);
 
 	guard(spinlock_irqsave)(&wq->cq->lock);
-	mana_kcq_unlink(wq->cq, &links[0]);
-	mana_kcq_unlink(wq->cq, &links[1]);
+	mana_ib_kcq_unlink(wq->cq, &links[0]);
+	mana_ib_kcq_unlink(wq->cq, &links[1]);
 	list_del_init(&wq->ready);
 }
 
@@ -198,14 +198,14 @@ static void mana_wq_detach(struct mana_wq *wq, struct mana_kcq_link *links)
  * Afterwards posts fail, and no poll finds the QP: no completion, no doorbell,
  * no call of its fault handler.
  */
-void mana_kqp_detach(struct mana_kqp *qp)
+void mana_ib_kqp_detach(struct mana_kqp *qp)
 {
-	mana_wq_detach(&qp->sq, qp->send_links);
-	mana_wq_detach(&qp->rq, qp->recv_links);
+	mana_kwq_detach(&qp->sq, qp->send_links);
+	mana_kwq_detach(&qp->rq, qp->recv_links);
 }
 
 /* A fault raised in RESET is forgotten, but an overflow lasts. */
-static void mana_wq_check_cq(struct mana_wq *wq)
+static void mana_kwq_check_cq(struct mana_kwq *wq)
 {
 	guard(spinlock_irqsave)(&wq->cq->lock);
 	if (wq->cq->overflowed)
@@ -213,20 +213,20 @@ static void mana_wq_check_cq(struct mana_wq *wq)
 }
 
 /* The adapter is in INIT. */
-void mana_kqp_open_recv(struct mana_kqp *qp)
+void mana_ib_kqp_open_recv(struct mana_kqp *qp)
 {
-	mana_wq_check_cq(&qp->sq);
-	mana_wq_check_cq(&qp->rq);
-	mana_wq_set_gate(&qp->rq, MANA_GATE_OPEN);
+	mana_kwq_check_cq(&qp->sq);
+	mana_kwq_check_cq(&qp->rq);
+	mana_kwq_set_mode(&qp->rq, MANA_POST_NORMAL);
 }
 
 /**
- * mana_kqp_open_send() - the adapter has gone from RTR to RTS
+ * mana_ib_kqp_open_send() - the adapter has gone from RTR to RTS
  * @qp: the QP
  * @psn: the first send PSN
  * @mtu: RC: the path MTU in bytes
  */
-void mana_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu)
+void mana_ib_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu)
 {
 	/* No post looks at these while the gate is closed. */
 	qp->psn = psn;
@@ -244,10 +244,10 @@ void mana_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu)
 			mana_sq_arm_at(qp, psn);
 	}
 
-	mana_wq_set_gate(&qp->sq, MANA_GATE_OPEN);
+	mana_kwq_set_mode(&qp->sq, MANA_POST_NORMAL);
 }
 
-void mana_kqp_set_qkey(struct mana_kqp *qp, u32 qkey)
+void mana_ib_kqp_set_qkey(struct mana_kqp *qp, u32 qkey)
 {
 	WRITE_ONCE(qp->qkey, qkey);
 }

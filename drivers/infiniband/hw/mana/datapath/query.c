@@ -3,44 +3,44 @@
 
 #include "datapath/poll.h"
 
-static const char *mana_wq_state_name(const struct mana_wq *wq)
+static const char *mana_kwq_state_name(const struct mana_kwq *wq)
 {
-	switch (READ_ONCE(wq->gate)) {
-	case MANA_GATE_OPEN:
-		return wq->state == MANA_WQ_RUNNING ? "open" : "failed";
-	case MANA_GATE_HELD:
+	switch (READ_ONCE(wq->mode)) {
+	case MANA_POST_NORMAL:
+		return wq->state == MANA_KWQ_RUNNING ? "open" : "failed";
+	case MANA_POST_HELD:
 		return "restarting";
-	case MANA_GATE_SHADOW:
-		return wq->state < MANA_WQ_STOPPED ? "resetting" : "flushing";
+	case MANA_POST_SHADOW:
+		return wq->state < MANA_KWQ_STOPPED ? "resetting" : "flushing";
 	default:
 		return "closed";
 	}
 }
 
-static void mana_wq_inspect(const struct mana_wq *wq, struct mana_wq_info *info)
+static void mana_kwq_query(const struct mana_kwq *wq, struct mana_kwq_info *info)
 {
 	lockdep_assert_held(&wq->cq->lock);
 
-	info->state = mana_wq_state_name(wq);
+	info->state = mana_kwq_state_name(wq);
 	info->cq_id = wq->cq->ring.mem.id;
 	info->depth = wq->shadow.depth;
 	info->used = mana_shadow_published(&wq->shadow) - mana_shadow_head(&wq->shadow);
 }
 
 /**
- * mana_kqp_inspect() - describe a QP
+ * mana_ib_kqp_query() - describe a QP
  * @qp: the caller keeps it from being reset, but it may have been cleaned up
  * @info: filled in
  */
-void mana_kqp_inspect(const struct mana_kqp *qp, struct mana_kqp_info *info)
+void mana_ib_kqp_query(const struct mana_kqp *qp, struct mana_kqp_info *info)
 {
 	scoped_guard(spinlock_irqsave, &qp->rq.cq->lock)
-		mana_wq_inspect(&qp->rq, &info->rq);
+		mana_kwq_query(&qp->rq, &info->rq);
 
 	guard(spinlock_irqsave)(&qp->sq.cq->lock);
-	mana_wq_inspect(&qp->sq, &info->sq);
+	mana_kwq_query(&qp->sq, &info->sq);
 	info->acked_psn = qp->acked & MANA_SEQ_MASK;
-	info->armed_psn = qp->armed & MANA_SEQ_MASK;
+	info->armed_psn = qp->armed_psn & MANA_SEQ_MASK;
 
 	/* Posts go on meanwhile, and may take no lock. */
 	info->posted_psn = (data_race(qp->psn) - 1) & MANA_SEQ_MASK;
@@ -48,7 +48,7 @@ void mana_kqp_inspect(const struct mana_kqp *qp, struct mana_kqp_info *info)
 }
 
 /* @cq may have been cleaned up: older RDMA cores list it until they free it. */
-void mana_kcq_inspect(struct mana_kcq *cq, struct mana_kcq_info *info)
+void mana_ib_kcq_query(struct mana_kcq *cq, struct mana_kcq_info *info)
 {
 	guard(spinlock_irqsave)(&cq->lock);
 
@@ -59,7 +59,7 @@ void mana_kcq_inspect(struct mana_kcq *cq, struct mana_kcq_info *info)
 		info->unread = 0;
 	} else {
 		info->state = READ_ONCE(cq->armed) ? "armed" : "unarmed";
-		info->unread = mana_cq_ring_produced(&cq->ring) - cq->ring.head;
+		info->unread = mana_ib_cq_ring_produced(&cq->ring) - cq->ring.head;
 	}
 }
 
@@ -73,13 +73,13 @@ static bool mana_kcq_peek_error(struct mana_kcq *cq, const struct mana_kqp *qp,
 	if (cq->overflowed)
 		return false;
 
-	end = mana_cq_ring_produced(&cq->ring);
+	end = mana_ib_cq_ring_produced(&cq->ring);
 	for (index = cq->ring.head; index != end; index++) {
 		const struct mana_cqe *cqe = mana_cq_ring_at(&cq->ring, index);
-		u32 code = mana_cqe_error(cqe);
+		u32 code = mana_ib_cqe_error(cqe);
 
 		if (code && code != MANA_ERR_NOT_EMPTY && mana_kcq_find(cq, cqe) == qp) {
-			*cause = mana_cqe_cause(qp, cqe);
+			*cause = mana_ib_cqe_cause(qp, cqe);
 			return true;
 		}
 	}
@@ -87,7 +87,7 @@ static bool mana_kcq_peek_error(struct mana_kcq *cq, const struct mana_kqp *qp,
 }
 
 /* The fatal event can come before the CQE that says why has been polled, so look ahead. */
-struct mana_cause mana_kqp_find_cause(const struct mana_kqp *qp)
+struct mana_cause mana_ib_kqp_find_cause(const struct mana_kqp *qp)
 {
 	struct mana_cause cause = {};
 

@@ -26,7 +26,7 @@ struct mana_stats {
 	atomic64_t values[MANA_STATS];
 };
 
-static inline void mana_count(struct mana_stats *stats, enum mana_stat stat)
+static inline void mana_stat_inc(struct mana_stats *stats, enum mana_stat stat)
 {
 	atomic64_inc(&stats->values[stat]);
 }

@@ -81,7 +81,7 @@ TRACE_EVENT(mana_ib_post_recv,
 );
 
 DECLARE_EVENT_CLASS(mana_ib_wq_class,
-	TP_PROTO(const struct mana_wq *wq, u32 count),
+	TP_PROTO(const struct mana_kwq *wq, u32 count),
 	TP_ARGS(wq, count),
 
 	TP_STRUCT__entry(
@@ -104,13 +104,13 @@ DECLARE_EVENT_CLASS(mana_ib_wq_class,
 
 /* A chain was posted to a queue that has stopped, and will not reach the adapter. */
 DEFINE_EVENT(mana_ib_wq_class, mana_ib_post_stopped,
-	TP_PROTO(const struct mana_wq *wq, u32 count),
+	TP_PROTO(const struct mana_kwq *wq, u32 count),
 	TP_ARGS(wq, count)
 );
 
 /* A poll is about to flush what a queue holds, or as much as it has room for. */
 DEFINE_EVENT(mana_ib_wq_class, mana_ib_flush,
-	TP_PROTO(const struct mana_wq *wq, u32 count),
+	TP_PROTO(const struct mana_kwq *wq, u32 count),
 	TP_ARGS(wq, count)
 );
 
@@ -121,7 +121,7 @@ TRACE_EVENT(mana_ib_cqe,
 
 	TP_STRUCT__entry(
 		__string(dev, dev_name(&cq->ibcq->device->dev))
-		__string(error, mana_error_name(mana_cqe_error(cqe)))
+		__string(error, mana_ib_error_name(mana_ib_cqe_error(cqe)))
 		__field(u32, cq)
 		__field(u32, type)
 		__field(u32, queue)
@@ -132,12 +132,12 @@ TRACE_EVENT(mana_ib_cqe,
 
 	TP_fast_assign(
 		mana_assign_str(dev, dev_name(&cq->ibcq->device->dev));
-		mana_assign_str(error, mana_error_name(mana_cqe_error(cqe)));
+		mana_assign_str(error, mana_ib_error_name(mana_ib_cqe_error(cqe)));
 		__entry->cq = cq->ring.mem.id;
 		__entry->type = le32_get_bits(cqe->head, MANA_CQE_TYPE);
 		__entry->queue = le32_get_bits(cqe->tail, MANA_CQE_QID);
 		__entry->send = le32_get_bits(cqe->tail, MANA_CQE_IS_SQ);
-		__entry->code = mana_cqe_error(cqe);
+		__entry->code = mana_ib_cqe_error(cqe);
 		__entry->words[0] = le32_to_cpu(cqe->ack.aeth);
 		__entry->words[1] = le32_to_cpu(cqe->ack.seq);
 		__entry->words[2] = le32_to_cpu(cqe->ack.responder_msn);
@@ -183,7 +183,7 @@ TRACE_EVENT(mana_ib_wc,
 
 	TP_STRUCT__entry(
 		__string(dev, dev_name(&wc->qp->device->dev))
-		__string(error, mana_error_name(wc->vendor_err))
+		__string(error, mana_ib_error_name(wc->vendor_err))
 		__field(u64, wr_id)
 		__field(u32, qpn)
 		__field(u32, opcode)
@@ -194,7 +194,7 @@ TRACE_EVENT(mana_ib_wc,
 
 	TP_fast_assign(
 		mana_assign_str(dev, dev_name(&wc->qp->device->dev));
-		mana_assign_str(error, mana_error_name(wc->vendor_err));
+		mana_assign_str(error, mana_ib_error_name(wc->vendor_err));
 		__entry->wr_id = wc->wr_id;
 		__entry->qpn = wc->qp->qp_num;
 		__entry->opcode = wc->opcode;
@@ -244,7 +244,7 @@ TRACE_EVENT(mana_ib_arm_psn,
 		mana_assign_str(dev, dev_name(&qp->ibqp->device->dev));
 		__entry->qpn = qp->ibqp->qp_num;
 		__entry->acked = qp->acked & MANA_SEQ_MASK;
-		__entry->armed = qp->armed & MANA_SEQ_MASK;
+		__entry->armed = qp->armed_psn & MANA_SEQ_MASK;
 	),
 
 	TP_printk("dev=%s qp=%u acked_psn=%u armed_psn=%u",

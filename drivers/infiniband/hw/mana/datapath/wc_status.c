@@ -80,18 +80,18 @@ static const struct mana_error *mana_error_find(u32 code)
 	return &unknown;
 }
 
-enum ib_wc_status mana_error_status(u32 vendor_err)
+enum ib_wc_status mana_ib_error_status(u32 vendor_err)
 {
 	return mana_error_find(vendor_err)->status;
 }
 
-const char *mana_error_name(u32 vendor_err)
+const char *mana_ib_error_name(u32 vendor_err)
 {
 	return vendor_err ? mana_error_find(vendor_err)->name : "NONE";
 }
 
 /* The vendor error that @cqe reports, or 0. */
-u32 mana_cqe_error(const struct mana_cqe *cqe)
+u32 mana_ib_cqe_error(const struct mana_cqe *cqe)
 {
 	u32 type = le32_get_bits(cqe->head, MANA_CQE_TYPE);
 
@@ -105,16 +105,16 @@ u32 mana_cqe_error(const struct mana_cqe *cqe)
 }
 
 /* @cqe is an error, or else a receive that came out of order. */
-struct mana_cause mana_cqe_cause(const struct mana_kqp *qp, const struct mana_cqe *cqe)
+struct mana_cause mana_ib_cqe_cause(const struct mana_kqp *qp, const struct mana_cqe *cqe)
 {
 	static const char * const send[] = { "send", "responder", "memory", "send" };
 	u32 subtype = qp->type == IB_QPT_RC ? mana_cqe_subtype(cqe) : 0;
-	u32 code = mana_cqe_error(cqe);
+	u32 code = mana_ib_cqe_error(cqe);
 
 	return (struct mana_cause) {
 		.queue = mana_cqe_is_sq(cqe) ? send[subtype] :
 			 subtype == MANA_QID_RQ_REQUESTER ? "send" : "receive",
-		.name = code ? mana_error_name(code) : "OUT_OF_ORDER",
+		.name = code ? mana_ib_error_name(code) : "OUT_OF_ORDER",
 		.code = code,
 	};
 }

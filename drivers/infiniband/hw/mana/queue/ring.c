@@ -24,13 +24,13 @@ static void mana_ring_reverse(struct mana_ring *ring, u32 start, u32 end)
 }
 
 /**
- * mana_ring_rewind() - move the WQEs from @offset on to the start of the ring
+ * mana_ib_ring_rewind() - move the WQEs from @offset on to the start of the ring
  * @ring: a work ring that the adapter has just reset
  * @offset: the first WQE to keep
  *
  * Rotates in place, because recovery must not need memory.
  */
-void mana_ring_rewind(struct mana_ring *ring, u32 offset)
+void mana_ib_ring_rewind(struct mana_ring *ring, u32 offset)
 {
 	u32 split = offset & ring->mask;
 
@@ -40,8 +40,8 @@ void mana_ring_rewind(struct mana_ring *ring, u32 offset)
 	ring->tail -= offset;
 }
 
-void mana_cq_ring_init(struct mana_cq_ring *ring, const struct mana_ring *mem,
-		       void __iomem *db)
+void mana_ib_cq_ring_init(struct mana_cq_ring *ring, const struct mana_ring *mem,
+			  void __iomem *db)
 {
 	u32 entries = (mem->mask + 1) / sizeof(struct mana_cqe);
 
@@ -50,7 +50,7 @@ void mana_cq_ring_init(struct mana_cq_ring *ring, const struct mana_ring *mem,
 	ring->order = ilog2(entries);
 	ring->period = entries * MANA_CQE_OWNERS;
 	ring->rung = entries - 1;
-	mana_cq_ring_seek(ring, entries);
+	mana_ib_cq_ring_seek(ring, entries);
 }
 
 static u32 mana_cq_ring_owner(const struct mana_cq_ring *ring, u32 index)
@@ -64,20 +64,20 @@ static u32 mana_cq_ring_state(const struct mana_cq_ring *ring, u32 index)
 }
 
 /* Make @index the next entry to read. */
-void mana_cq_ring_seek(struct mana_cq_ring *ring, u32 index)
+void mana_ib_cq_ring_seek(struct mana_cq_ring *ring, u32 index)
 {
 	ring->head = index;
 	ring->owner = mana_cq_ring_owner(ring, index);
 	ring->next = mana_cq_ring_at(ring, index);
 }
 
-bool mana_cq_ring_empty(const struct mana_cq_ring *ring, u32 index)
+bool mana_ib_cq_ring_empty(const struct mana_cq_ring *ring, u32 index)
 {
 	return mana_cq_ring_state(ring, index) == MANA_CQE_EMPTY;
 }
 
 /* The end of the unread entries, all of which may be read on return. */
-u32 mana_cq_ring_produced(const struct mana_cq_ring *ring)
+u32 mana_ib_cq_ring_produced(const struct mana_cq_ring *ring)
 {
 	u32 end = ring->head + BIT(ring->order);
 	u32 index;
@@ -92,7 +92,7 @@ u32 mana_cq_ring_produced(const struct mana_cq_ring *ring)
 }
 
 /* Overwrite one unread entry with another. The owner belongs to the slot. */
-void mana_cq_ring_move(struct mana_cq_ring *ring, u32 to, u32 from)
+void mana_ib_cq_ring_move(struct mana_cq_ring *ring, u32 to, u32 from)
 {
 	struct mana_cqe cqe = *mana_cq_ring_at(ring, from);
 

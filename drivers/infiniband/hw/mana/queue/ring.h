@@ -60,7 +60,7 @@ static inline void mana_ring_arm_psn(const struct mana_ring *read_ring,
 	mana_doorbell(page + MANA_DB_PSN, read_ring->id, 1, psn & MANA_SEQ_MASK);
 }
 
-void mana_ring_rewind(struct mana_ring *ring, u32 offset);
+void mana_ib_ring_rewind(struct mana_ring *ring, u32 offset);
 
 /**
  * struct mana_cq_ring - the consumer's side of a completion ring
@@ -91,12 +91,12 @@ enum mana_cqe_state {
 	/* Anything else: the adapter has lapped the reader. */
 };
 
-void mana_cq_ring_init(struct mana_cq_ring *ring, const struct mana_ring *mem,
-		       void __iomem *db);
-void mana_cq_ring_seek(struct mana_cq_ring *ring, u32 index);
-bool mana_cq_ring_empty(const struct mana_cq_ring *ring, u32 index);
-u32 mana_cq_ring_produced(const struct mana_cq_ring *ring);
-void mana_cq_ring_move(struct mana_cq_ring *ring, u32 to, u32 from);
+void mana_ib_cq_ring_init(struct mana_cq_ring *ring, const struct mana_ring *mem,
+			  void __iomem *db);
+void mana_ib_cq_ring_seek(struct mana_cq_ring *ring, u32 index);
+bool mana_ib_cq_ring_empty(const struct mana_cq_ring *ring, u32 index);
+u32 mana_ib_cq_ring_produced(const struct mana_cq_ring *ring);
+void mana_ib_cq_ring_move(struct mana_cq_ring *ring, u32 to, u32 from);
 
 static inline struct mana_cqe *mana_cq_ring_at(const struct mana_cq_ring *ring,
 					       u32 index)
@@ -121,7 +121,7 @@ static inline void mana_cq_ring_advance(struct mana_cq_ring *ring)
 {
 	ring->next++;
 	if (unlikely(!(++ring->head % (MANA_RING_MIN / sizeof(struct mana_cqe)))))
-		mana_cq_ring_seek(ring, ring->head);
+		mana_ib_cq_ring_seek(ring, ring->head);
 }
 
 static inline void mana_cq_ring_db(struct mana_cq_ring *ring, u32 index, bool arm)

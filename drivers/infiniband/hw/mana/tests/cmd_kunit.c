@@ -52,7 +52,7 @@ static void expect_result(struct kunit *test, int err, struct channel channel)
 
 	KUNIT_ASSERT_NOT_NULL(test, ad);
 	test->priv = &channel;
-	KUNIT_EXPECT_EQ(test, mana_cmd_create_pd(ad, &spec, &handle, &pdn), err);
+	KUNIT_EXPECT_EQ(test, mana_ib_cmd_create_pd(ad, &spec, &handle, &pdn), err);
 	KUNIT_EXPECT_EQ(test, handle, err ? 1 : HANDLE);
 	KUNIT_EXPECT_EQ(test, pdn, err ? 1 : PDN);
 	test->priv = NULL;

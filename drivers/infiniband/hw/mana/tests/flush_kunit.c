@@ -129,7 +129,7 @@ static void stop_works_before_rts_and_may_be_repeated(struct kunit *test)
 	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
 	struct rig_qp *qp = rig_create_qp(test, &shape);
 
-	mana_kqp_open_recv(&qp->k);
+	mana_ib_kqp_open_recv(&qp->k);
 	rig_recv(qp);
 	rig_recv(qp);
 	rig_stop(qp);
@@ -181,7 +181,7 @@ static struct rig_qp *muted_qp(struct kunit *test)
 	rig_send(qp, IB_WR_SEND, SIGNALED);
 	rig_recv(qp);
 	fake_ack(qp, RIG_PSN);
-	mana_kqp_mute(&qp->k);
+	mana_ib_kqp_halt(&qp->k);
 
 	rig_send(qp, IB_WR_REG_MR, 0);
 	KUNIT_EXPECT_EQ(test, qp->rig->nr_doorbells, 0);

@@ -13,7 +13,7 @@
 struct victim {
 	struct rig_qp *qp;
 	u64 last[2];	/* the latest wr_id completed, of sends and of receives */
-	u32 owed;	/* signaled requests without a completion */
+	u32 doorbells;	/* signaled requests without a completion */
 };
 
 struct storm {
@@ -76,7 +76,7 @@ static void post(struct storm *s, struct victim *victim)
 
 	KUNIT_ASSERT_TRUE_MSG(s->test, !err || err == -ENOMEM, "SEED=%u", s->seed);
 	s->signaled[s->rig->last_wr_id] = signaled;
-	victim->owed += signaled && !err;
+	victim->doorbells += signaled && !err;
 }
 
 static bool poll(struct storm *s, struct rig_cq *cq, int budget)
@@ -97,7 +97,7 @@ static bool poll(struct storm *s, struct rig_cq *cq, int budget)
 		KUNIT_ASSERT_TRUE_MSG(s->test, wc->status || s->signaled[wc->wr_id], "SEED=%u",
 				      s->seed);
 		*last = wc->wr_id;
-		victim->owed -= s->signaled[wc->wr_id];
+		victim->doorbells -= s->signaled[wc->wr_id];
 		s->successes += !wc->status;
 		s->failures += !!wc->status;
 	}
@@ -142,7 +142,7 @@ static void run_seed(struct storm *s)
 		cond_resched();
 
 	for (victim = s->victims; victim < s->victims + NR_QPS; victim++) {
-		KUNIT_ASSERT_EQ_MSG(s->test, victim->owed, 0, "SEED=%u", s->seed);
+		KUNIT_ASSERT_EQ_MSG(s->test, victim->doorbells, 0, "SEED=%u", s->seed);
 		rig_destroy_qp(victim->qp);
 	}
 	rig_destroy_cq(s->cqs[0]);

@@ -296,14 +296,14 @@ static void receives_are_live_from_init_and_sends_from_rts(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig_try_recv(qp), -EINVAL);
 	KUNIT_EXPECT_EQ(test, rig_try_send(qp, IB_WR_SEND, 0), -EINVAL);
 
-	mana_kqp_open_recv(&qp->k);
+	mana_ib_kqp_open_recv(&qp->k);
 	rig_recv(qp);
 	KUNIT_EXPECT_EQ(test, qp->credits, 1);
 	KUNIT_EXPECT_EQ(test, rig_try_send(qp, IB_WR_REG_MR, 0), -EINVAL);
 	KUNIT_EXPECT_EQ(test, qp->rig->nr_doorbells, 0);
 
 	/* INIT to INIT */
-	mana_kqp_open_recv(&qp->k);
+	mana_ib_kqp_open_recv(&qp->k);
 	fake_receive(qp, CQE_SEND, 0, 0);
 	EXPECT_WCS(test, qp->recv_cq, "3");
 }

@@ -389,7 +389,7 @@ static void check_completion(struct world *w, const struct ib_wc *wc)
 }
 
 /* Does the consumer have a completion coming, with nothing more done by anybody? */
-static bool owed(struct world *w, struct rig_cq *cq)
+static bool doorbells(struct world *w, struct rig_cq *cq)
 {
 	struct ref_qp *ref;
 	u32 side, i;
@@ -415,7 +415,7 @@ static int poll(struct world *w, u32 which, int budget)
 
 	for (i = 0; i < count; i++)
 		check_completion(w, &w->rig->wcs[i]);
-	CHECK(w, count == budget || !owed(w, w->cqs[which]));
+	CHECK(w, count == budget || !doorbells(w, w->cqs[which]));
 	return count;
 }
 
@@ -426,7 +426,7 @@ static void consume(struct world *w, u32 which)
 
 	if (w->waiting[which]) {
 		w->waiting[which] = !rig_events(cq);
-		CHECK(w, !w->waiting[which] || !owed(w, cq));
+		CHECK(w, !w->waiting[which] || !doorbells(w, cq));
 	} else if (below(w, 6)) {
 		poll(w, which, below(w, below(w, 2) ? 4 : 20));
 	} else {

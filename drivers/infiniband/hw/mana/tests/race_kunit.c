@@ -185,7 +185,7 @@ static void reset(struct race *race)
 /* All of destruction but the freeing, which the poller could not survive itself. */
 static void detach(struct race *race)
 {
-	mana_kqp_detach(&race->qp->k);
+	mana_ib_kqp_detach(&race->qp->k);
 }
 
 static void poll_during_reset_or_destruction_completes_nothing_twice(struct kunit *test)

@@ -12,7 +12,7 @@ module_param(seed, uint, 0444);
 MODULE_PARM_DESC(seed, "First seed of the random tests");
 
 struct rig_mr {
-	struct mana_fmr fmr;
+	struct mana_fast_mr fast;
 	struct list_head node;
 };
 
@@ -96,7 +96,7 @@ struct rig_cq *rig_create_cq(struct kunit *test, u32 id, u32 bytes)
 	cq->ibcq.comp_handler = comp_handler;
 	cq->ibcq.event_handler = cq_event_handler;
 	cq->ibcq.cq_context = cq;
-	mana_kcq_init(&cq->k, &cq->ibcq, &cq->mem, rig->db, rig->wq, &rig->stats);
+	mana_ib_kcq_init(&cq->k, &cq->ibcq, &cq->mem, rig->db, rig->wq, &rig->stats);
 	list_add(&cq->node, &rig->cqs);
 	return cq;
 }
@@ -106,13 +106,13 @@ struct rig_cq *rig_cq(struct kunit *test, u32 entries)
 {
 	struct rig *rig = test->priv;
 
-	return rig_create_cq(test, rig->next_id += 4, mana_kcq_ring_size(entries));
+	return rig_create_cq(test, rig->next_id += 4, mana_ib_kcq_ring_size(entries));
 }
 
 void rig_destroy_cq(struct rig_cq *cq)
 {
-	mana_kcq_silence(&cq->k);
-	mana_kcq_cleanup(&cq->k);
+	mana_ib_kcq_silence(&cq->k);
+	mana_ib_kcq_cleanup(&cq->k);
 	list_del(&cq->node);
 	free_ring(&cq->mem);
 	kfree(cq);
@@ -185,7 +185,7 @@ struct rig_qp *rig_create_qp(struct kunit *test, const struct rig_shape *shape)
 	attr.recv_cq = &qp->recv_cq->k;
 
 	/* After a wrap a ring holds old bytes, so none may be relied on. */
-	mana_kqp_ring_sizes(&attr, sizes);
+	mana_ib_kqp_ring_sizes(&attr, sizes);
 	for (i = 0; i < (rc ? ARRAY_SIZE(rc_rings) : ARRAY_SIZE(ud_rings)); i++) {
 		enum fake_ring ring = rc ? rc_rings[i] : ud_rings[i];
 
@@ -193,7 +193,7 @@ struct rig_qp *rig_create_qp(struct kunit *test, const struct rig_shape *shape)
 		attr.rings[i] = qp->rings[ring];
 	}
 
-	KUNIT_ASSERT_EQ(test, mana_kqp_init(&qp->k, &attr), 0);
+	KUNIT_ASSERT_EQ(test, mana_ib_kqp_init(&qp->k, &attr), 0);
 	list_add(&qp->node, &rig->qps);
 	return qp;
 }
@@ -204,8 +204,8 @@ void rig_connect(struct rig_qp *qp)
 	qp->rig->nr_doorbells = 0;
 	qp->acked = qp->shape.psn - 1;
 	qp->reported = qp->acked;
-	mana_kqp_open_recv(&qp->k);
-	mana_kqp_open_send(&qp->k, qp->shape.psn, qp->shape.mtu);
+	mana_ib_kqp_open_recv(&qp->k);
+	mana_ib_kqp_open_send(&qp->k, qp->shape.psn, qp->shape.mtu);
 }
 
 struct rig_qp *rig_connected(struct kunit *test, const struct rig_shape *shape)
@@ -239,23 +239,23 @@ void rig_stop(struct rig_qp *qp)
 {
 	qp->dead = true;
 	qp->armed = false;
-	mana_kqp_stop(&qp->k);
+	mana_ib_kqp_stop(&qp->k);
 }
 
 void rig_reset(struct rig_qp *qp)
 {
-	mana_kqp_detach(&qp->k);
+	mana_ib_kqp_detach(&qp->k);
 	fake_reset(qp);
 	qp->faults = 0;
-	mana_kqp_attach(&qp->k);
+	mana_ib_kqp_attach(&qp->k);
 }
 
 void rig_destroy_qp(struct rig_qp *qp)
 {
 	enum fake_ring ring;
 
-	mana_kqp_detach(&qp->k);
-	mana_kqp_cleanup(&qp->k);
+	mana_ib_kqp_detach(&qp->k);
+	mana_ib_kqp_cleanup(&qp->k);
 	list_del(&qp->node);
 	for (ring = SREQ; ring < FAKE_RINGS; ring++)
 		free_ring(&qp->rings[ring]);
@@ -306,20 +306,20 @@ void rig_age_cq(struct rig_cq *cq, u32 cqes)
 }
 
 /* The payload has room for the largest mapping and no more. */
-struct mana_fmr *rig_alloc_mr(struct kunit *test, u32 max_pages, u64 dma)
+struct mana_fast_mr *rig_alloc_mr(struct kunit *test, u32 max_pages, u64 dma)
 {
 	struct rig_mr *mr = rig_alloc(test, sizeof(*mr), 0);
 	struct rig *rig = test->priv;
 
-	mr->fmr.pages = rig_alloc(test, ALIGN(8 * max_pages, 64) + 64, 0xa5);
-	mr->fmr.pages_dma = dma;
-	mr->fmr.max_pages = max_pages;
+	mr->fast.pages = rig_alloc(test, ALIGN(8 * max_pages, 64) + 64, 0xa5);
+	mr->fast.pages_dma = dma;
+	mr->fast.max_pages = max_pages;
 	list_add(&mr->node, &rig->mrs);
-	return &mr->fmr;
+	return &mr->fast;
 }
 
 /* ib_map_mr_sg(), for the bus addresses and lengths in @pieces. */
-int rig_map_mr(struct mana_fmr *mr, const struct ib_sge *pieces, u32 count, u32 page_size)
+int rig_map_mr(struct mana_fast_mr *mr, const struct ib_sge *pieces, u32 count, u32 page_size)
 {
 	struct scatterlist *sg __free(kfree) = kcalloc(count, sizeof(*sg), GFP_KERNEL);
 	u32 i;
@@ -334,7 +334,7 @@ int rig_map_mr(struct mana_fmr *mr, const struct ib_sge *pieces, u32 count, u32 
 	}
 	mr->ibmr.page_size = page_size;
 	mr->nr_pages = 0;
-	return ib_sg_to_pages(&mr->ibmr, sg, count, NULL, mana_fmr_add_page);
+	return ib_sg_to_pages(&mr->ibmr, sg, count, NULL, mana_ib_fast_mr_add_page);
 }
 
 int rig_init(struct kunit *test)
@@ -379,7 +379,7 @@ void rig_exit(struct kunit *test)
 	while (!list_empty(&rig->cqs))
 		rig_destroy_cq(list_first_entry(&rig->cqs, struct rig_cq, node));
 	list_for_each_entry_safe(mr, next, &rig->mrs, node) {
-		kfree(mr->fmr.pages);
+		kfree(mr->fast.pages);
 		kfree(mr);
 	}
 	if (rig->wq)
@@ -482,8 +482,8 @@ int rig_post(struct rig_qp *qp, const struct ib_send_wr *wr, const struct ib_sen
 	guard(preempt)();
 	qp->rig->nr_doorbells = 0;
 	if (qp->shape.type == IB_QPT_RC)
-		return mana_post_rc(&qp->k, wr, bad ?: &unused);
-	return mana_post_ud(&qp->k, wr, bad ?: &unused);
+		return mana_ib_kqp_post_rc(&qp->k, wr, bad ?: &unused);
+	return mana_ib_kqp_post_ud(&qp->k, wr, bad ?: &unused);
 }
 
 int rig_post_recv(struct rig_qp *qp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad)
@@ -492,7 +492,7 @@ int rig_post_recv(struct rig_qp *qp, const struct ib_recv_wr *wr, const struct i
 
 	guard(preempt)();
 	qp->rig->nr_doorbells = 0;
-	return mana_post_recv(&qp->k, wr, bad ?: &unused);
+	return mana_ib_kqp_post_recv(&qp->k, wr, bad ?: &unused);
 }
 
 /* The work request dies with this frame, so KASAN sees a driver that keeps it. */
@@ -560,7 +560,7 @@ int rig_poll_into(struct rig_cq *cq, int budget, struct ib_wc *wc)
 	guard(preempt)();
 	cq->rig->nr_doorbells = 0;
 	memset(wc, 0x6b, budget * sizeof(*wc));
-	count = mana_kcq_poll(&cq->k, budget, wc);
+	count = mana_ib_kcq_poll(&cq->k, budget, wc);
 	if (count < 0 || count > budget) {
 		rig_violation(cq->rig, "a poll failed, or went beyond its budget");
 		return 0;
@@ -595,7 +595,7 @@ int rig_arm(struct rig_cq *cq)
 {
 	guard(preempt)();
 	cq->rig->nr_doorbells = 0;
-	return mana_kcq_arm(&cq->k, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS);
+	return mana_ib_kcq_arm(&cq->k, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS);
 }
 
 /* Deliver the CQ's interrupt and run deferred work. Returns the handler's new calls. */
@@ -608,7 +608,7 @@ u32 rig_events(struct rig_cq *cq)
 			guard(irqsave)();
 			cq->interrupt = false;
 			cq->rig->in_interrupt = true;
-			mana_kcq_event(&cq->k);
+			mana_ib_kcq_event(&cq->k);
 			cq->rig->in_interrupt = false;
 		}
 		flush_workqueue(cq->rig->wq);

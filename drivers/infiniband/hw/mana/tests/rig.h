@@ -130,8 +130,8 @@ struct rig {
 		struct rig_qp *qp;
 		enum ib_wc_opcode opcode;
 	} history[RIG_HISTORY];	/* by wr_id */
-	struct mana_fmr *mr;	/* what a REG_MR registers by default */
-	struct mana_ib_ah ah;
+	struct mana_fast_mr *mr;	/* what a REG_MR registers by default */
+	struct mana_kah ah;
 	struct ib_wc wcs[64];	/* from the last call of rig_poll() */
 	char text[1024];
 };
@@ -165,8 +165,8 @@ void rig_reset(struct rig_qp *qp);
 void rig_destroy_qp(struct rig_qp *qp);
 void rig_age(struct rig_qp *qp, u32 posts);
 void rig_age_cq(struct rig_cq *cq, u32 cqes);
-struct mana_fmr *rig_alloc_mr(struct kunit *test, u32 max_pages, u64 dma);
-int rig_map_mr(struct mana_fmr *mr, const struct ib_sge *pieces, u32 count, u32 page_size);
+struct mana_fast_mr *rig_alloc_mr(struct kunit *test, u32 max_pages, u64 dma);
+int rig_map_mr(struct mana_fast_mr *mr, const struct ib_sge *pieces, u32 count, u32 page_size);
 u32 rig_first_seed(void);
 
 /* rig.c: verbs. Work requests get the ids 1, 2, 3... in the order they are made. */

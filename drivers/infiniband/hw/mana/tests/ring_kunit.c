@@ -66,7 +66,7 @@ static void rewind_brings_any_offset_to_the_start(struct kunit *test)
 			*(u32 *)mana_ring_at(&ring, start + i) = i;
 		ring.tail = start + 96;
 
-		mana_ring_rewind(&ring, start);
+		mana_ib_ring_rewind(&ring, start);
 
 		KUNIT_ASSERT_EQ(test, ring.tail, 96);
 		for (i = 0; i < size; i += 4)
@@ -81,10 +81,10 @@ static void owner_bits_tell_new_entries_from_old_on_every_pass(struct kunit *tes
 	u32 i;
 
 	for (i = 0; i < 17 * cq->entries; i++) {
-		KUNIT_ASSERT_TRUE(test, mana_cq_ring_empty(ring, ring->head));
+		KUNIT_ASSERT_TRUE(test, mana_ib_cq_ring_empty(ring, ring->head));
 		fake_nop(cq);
-		KUNIT_ASSERT_FALSE(test, mana_cq_ring_empty(ring, ring->head));
-		KUNIT_ASSERT_EQ(test, mana_cq_ring_produced(ring), cq->produced);
+		KUNIT_ASSERT_FALSE(test, mana_ib_cq_ring_empty(ring, ring->head));
+		KUNIT_ASSERT_EQ(test, mana_ib_cq_ring_produced(ring), cq->produced);
 		rig_poll(cq, 1);
 	}
 }
@@ -100,7 +100,7 @@ static void completely_full_completion_ring_is_no_overflow(struct kunit *test)
 		fake_nop(cq);
 	fake_receive(qp, CQE_SEND, 0, 0);
 
-	KUNIT_EXPECT_EQ(test, mana_cq_ring_produced(&cq->k.ring), cq->produced);
+	KUNIT_EXPECT_EQ(test, mana_ib_cq_ring_produced(&cq->k.ring), cq->produced);
 	EXPECT_WCS(test, cq, "1");
 	KUNIT_EXPECT_EQ(test, qp->faults, 0);
 }

@@ -31,12 +31,12 @@ struct replay {
 	int step;
 	struct rig_qp *qp;
 	struct rig_cq *cqs[2];
-	struct mana_fmr *mrs[MAX_MRS];
+	struct mana_fast_mr *mrs[MAX_MRS];
 };
 
 struct replay_wr {
 	struct rig_wr wr;
-	struct mana_ib_ah ah;
+	struct mana_kah ah;
 };
 
 static const char * const ring_names[] = { "SREQ", "SRESP", "MMQ", "RREQ", "RRESP" };
@@ -111,7 +111,7 @@ static void compare_payloads(struct replay *r)
 	u32 count, words, i;
 
 	for (count = take(r); count; count--) {
-		const struct mana_fmr *mr = r->mrs[take(r)];
+		const struct mana_fast_mr *mr = r->mrs[take(r)];
 
 		words = take(r);
 		KUNIT_ASSERT_EQ_MSG(r->test, ALIGN(8 * mr->nr_pages, 64) + 64, 4 * words,
@@ -264,7 +264,7 @@ static void alloc_mr(struct replay *r)
 
 static void map_mr(struct replay *r)
 {
-	struct mana_fmr *mr = r->mrs[take(r)];
+	struct mana_fast_mr *mr = r->mrs[take(r)];
 	u32 i, page_size = take(r), count = take(r);
 	struct ib_sge *pieces = alloc(r, count, sizeof(*pieces));
 	bool set_iova;

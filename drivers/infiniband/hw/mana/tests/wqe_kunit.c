@@ -316,7 +316,7 @@ static void datagram_starts_with_its_address_vector(struct kunit *test)
 	expect_doorbell(qp, 0, DB_SQ, SREQ, 0, 64);
 
 	/* The top bit of a Q_Key asks for the QP's own. */
-	mana_kqp_set_qkey(&qp->k, 0x4455);
+	mana_ib_kqp_set_qkey(&qp->k, 0x4455);
 	rig_make_send(qp, &wr, IB_WR_SEND, 0);
 	wr.ud.remote_qkey = 0x80000001;
 	post(qp, &wr);
@@ -330,7 +330,7 @@ static void each_datagram_of_a_chain_has_its_own_address_vector(struct kunit *te
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_UD);
 	struct rig_wr *wrs = rig_make_chain(qp, 2, IB_WR_SEND, 0);
-	struct mana_ib_ah other = { .av_dma = 0xc0c0c0c080 };
+	struct mana_kah other = { .av_dma = 0xc0c0c0c080 };
 
 	wrs[1].ud.ah = &other.ibah;
 	post(qp, wrs);

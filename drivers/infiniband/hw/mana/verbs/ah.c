@@ -7,7 +7,7 @@ static int mana_ib_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 			     struct ib_udata *udata)
 {
 	gfp_t gfp = init->flags & RDMA_CREATE_AH_SLEEPABLE ? GFP_KERNEL : GFP_ATOMIC;
-	struct mana_ib_ah *ah = container_of(ibah, struct mana_ib_ah, ibah);
+	struct mana_kah *ah = container_of(ibah, struct mana_kah, ibah);
 	const struct rdma_ah_attr *attr = init->ah_attr;
 
 	if (attr->type != RDMA_AH_ATTR_TYPE_ROCE || !(rdma_ah_get_ah_flags(attr) & IB_AH_GRH))
@@ -17,13 +17,13 @@ static int mana_ib_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 	if (!ah->av)
 		return -ENOMEM;
 
-	mana_av_fill(ah->av, attr);
+	mana_ib_av_fill(ah->av, attr);
 	return 0;
 }
 
 static int mana_ib_destroy_ah(struct ib_ah *ibah, u32 flags)
 {
-	struct mana_ib_ah *ah = container_of(ibah, struct mana_ib_ah, ibah);
+	struct mana_kah *ah = container_of(ibah, struct mana_kah, ibah);
 
 	dma_pool_free(to_mdev(ibah->device)->av_pool, ah->av, ah->av_dma);
 	return 0;
@@ -33,5 +33,5 @@ const struct ib_device_ops mana_ib_ah_ops = {
 	.create_ah = mana_ib_create_ah,
 	.destroy_ah = mana_ib_destroy_ah,
 
-	INIT_RDMA_OBJ_SIZE(ib_ah, mana_ib_ah, ibah),
+	INIT_RDMA_OBJ_SIZE(ib_ah, mana_kah, ibah),
 };

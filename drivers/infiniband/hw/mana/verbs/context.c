@@ -22,12 +22,12 @@ static int mana_ib_alloc_ucontext(struct ib_ucontext *ibctx, struct ib_udata *ud
 	if (err)
 		return err;
 
-	return mana_doorbell_alloc(ad, &ctx->db_page, &ctx->db_addr);
+	return mana_ib_doorbell_alloc(ad, &ctx->db_page, &ctx->db_addr);
 }
 
 static void mana_ib_dealloc_ucontext(struct ib_ucontext *ibctx)
 {
-	mana_doorbell_free(&to_mdev(ibctx->device)->ad, to_mctx(ibctx)->db_page);
+	mana_ib_doorbell_free(&to_mdev(ibctx->device)->ad, to_mctx(ibctx)->db_page);
 }
 
 /* The core refuses any other length, and mappings that are not shared. */

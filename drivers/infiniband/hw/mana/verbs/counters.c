@@ -88,7 +88,7 @@ static int mana_ib_read_port_counters(struct mana_ib_dev *dev, u64 *values)
 
 	for (i = 0; i < MANA_STATS; i++)
 		values[MANA_VF_COUNTERS + i] = atomic64_read(&dev->stats.values[i]);
-	return mana_cmd_port_counters(&dev->ad, values);
+	return mana_ib_cmd_port_counters(&dev->ad, values);
 }
 
 /* Port 0 is the device itself. */
@@ -97,7 +97,7 @@ static int mana_ib_get_stats(struct ib_device *ibdev, struct rdma_hw_stats *stat
 {
 	struct mana_ib_dev *dev = to_mdev(ibdev);
 	int err = port ? mana_ib_read_port_counters(dev, stats->value) :
-			 mana_cmd_dev_counters(&dev->ad, stats->value);
+			 mana_ib_cmd_dev_counters(&dev->ad, stats->value);
 
 	return err ?: stats->num_counters;
 }

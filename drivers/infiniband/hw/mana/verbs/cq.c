@@ -16,12 +16,12 @@ static void mana_ib_user_cq_event(struct mana_cq_sink *sink)
 
 static void mana_ib_kernel_cq_event(struct mana_cq_sink *sink)
 {
-	mana_kcq_event(&container_of(sink, struct mana_ib_cq, sink)->k);
+	mana_ib_kcq_event(&container_of(sink, struct mana_ib_cq, sink)->k);
 }
 
 static void mana_ib_kernel_cq_sweep(struct mana_cq_sink *sink)
 {
-	mana_kcq_recover_event(&container_of(sink, struct mana_ib_cq, sink)->k);
+	mana_ib_kcq_recover_event(&container_of(sink, struct mana_ib_cq, sink)->k);
 }
 
 /* Once no event can reach it, or if none ever could. */
@@ -31,10 +31,10 @@ static void mana_ib_cq_free(struct mana_ib_cq *cq)
 	int err = 0;
 
 	if (cq->kernel)
-		mana_kcq_cleanup(&cq->k);
+		mana_ib_kcq_cleanup(&cq->k);
 	if (!cq->raw)
-		err = mana_cmd_destroy_cq(ad, cq->handle);
-	mana_queue_release(ad, &cq->queue, mana_adapter_let_go(ad, err));
+		err = mana_ib_cmd_destroy_cq(ad, cq->handle);
+	mana_ib_ring_release(ad, &cq->ring, mana_ib_dma_stopped(ad, err));
 }
 
 /* Releases the ring if it fails. */
@@ -44,20 +44,20 @@ static int mana_ib_cq_start(struct mana_ib_cq *cq, u32 db_page)
 	struct mana_adapter *ad = &dev->ad;
 	int err;
 
-	cq->spent = 1;
-	err = mana_cmd_create_cq(ad, &cq->queue, cq->vector, db_page, &cq->handle);
+	cq->claimed = 1;
+	err = mana_ib_cmd_create_cq(ad, &cq->ring, cq->vector, db_page, &cq->handle);
 	if (err) {
-		mana_queue_release(ad, &cq->queue, true);
+		mana_ib_ring_release(ad, &cq->ring, true);
 		return err;
 	}
 
 	if (cq->kernel) {
-		struct mana_ring ring = mana_queue_ring(&cq->queue);
+		struct mana_ring ring = mana_ring_of(&cq->ring);
 
-		mana_kcq_init(&cq->k, &cq->ibcq, &ring, ad->db, dev->wq, &dev->stats);
+		mana_ib_kcq_init(&cq->k, &cq->ibcq, &ring, ad->db, dev->workqueue, &dev->stats);
 	}
 
-	err = mana_route_add(ad, cq->queue.id, &cq->sink);
+	err = mana_ib_cq_table_add(ad, cq->ring.id, &cq->sink);
 	if (err)
 		mana_ib_cq_free(cq);
 	return err;
@@ -70,9 +70,9 @@ static int mana_ib_silence_cq(struct ib_cq *ibcq)
 	struct mana_ib_cq *cq = to_mcq(ibcq);
 
 	if (!cq->raw)
-		mana_route_del(ad, cq->queue.id);
+		mana_ib_cq_table_del(ad, cq->ring.id);
 	if (cq->kernel)
-		mana_kcq_silence(&cq->k);
+		mana_ib_kcq_silence(&cq->k);
 	return 0;
 }
 
@@ -123,13 +123,13 @@ static int mana_ib_create_user_cq(struct ib_cq *ibcq, const struct ib_cq_init_at
 	cq->sink.event = mana_ib_user_cq_event;
 	ibcq->cqe = attr->cqe;
 
-	err = mana_queue_pin(ad, &cq->queue, ibcq->device, cmd.buf_addr, size);
+	err = mana_ib_ring_pin(ad, &cq->ring, ibcq->device, cmd.buf_addr, size);
 	if (!err && !cq->raw)
 		err = mana_ib_cq_start(cq, mana_ib_user_db_page(udata));
 	if (err)
 		return err;
 
-	resp.cqid = cq->queue.id;
+	resp.cqid = cq->ring.id;
 	err = ib_respond_udata(udata, resp);
 	if (err)
 		mana_ib_destroy_cq(ibcq, NULL);
@@ -154,7 +154,7 @@ static int mana_ib_create_kernel_cq(struct ib_cq *ibcq, const struct ib_cq_init_
 	/* The rest of the ring is ours. */
 	ibcq->cqe = attr->cqe;
 
-	err = mana_queue_alloc(ad, &cq->queue, mana_kcq_ring_size(attr->cqe));
+	err = mana_ib_ring_alloc(ad, &cq->ring, mana_ib_kcq_ring_size(attr->cqe));
 	return err ?: mana_ib_cq_start(cq, ad->db_page);
 }
 
@@ -174,12 +174,12 @@ const struct ib_device_ops mana_ib_cq_ops = {
 
 static int mana_ib_poll_cq(struct ib_cq *ibcq, int budget, struct ib_wc *wc)
 {
-	return mana_kcq_poll(&to_mcq(ibcq)->k, budget, wc);
+	return mana_ib_kcq_poll(&to_mcq(ibcq)->k, budget, wc);
 }
 
 static int mana_ib_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
 {
-	return mana_kcq_arm(&to_mcq(ibcq)->k, flags);
+	return mana_ib_kcq_arm(&to_mcq(ibcq)->k, flags);
 }
 
 const struct ib_device_ops mana_ib_kernel_cq_ops = {

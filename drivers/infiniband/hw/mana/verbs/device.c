@@ -30,7 +30,7 @@ static void mana_ib_rnic_attrs(const struct mana_ib_dev *dev, struct ib_device_a
 		return;
 
 	attr->device_cap_flags |= IB_DEVICE_MEM_MGT_EXTENSIONS;
-	attr->max_fast_reg_page_list_len = MANA_FMR_MAX_PAGES;
+	attr->max_fast_reg_page_list_len = MANA_FAST_MR_MAX_PAGES;
 	/* The long OOB takes the place of one SGE. */
 	attr->max_send_sge = max(caps->max_send_sge, 2) - 1;
 	/* The NVMe target asks for this many send SGEs. */

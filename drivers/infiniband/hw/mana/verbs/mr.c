@@ -15,7 +15,7 @@ struct mana_ib_mr *mana_ib_mr_create(struct ib_pd *ibpd, struct mana_mr_spec *sp
 		return ERR_PTR(-ENOMEM);
 
 	spec->pd = to_mpd(ibpd)->handle;
-	err = mana_cmd_create_mr(&to_mdev(ibpd->device)->ad, spec, &ids);
+	err = mana_ib_cmd_create_mr(&to_mdev(ibpd->device)->ad, spec, &ids);
 	if (err) {
 		kfree(mr);
 		return ERR_PTR(err);
@@ -23,8 +23,8 @@ struct mana_ib_mr *mana_ib_mr_create(struct ib_pd *ibpd, struct mana_mr_spec *sp
 
 	mr->handle = ids.handle;
 	mr->type = spec->type;
-	mr->fmr.ibmr.lkey = ids.lkey;
-	mr->fmr.ibmr.rkey = ids.rkey;
+	mr->fast.ibmr.lkey = ids.lkey;
+	mr->fast.ibmr.rkey = ids.rkey;
 	return mr;
 }
 
@@ -38,21 +38,21 @@ static int mana_ib_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 	if (err)
 		return err;
 
-	err = mana_cmd_destroy_mr(&dev->ad, mr->handle);
+	err = mana_ib_cmd_destroy_mr(&dev->ad, mr->handle);
 	if (mana_ib_keep_object(dev, udata, err))
 		return err;
 
 	if (mr->umem) {
-		bool safe = mana_adapter_let_go(&dev->ad, err);
+		bool safe = mana_ib_dma_stopped(&dev->ad, err);
 
 		if (!safe)
 			dev_warn_ratelimited(dev->ad.dma_dev,
 					     "leaking an MR that the firmware did not release\n");
-		mana_umem_release(mr->umem, safe);
+		mana_ib_umem_release(mr->umem, safe);
 	}
 	/* Only a QP reads the payload, and the pool keeps it mapped. */
-	if (mr->fmr.pages)
-		dma_pool_free(dev->fmr_pool, mr->fmr.pages, mr->fmr.pages_dma);
+	if (mr->fast.pages)
+		dma_pool_free(dev->reg_pool, mr->fast.pages, mr->fast.pages_dma);
 	kfree(mr);
 	return 0;
 }
@@ -67,7 +67,7 @@ static struct ib_mr *mana_ib_get_dma_mr(struct ib_pd *ibpd, int access)
 		return ERR_PTR(-EINVAL);
 
 	mr = mana_ib_mr_create(ibpd, &spec);
-	return IS_ERR(mr) ? ERR_CAST(mr) : &mr->fmr.ibmr;
+	return IS_ERR(mr) ? ERR_CAST(mr) : &mr->fast.ibmr;
 }
 
 const struct ib_device_ops mana_ib_mr_ops = {
@@ -84,23 +84,23 @@ static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
 	dma_addr_t dma;
 	__le64 *pages;
 
-	if (type != IB_MR_TYPE_MEM_REG || !max_pages || max_pages > MANA_FMR_MAX_PAGES)
+	if (type != IB_MR_TYPE_MEM_REG || !max_pages || max_pages > MANA_FAST_MR_MAX_PAGES)
 		return ERR_PTR(-EINVAL);
 
-	pages = dma_pool_zalloc(dev->fmr_pool, GFP_KERNEL, &dma);
+	pages = dma_pool_zalloc(dev->reg_pool, GFP_KERNEL, &dma);
 	if (!pages)
 		return ERR_PTR(-ENOMEM);
 
 	mr = mana_ib_mr_create(ibpd, &spec);
 	if (IS_ERR(mr)) {
-		dma_pool_free(dev->fmr_pool, pages, dma);
+		dma_pool_free(dev->reg_pool, pages, dma);
 		return ERR_CAST(mr);
 	}
 
-	mr->fmr.pages = pages;
-	mr->fmr.pages_dma = dma;
-	mr->fmr.max_pages = max_pages;
-	return &mr->fmr.ibmr;
+	mr->fast.pages = pages;
+	mr->fast.pages_dma = dma;
+	mr->fast.max_pages = max_pages;
+	return &mr->fast.ibmr;
 }
 
 /* Does not sleep, and may run while the MR's LOCAL_INV is still queued. */
@@ -109,12 +109,12 @@ static int mana_ib_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int nen
 {
 	u64 page_sizes = to_mdev(ibmr->device)->ad.caps.page_sizes;
 
-	to_mmr(ibmr)->fmr.nr_pages = 0;
+	to_mmr(ibmr)->fast.nr_pages = 0;
 	if (unlikely(nents <= 0 || !is_power_of_2(ibmr->page_size) ||
 		     !(ibmr->page_size & page_sizes)))
 		return -EINVAL;
 
-	return ib_sg_to_pages(ibmr, sg, nents, sg_offset, mana_fmr_add_page);
+	return ib_sg_to_pages(ibmr, sg, nents, sg_offset, mana_ib_fast_mr_add_page);
 }
 
 const struct ib_device_ops mana_ib_fast_mr_ops = {

@@ -30,7 +30,7 @@ static struct ib_mr *mana_ib_reg_umem(struct ib_pd *ibpd, struct ib_umem *umem,
 	struct mana_ib_mr *mr;
 	int err;
 
-	err = mana_region_create(ad, umem, iova, &spec.backing);
+	err = mana_ib_region_create(ad, umem, iova, &spec.backing);
 	if (err) {
 		ib_umem_release(umem);
 		return ERR_PTR(err);
@@ -38,13 +38,13 @@ static struct ib_mr *mana_ib_reg_umem(struct ib_pd *ibpd, struct ib_umem *umem,
 
 	mr = mana_ib_mr_create(ibpd, &spec);
 	if (IS_ERR(mr)) {
-		err = mana_region_destroy(ad, spec.backing);
-		mana_umem_release(umem, mana_adapter_let_go(ad, err));
+		err = mana_ib_region_destroy(ad, spec.backing);
+		mana_ib_umem_release(umem, mana_ib_dma_stopped(ad, err));
 		return ERR_CAST(mr);
 	}
 
 	mr->umem = umem;
-	return &mr->fmr.ibmr;
+	return &mr->fast.ibmr;
 }
 
 static struct ib_mr *mana_ib_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length,
@@ -103,7 +103,7 @@ static int mana_ib_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 	if (err)
 		return err;
 
-	err = mana_cmd_create_mr(&to_mdev(ibmw->device)->ad, &spec, &ids);
+	err = mana_ib_cmd_create_mr(&to_mdev(ibmw->device)->ad, &spec, &ids);
 	if (err)
 		return err;
 
@@ -115,7 +115,7 @@ static int mana_ib_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 static int mana_ib_dealloc_mw(struct ib_mw *ibmw)
 {
 	struct mana_ib_dev *dev = to_mdev(ibmw->device);
-	int err = mana_cmd_destroy_mr(&dev->ad, to_mmw(ibmw)->handle);
+	int err = mana_ib_cmd_destroy_mr(&dev->ad, to_mmw(ibmw)->handle);
 
 	return mana_ib_keep_object(dev, true, err) ? err : 0;
 }
@@ -140,7 +140,7 @@ static struct ib_dm *mana_ib_alloc_dm(struct ib_device *ibdev, struct ib_ucontex
 	if (!dm)
 		return ERR_PTR(-ENOMEM);
 
-	err = mana_cmd_alloc_dm(&to_mdev(ibdev)->ad, attr, &dm->handle);
+	err = mana_ib_cmd_alloc_dm(&to_mdev(ibdev)->ad, attr, &dm->handle);
 	if (err) {
 		kfree(dm);
 		return ERR_PTR(err);
@@ -151,7 +151,7 @@ static struct ib_dm *mana_ib_alloc_dm(struct ib_device *ibdev, struct ib_ucontex
 static int mana_ib_dealloc_dm(struct ib_dm *ibdm, struct uverbs_attr_bundle *attrs)
 {
 	struct mana_ib_dev *dev = to_mdev(ibdm->device);
-	int err = mana_cmd_free_dm(&dev->ad, to_mdm(ibdm)->handle);
+	int err = mana_ib_cmd_free_dm(&dev->ad, to_mdm(ibdm)->handle);
 
 	if (mana_ib_keep_object(dev, true, err))
 		return err;
@@ -178,7 +178,7 @@ static struct ib_mr *mana_ib_reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm,
 		return ERR_PTR(-EOPNOTSUPP);
 
 	mr = mana_ib_mr_create(ibpd, &spec);
-	return IS_ERR(mr) ? ERR_CAST(mr) : &mr->fmr.ibmr;
+	return IS_ERR(mr) ? ERR_CAST(mr) : &mr->fast.ibmr;
 }
 
 const struct ib_device_ops mana_ib_dm_ops = {

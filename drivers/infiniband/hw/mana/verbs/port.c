@@ -26,7 +26,7 @@ static int mana_ib_query_port(struct ib_device *ibdev, u32 port,
 			      struct ib_port_attr *attr)
 {
 	struct mana_ib_dev *dev = to_mdev(ibdev);
-	struct net_device *ndev = mana_adapter_netdev(&dev->ad, port);
+	struct net_device *ndev = mana_ib_adapter_netdev(&dev->ad, port);
 	bool up = mana_ib_link_is_up(ndev);
 
 	*attr = (struct ib_port_attr) {
@@ -87,12 +87,12 @@ static int mana_ib_query_pkey(struct ib_device *ibdev, u32 port, u16 index, u16 
 
 static int mana_ib_add_gid(const struct ib_gid_attr *attr, void **context)
 {
-	return mana_cmd_config_ip(&to_mdev(attr->device)->ad, &attr->gid, true);
+	return mana_ib_cmd_config_ip(&to_mdev(attr->device)->ad, &attr->gid, true);
 }
 
 static int mana_ib_del_gid(const struct ib_gid_attr *attr, void **context)
 {
-	return mana_cmd_config_ip(&to_mdev(attr->device)->ad, &attr->gid, false);
+	return mana_ib_cmd_config_ip(&to_mdev(attr->device)->ad, &attr->gid, false);
 }
 
 /*
@@ -101,7 +101,7 @@ static int mana_ib_del_gid(const struct ib_gid_attr *attr, void **context)
  */
 static struct net_device *mana_ib_get_raw_netdev(struct ib_device *ibdev, u32 port)
 {
-	struct net_device *ndev = mana_adapter_netdev(&to_mdev(ibdev)->ad, port);
+	struct net_device *ndev = mana_ib_adapter_netdev(&to_mdev(ibdev)->ad, port);
 
 	dev_hold(ndev);
 	return ndev;
@@ -157,19 +157,19 @@ static int mana_ib_sync_mac(struct mana_ib_dev *dev, struct mana_ib_port *port,
 	if (ether_addr_equal(port->mac, mac))
 		return 0;
 
-	err = mana_cmd_config_mac(&dev->ad, mac, true);
+	err = mana_ib_cmd_config_mac(&dev->ad, mac, true);
 	if (err)
 		return err;
 
 	if (!is_zero_ether_addr(port->mac))
-		mana_cmd_config_mac(&dev->ad, port->mac, false);
+		mana_ib_cmd_config_mac(&dev->ad, port->mac, false);
 	ether_addr_copy(port->mac, mac);
 	return 0;
 }
 
 static int mana_ib_sync_port(struct mana_ib_dev *dev, u32 number)
 {
-	struct net_device *ndev = mana_adapter_netdev(&dev->ad, number);
+	struct net_device *ndev = mana_ib_adapter_netdev(&dev->ad, number);
 	struct mana_ib_port *port = mana_ib_port(dev, number);
 	int err;
 
@@ -203,7 +203,7 @@ static int mana_ib_netdev_event(struct notifier_block *notifier, unsigned long e
 		return NOTIFY_DONE;
 
 	for (port = 1; port <= dev->ad.nr_ports; port++) {
-		if (ndev != mana_adapter_netdev(&dev->ad, port))
+		if (ndev != mana_ib_adapter_netdev(&dev->ad, port))
 			continue;
 
 		err = mana_ib_sync_port(dev, port);

@@ -76,7 +76,7 @@ static int mana_ib_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 	struct mana_kqp *qp = &to_mqp(ibqp)->k;
 
 	if (likely(qp->type == IB_QPT_RC))
-		return mana_post_rc(qp, wr, bad_wr);
+		return mana_ib_kqp_post_rc(qp, wr, bad_wr);
 
 	/*
 	 * The MAD layer takes a flushed request for one that was sent, and sits
@@ -87,13 +87,13 @@ static int mana_ib_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 		*bad_wr = wr;
 		return -ENODEV;
 	}
-	return mana_post_ud(qp, wr, bad_wr);
+	return mana_ib_kqp_post_ud(qp, wr, bad_wr);
 }
 
 static int mana_ib_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 			     const struct ib_recv_wr **bad_wr)
 {
-	return mana_post_recv(&to_mqp(ibqp)->k, wr, bad_wr);
+	return mana_ib_kqp_post_recv(&to_mqp(ibqp)->k, wr, bad_wr);
 }
 
 const struct ib_device_ops mana_ib_qp_ops = {

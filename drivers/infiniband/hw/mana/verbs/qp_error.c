@@ -30,10 +30,10 @@ void mana_ib_qp_to_error(struct mana_ib_qp *qp)
 		err = mana_ib_qp_set_state(qp, IB_QPS_ERR);
 		/* A firmware that answers is alive, and may be moving data. */
 		if (err && err != -ETIMEDOUT) {
-			mana_kqp_mute(&qp->k);
+			mana_ib_kqp_halt(&qp->k);
 			err = mana_ib_qp_set_state(qp, IB_QPS_RESET);
 		}
-		if (!mana_adapter_let_go(ad, err)) {
+		if (!mana_ib_dma_stopped(ad, err)) {
 			dev_warn_ratelimited(ad->dma_dev,
 					     "flushing QPs that the firmware did not stop\n");
 			msleep(MANA_STOP_GRACE_MS);
@@ -41,13 +41,13 @@ void mana_ib_qp_to_error(struct mana_ib_qp *qp)
 	}
 
 	mana_ib_qp_enter(qp, IB_QPS_ERR);
-	mana_kqp_stop(&qp->k);
+	mana_ib_kqp_stop(&qp->k);
 }
 
 static void mana_ib_log_failure(struct mana_ib_qp *qp)
 {
 	/* In this order, so that a CQE which a poll takes meanwhile is not missed. */
-	struct mana_cause unread = mana_kqp_find_cause(&qp->k);
+	struct mana_cause unread = mana_ib_kqp_find_cause(&qp->k);
 	struct mana_cause cause = mana_ib_qp_first_cause(qp, unread);
 	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
 
@@ -55,7 +55,7 @@ static void mana_ib_log_failure(struct mana_ib_qp *qp)
 	if (!cause.queue && READ_ONCE(dev->abandoned))
 		return;
 
-	mana_count(&dev->stats, MANA_STAT_FAILED_QPS);
+	mana_stat_inc(&dev->stats, MANA_STAT_FAILED_QPS);
 	ibdev_notice_ratelimited(&dev->ibdev, "QP %u failed: %s queue: %s (0x%x)\n",
 				 qp->ibqp.qp_num, cause.queue ?: "unknown",
 				 cause.name ?: "FATAL_EVENT", cause.code);

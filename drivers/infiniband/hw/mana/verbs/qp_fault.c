@@ -14,7 +14,7 @@ static void mana_ib_qp_raise(struct mana_ib_qp *qp, enum mana_fault fault, struc
 	qp->faults.pending |= BIT(fault);
 	if (!qp->faults.cause.queue)
 		qp->faults.cause = cause;
-	queue_work(to_mdev(qp->ibqp.device)->wq, &qp->error_work);
+	queue_work(to_mdev(qp->ibqp.device)->workqueue, &qp->error_work);
 }
 
 /* The data path's callback. The CQ lock that it holds keeps the QP alive. */
@@ -44,7 +44,7 @@ void mana_ib_abandon_qps(struct work_struct *work)
 	struct mana_ib_qp *qp;
 	unsigned long id;
 
-	/* Before the faults: see mana_ib_qp_forget_faults(). */
+	/* Before the faults: see mana_ib_qp_clear_faults(). */
 	WRITE_ONCE(dev->abandoned, true);
 
 	xa_lock_irq(&dev->qps);
@@ -76,7 +76,7 @@ struct mana_cause mana_ib_qp_first_cause(struct mana_ib_qp *qp, struct mana_caus
  * so the caller must read mana_ib_dev.abandoned afterwards. The lock orders the
  * two: either the caller sees that flag, or the fault is raised after this.
  */
-void mana_ib_qp_forget_faults(struct mana_ib_qp *qp)
+void mana_ib_qp_clear_faults(struct mana_ib_qp *qp)
 {
 	lockdep_assert_held(&qp->mutex);
 

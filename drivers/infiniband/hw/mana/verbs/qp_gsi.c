@@ -18,14 +18,14 @@ static int mana_ib_gsi_step(struct mana_ib_qp *qp, struct ib_qp_attr *attr,
 
 	attr->qp_state = state;
 	do {
-		err = mana_cmd_modify_qp(&to_mdev(qp->ibqp.device)->ad, qp->handle, &change);
+		err = mana_ib_cmd_modify_qp(&to_mdev(qp->ibqp.device)->ad, qp->handle, &change);
 	} while (err == -EPROTO && --tries);
 	return err;
 }
 
 static bool mana_ib_gsi_hold(struct mana_ib_qp *qp)
 {
-	return !READ_ONCE(to_mdev(qp->ibqp.device)->abandoned) && mana_kqp_hold(&qp->k);
+	return !READ_ONCE(to_mdev(qp->ibqp.device)->abandoned) && mana_ib_kqp_hold(&qp->k);
 }
 
 /* Returns false if @qp is of another kind, or has to fail after all. */
@@ -37,18 +37,18 @@ bool mana_ib_restart_gsi(struct mana_ib_qp *qp)
 	    !mana_ib_gsi_hold(qp) || mana_ib_gsi_step(qp, &attr, IB_QPS_RESET, 0))
 		return false;
 
-	attr.sq_psn = mana_kqp_rewind(&qp->k);
+	attr.sq_psn = mana_ib_kqp_rewind(&qp->k);
 	if (mana_ib_gsi_step(qp, &attr, IB_QPS_INIT, IB_QP_PKEY_INDEX | IB_QP_QKEY) ||
 	    mana_ib_gsi_step(qp, &attr, IB_QPS_RTR, 0) ||
 	    mana_ib_gsi_step(qp, &attr, IB_QPS_RTS, IB_QP_SQ_PSN))
 		return false;
 
 	/* The faults so far are mended, unless they are of the two lasting kinds. */
-	mana_ib_qp_forget_faults(qp);
+	mana_ib_qp_clear_faults(qp);
 	if (!mana_ib_gsi_hold(qp))
 		return false;
 
-	mana_kqp_resume(&qp->k);
+	mana_ib_kqp_resume(&qp->k);
 	return true;
 }
 
@@ -56,7 +56,7 @@ bool mana_ib_restart_gsi(struct mana_ib_qp *qp)
  * The MAD layer answers a failed send by asking for SQE to RTS. The adapter has
  * no such state, and the QP has been restarted by then.
  */
-bool mana_ib_is_gsi_revival(const struct mana_ib_qp *qp, const struct ib_qp_attr *attr, int mask)
+bool mana_ib_is_gsi_recovery(const struct mana_ib_qp *qp, const struct ib_qp_attr *attr, int mask)
 {
 	return qp->ibqp.qp_type == IB_QPT_GSI && qp->attr.qp_state == IB_QPS_RTS &&
 	       mask == (IB_QP_STATE | IB_QP_CUR_STATE) &&

@@ -14,12 +14,12 @@ void mana_ib_qp_init(struct mana_ib_qp *qp, struct ib_qp_init_attr *init)
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
 }
 
-void mana_ib_qp_release_queues(struct mana_ib_qp *qp, bool safe)
+void mana_ib_qp_release_rings(struct mana_ib_qp *qp, bool safe)
 {
 	unsigned int i;
 
-	for (i = 0; i < ARRAY_SIZE(qp->queues); i++)
-		mana_queue_release(&to_mdev(qp->ibqp.device)->ad, &qp->queues[i], safe);
+	for (i = 0; i < ARRAY_SIZE(qp->rings); i++)
+		mana_ib_ring_release(&to_mdev(qp->ibqp.device)->ad, &qp->rings[i], safe);
 }
 
 static unsigned int mana_ib_recv_ring(enum ib_qp_type type)
@@ -34,9 +34,9 @@ static unsigned int mana_ib_recv_ring(enum ib_qp_type type)
 void mana_ib_qp_free_hw(struct mana_ib_qp *qp)
 {
 	struct mana_adapter *ad = &to_mdev(qp->ibqp.device)->ad;
-	int err = mana_cmd_destroy_qp(ad, qp->ibqp.qp_type, qp->handle);
+	int err = mana_ib_cmd_destroy_qp(ad, qp->ibqp.qp_type, qp->handle);
 
-	mana_ib_qp_release_queues(qp, mana_adapter_let_go(ad, err));
+	mana_ib_qp_release_rings(qp, mana_ib_dma_stopped(ad, err));
 }
 
 /**
@@ -57,17 +57,17 @@ int mana_ib_qp_create_hw(struct mana_ib_qp *qp, struct mana_qp_spec *spec)
 	spec->send_cq = to_mcq(ibqp->send_cq)->handle;
 	spec->recv_cq = to_mcq(ibqp->recv_cq)->handle;
 	spec->cap = qp->attr.cap;
-	spec->queues = qp->queues;
+	spec->rings = qp->rings;
 	if (ibqp->qp_type == IB_QPT_GSI)
 		spec->mac = mana_ib_port(dev, ibqp->port)->mac;
 
-	err = mana_cmd_create_qp(&dev->ad, spec, &qp->handle);
+	err = mana_ib_cmd_create_qp(&dev->ad, spec, &qp->handle);
 	if (err) {
-		mana_ib_qp_release_queues(qp, true);
+		mana_ib_qp_release_rings(qp, true);
 		return err;
 	}
 
-	qp->id = qp->queues[mana_ib_recv_ring(ibqp->qp_type)].id;
+	qp->id = qp->rings[mana_ib_recv_ring(ibqp->qp_type)].id;
 	ibqp->qp_num = ibqp->qp_type == IB_QPT_GSI ? 1 : qp->id;
 
 	/* Faults mean nothing in RESET, so the caller may go on setting up. */
@@ -78,7 +78,7 @@ int mana_ib_qp_create_hw(struct mana_ib_qp *qp, struct mana_qp_spec *spec)
 }
 
 /* Before the command, after which the id may have a new owner. */
-void mana_ib_qp_stop_listening(struct mana_ib_qp *qp)
+void mana_ib_qp_disable_faults(struct mana_ib_qp *qp)
 {
 	xa_erase_irq(&to_mdev(qp->ibqp.device)->qps, qp->id);
 	disable_work_sync(&qp->error_work);
@@ -87,6 +87,6 @@ void mana_ib_qp_stop_listening(struct mana_ib_qp *qp)
 /* For a QP that the data path does not know. */
 void mana_ib_qp_destroy_hw(struct mana_ib_qp *qp)
 {
-	mana_ib_qp_stop_listening(qp);
+	mana_ib_qp_disable_faults(qp);
 	mana_ib_qp_free_hw(qp);
 }

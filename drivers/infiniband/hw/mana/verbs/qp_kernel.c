@@ -59,11 +59,11 @@ int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 	qp->kernel = true;
 	attr.port_mtu = &mana_ib_port(dev, attr.type == IB_QPT_GSI ? ibqp->port : 1)->mtu;
 
-	mana_kqp_ring_sizes(&attr, sizes);
+	mana_ib_kqp_ring_sizes(&attr, sizes);
 	for (i = 0; i < ARRAY_SIZE(sizes) && sizes[i]; i++) {
-		err = mana_queue_alloc(&dev->ad, &qp->queues[i], sizes[i]);
+		err = mana_ib_ring_alloc(&dev->ad, &qp->rings[i], sizes[i]);
 		if (err) {
-			mana_ib_qp_release_queues(qp, true);
+			mana_ib_qp_release_rings(qp, true);
 			return err;
 		}
 	}
@@ -73,8 +73,8 @@ int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 		return err;
 
 	for (i = 0; i < ARRAY_SIZE(attr.rings); i++)
-		attr.rings[i] = mana_queue_ring(&qp->queues[i]);
-	err = mana_kqp_init(&qp->k, &attr);
+		attr.rings[i] = mana_ring_of(&qp->rings[i]);
+	err = mana_ib_kqp_init(&qp->k, &attr);
 	if (err)
 		mana_ib_qp_destroy_hw(qp);
 	return err;
@@ -83,13 +83,13 @@ int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 void mana_ib_destroy_kernel_qp(struct mana_ib_qp *qp)
 {
 	/* The work goes first, or it could list the QP on its CQs again. */
-	mana_ib_qp_stop_listening(qp);
-	mana_kqp_detach(&qp->k);
+	mana_ib_qp_disable_faults(qp);
+	mana_ib_kqp_detach(&qp->k);
 
 	/* Kernel QPs are only known to be destroyed from these two states. */
 	if (qp->attr.qp_state != IB_QPS_RESET && qp->attr.qp_state != IB_QPS_INIT)
 		mana_ib_qp_set_state(qp, IB_QPS_RESET);
 
 	mana_ib_qp_free_hw(qp);
-	mana_kqp_cleanup(&qp->k);
+	mana_ib_kqp_cleanup(&qp->k);
 }

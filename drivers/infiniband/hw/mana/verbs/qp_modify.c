@@ -61,7 +61,7 @@ static int mana_ib_check_modify(const struct mana_ib_qp *qp, const struct ib_qp_
 	return 0;
 }
 
-static void mana_ib_remember(struct ib_qp_attr *to, const struct ib_qp_attr *from, int mask)
+static void mana_ib_save_attrs(struct ib_qp_attr *to, const struct ib_qp_attr *from, int mask)
 {
 	if (mask & IB_QP_ACCESS_FLAGS)
 		to->qp_access_flags = from->qp_access_flags;
@@ -98,7 +98,7 @@ static void mana_ib_remember(struct ib_qp_attr *to, const struct ib_qp_attr *fro
 	}
 }
 
-static void mana_ib_qp_forget(struct mana_ib_qp *qp)
+static void mana_ib_clear_attrs(struct mana_ib_qp *qp)
 {
 	struct ib_qp_cap cap = qp->attr.cap;
 
@@ -111,7 +111,7 @@ static int mana_ib_qp_reset(struct mana_ib_qp *qp)
 	int err;
 
 	if (qp->kernel)
-		mana_kqp_mute(&qp->k);
+		mana_ib_kqp_halt(&qp->k);
 
 	err = mana_ib_qp_set_state(qp, IB_QPS_RESET);
 	if (err) {
@@ -122,10 +122,10 @@ static int mana_ib_qp_reset(struct mana_ib_qp *qp)
 	}
 
 	mana_ib_qp_enter(qp, IB_QPS_RESET);
-	mana_ib_qp_forget(qp);
+	mana_ib_clear_attrs(qp);
 	if (qp->kernel) {
-		mana_kqp_detach(&qp->k);
-		mana_kqp_attach(&qp->k);
+		mana_ib_kqp_detach(&qp->k);
+		mana_ib_kqp_attach(&qp->k);
 	}
 	return 0;
 }
@@ -141,7 +141,7 @@ static int mana_ib_qp_advance(struct mana_ib_qp *qp, const struct ib_qp_attr *at
 
 	/* Left by the last life of this QP, or of its id */
 	if (cur == IB_QPS_RESET)
-		mana_ib_qp_forget_faults(qp);
+		mana_ib_qp_clear_faults(qp);
 
 	/* After that, so that either we see this or the fault stays. */
 	if (qp->kernel && READ_ONCE(dev->abandoned))
@@ -155,22 +155,22 @@ static int mana_ib_qp_advance(struct mana_ib_qp *qp, const struct ib_qp_attr *at
 		change.src_mac = mana_ib_port(dev, rdma_ah_get_port_num(ah))->mac;
 	}
 
-	err = mana_cmd_modify_qp(&dev->ad, qp->handle, &change);
+	err = mana_ib_cmd_modify_qp(&dev->ad, qp->handle, &change);
 	if (err)
 		return err;
 
-	mana_ib_remember(&qp->attr, attr, mask);
+	mana_ib_save_attrs(&qp->attr, attr, mask);
 	mana_ib_qp_enter(qp, next);
 	if (!qp->kernel)
 		return 0;
 
 	if (mask & IB_QP_QKEY)
-		mana_kqp_set_qkey(&qp->k, attr->qkey);
+		mana_ib_kqp_set_qkey(&qp->k, attr->qkey);
 	if (cur == IB_QPS_RESET)
-		mana_kqp_open_recv(&qp->k);
+		mana_ib_kqp_open_recv(&qp->k);
 	if (cur == IB_QPS_RTR)
-		mana_kqp_open_send(&qp->k, qp->attr.sq_psn,
-				   ib_mtu_enum_to_int(qp->attr.path_mtu));
+		mana_ib_kqp_open_send(&qp->k, qp->attr.sq_psn,
+				      ib_mtu_enum_to_int(qp->attr.path_mtu));
 	return 0;
 }
 
@@ -181,7 +181,7 @@ int mana_ib_modify_rnic_qp(struct mana_ib_qp *qp, const struct ib_qp_attr *attr,
 
 	guard(mutex)(&qp->mutex);
 
-	if (mana_ib_is_gsi_revival(qp, attr, mask))
+	if (mana_ib_is_gsi_recovery(qp, attr, mask))
 		return 0;
 
 	next = mask & IB_QP_STATE ? attr->qp_state : qp->attr.qp_state;

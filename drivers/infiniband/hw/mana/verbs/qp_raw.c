@@ -12,7 +12,7 @@ static int mana_ib_create_send_qp(struct mana_ib_qp *qp, struct ib_udata *udata)
 	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
 	struct mana_ib_pd *pd = to_mpd(qp->ibqp.pd);
 	struct mana_ib_create_qp_resp resp = {};
-	struct mana_queue *sq = qp->queues;
+	struct mana_ring_mem *sq = qp->rings;
 	struct mana_ib_create_qp cmd;
 	struct mana_ib_cq *cq;
 	int err;
@@ -33,7 +33,7 @@ static int mana_ib_create_send_qp(struct mana_ib_qp *qp, struct ib_udata *udata)
 	if (err)
 		return err;
 
-	err = mana_queue_pin(&dev->ad, sq, &dev->ibdev, cmd.sq_buf_addr, cmd.sq_buf_size);
+	err = mana_ib_ring_pin(&dev->ad, sq, &dev->ibdev, cmd.sq_buf_addr, cmd.sq_buf_size);
 	if (err)
 		goto put_port;
 
@@ -42,7 +42,7 @@ static int mana_ib_create_send_qp(struct mana_ib_qp *qp, struct ib_udata *udata)
 		goto release_ring;
 
 	resp.sqid = sq->id;
-	resp.cqid = cq->queue.id;
+	resp.cqid = cq->ring.id;
 	resp.tx_vp_offset = pd->raw_tx_offset;
 	err = ib_respond_udata(udata, resp);
 	if (!err)
@@ -50,7 +50,7 @@ static int mana_ib_create_send_qp(struct mana_ib_qp *qp, struct ib_udata *udata)
 
 	mana_ib_raw_detach(dev, true, sq, cq, qp->handle);
 release_ring:
-	mana_queue_release(&dev->ad, sq, true);
+	mana_ib_ring_release(&dev->ad, sq, true);
 put_port:
 	mana_ib_raw_put_port(pd);
 	return err;
@@ -58,9 +58,9 @@ put_port:
 
 static void mana_ib_destroy_send_qp(struct mana_ib_qp *qp)
 {
-	mana_ib_raw_detach(to_mdev(qp->ibqp.device), true, qp->queues,
+	mana_ib_raw_detach(to_mdev(qp->ibqp.device), true, qp->rings,
 			   to_mcq(qp->ibqp.send_cq), qp->handle);
-	mana_ib_qp_release_queues(qp, true);
+	mana_ib_qp_release_rings(qp, true);
 	mana_ib_raw_put_port(to_mpd(qp->ibqp.pd));
 }
 

@@ -18,7 +18,7 @@ static void mana_ib_detach_wqs(struct mana_ib_qp *qp, u32 count)
 	while (count--) {
 		struct ib_wq *ibwq = qp->ibqp.rwq_ind_tbl->ind_tbl[count];
 
-		mana_ib_raw_detach(to_mdev(ibwq->device), false, &to_mwq(ibwq)->queue,
+		mana_ib_raw_detach(to_mdev(ibwq->device), false, &to_mwq(ibwq)->ring,
 				   to_mcq(ibwq->cq), to_mwq(ibwq)->handle);
 	}
 }
@@ -36,7 +36,7 @@ static bool mana_ib_table_usable(const struct mana_ib_qp *qp)
 		const struct ib_wq *ibwq = table->ind_tbl[i];
 
 		/* The firmware checks every queue's keys against the port's PD. */
-		if (ibwq->pd != qp->ibqp.pd || READ_ONCE(to_mcq(ibwq->cq)->spent))
+		if (ibwq->pd != qp->ibqp.pd || READ_ONCE(to_mcq(ibwq->cq)->claimed))
 			return false;
 		for (j = 0; j < i; j++)
 			if (table->ind_tbl[j]->cq == ibwq->cq)
@@ -59,15 +59,15 @@ static int mana_ib_attach_wqs(struct mana_ib_qp *qp, struct mana_rss_scratch *sc
 		struct mana_ib_cq *cq = to_mcq(wq->ibwq.cq);
 
 		err = mana_ib_raw_attach(to_mdev(qp->ibqp.device), qp->raw_port, false,
-					 &wq->queue, cq, &wq->handle);
+					 &wq->ring, cq, &wq->handle);
 		if (err) {
 			mana_ib_detach_wqs(qp, i);
 			return err;
 		}
 
 		scratch->handles[i] = wq->handle;
-		scratch->resp.entries[i].wqid = wq->queue.id;
-		scratch->resp.entries[i].cqid = cq->queue.id;
+		scratch->resp.entries[i].wqid = wq->ring.id;
+		scratch->resp.entries[i].cqid = cq->ring.id;
 	}
 	scratch->resp.num_entries = i;
 	return 0;
@@ -156,12 +156,12 @@ int mana_ib_create_rss_qp(struct mana_ib_qp *qp, struct ib_udata *udata)
 	if (err)
 		goto detach_wqs;
 
-	err = mana_vport_start_rx(ad, cmd.port, scratch->handles, count, cmd.rx_hash_key);
+	err = mana_ib_vport_start_rx(ad, cmd.port, scratch->handles, count, cmd.rx_hash_key);
 	if (!err)
 		goto free_scratch;
 
 	/* A command that timed out may have taken effect. */
-	mana_vport_stop_rx(ad, cmd.port);
+	mana_ib_vport_stop_rx(ad, cmd.port);
 detach_wqs:
 	mana_ib_detach_wqs(qp, count);
 put_rx:
@@ -173,7 +173,7 @@ free_scratch:
 
 void mana_ib_destroy_rss_qp(struct mana_ib_qp *qp)
 {
-	mana_vport_stop_rx(&to_mdev(qp->ibqp.device)->ad, qp->raw_port);
+	mana_ib_vport_stop_rx(&to_mdev(qp->ibqp.device)->ad, qp->raw_port);
 	mana_ib_detach_wqs(qp, mana_ib_table_size(qp->ibqp.rwq_ind_tbl));
 	mana_ib_put_rx(to_mpd(qp->ibqp.pd));
 }
@@ -200,8 +200,8 @@ static struct ib_wq *mana_ib_create_wq(struct ib_pd *ibpd, struct ib_wq_init_att
 		return ERR_PTR(number);
 
 	wq = kzalloc_obj(*wq);
-	err = wq ? mana_queue_pin(&dev->ad, &wq->queue, &dev->ibdev, cmd.wq_buf_addr,
-				  cmd.wq_buf_size) : -ENOMEM;
+	err = wq ? mana_ib_ring_pin(&dev->ad, &wq->ring, &dev->ibdev, cmd.wq_buf_addr,
+				    cmd.wq_buf_size) : -ENOMEM;
 	if (err) {
 		kfree(wq);
 		ida_free(&dev->raw_numbers, number);
@@ -220,7 +220,7 @@ static int mana_ib_destroy_wq(struct ib_wq *ibwq, struct ib_udata *udata)
 	if (err)
 		return err;
 
-	mana_queue_release(&dev->ad, &to_mwq(ibwq)->queue, true);
+	mana_ib_ring_release(&dev->ad, &to_mwq(ibwq)->ring, true);
 	ida_free(&dev->raw_numbers, ibwq->wq_num);
 	kfree(to_mwq(ibwq));
 	return 0;

@@ -10,7 +10,7 @@ int mana_ib_qp_set_state(struct mana_ib_qp *qp, enum ib_qp_state state)
 	struct ib_qp_attr attr = { .qp_state = state };
 	struct mana_qp_change change = { .attr = &attr, .mask = IB_QP_STATE };
 
-	return mana_cmd_modify_qp(&to_mdev(qp->ibqp.device)->ad, qp->handle, &change);
+	return mana_ib_cmd_modify_qp(&to_mdev(qp->ibqp.device)->ad, qp->handle, &change);
 }
 
 /* Note a state that the adapter is in, or is taken to be in. */

@@ -26,10 +26,10 @@ static int mana_ib_create_on_rings(struct mana_ib_qp *qp, const struct mana_user
 		if (!rings[i].size)
 			continue;
 
-		err = mana_queue_pin(&to_mdev(ibdev)->ad, &qp->queues[i], ibdev,
-				     rings[i].addr, rings[i].size);
+		err = mana_ib_ring_pin(&to_mdev(ibdev)->ad, &qp->rings[i], ibdev,
+				       rings[i].addr, rings[i].size);
 		if (err) {
-			mana_ib_qp_release_queues(qp, true);
+			mana_ib_qp_release_rings(qp, true);
 			return err;
 		}
 	}
@@ -86,8 +86,8 @@ static int mana_ib_create_user_rc(struct mana_ib_qp *qp, struct ib_udata *udata)
 		return err;
 
 	for (i = 0; i < ARRAY_SIZE(order); i++)
-		resp.queue_id[i] = qp->queues[order[i]].id;
-	resp.mmq_id = qp->queues[MANA_RC_MMQ].id;
+		resp.queue_id[i] = qp->rings[order[i]].id;
+	resp.mmq_id = qp->rings[MANA_RC_MMQ].id;
 
 	err = ib_respond_udata(udata, resp);
 	if (err)
@@ -118,7 +118,7 @@ static int mana_ib_create_user_uc(struct mana_ib_qp *qp, struct ib_udata *udata)
 		return err;
 
 	for (i = 0; i < ARRAY_SIZE(rings); i++)
-		resp.queue_id[i] = qp->queues[i].id;
+		resp.queue_id[i] = qp->rings[i].id;
 
 	err = ib_respond_udata(udata, resp);
 	if (err)

@@ -25,31 +25,31 @@ int mana_ib_raw_number(struct mana_ib_dev *dev)
  * Return: 0 or an errno.
  */
 int mana_ib_raw_attach(struct mana_ib_dev *dev, u32 port, bool send,
-		       struct mana_queue *wq, struct mana_ib_cq *cq, u64 *handle)
+		       struct mana_ring_mem *wq, struct mana_ib_cq *cq, u64 *handle)
 {
 	int err;
 
 	/* A WQ has one CQ, so this claims the WQ too. */
-	if (xchg(&cq->spent, 1))
+	if (xchg(&cq->claimed, 1))
 		return -EINVAL;
 
-	err = mana_vport_add_queue(&dev->ad, port, send, wq, &cq->queue, cq->vector, handle);
+	err = mana_ib_vport_add_queue(&dev->ad, port, send, wq, &cq->ring, cq->vector, handle);
 	if (err) {
-		WRITE_ONCE(cq->spent, 0);
+		WRITE_ONCE(cq->claimed, 0);
 		return err;
 	}
 
-	err = mana_route_add(&dev->ad, cq->queue.id, &cq->sink);
+	err = mana_ib_cq_table_add(&dev->ad, cq->ring.id, &cq->sink);
 	if (err)
-		mana_vport_del_queue(&dev->ad, send, wq, &cq->queue, *handle);
+		mana_ib_vport_del_queue(&dev->ad, send, wq, &cq->ring, *handle);
 	return err;
 }
 
-void mana_ib_raw_detach(struct mana_ib_dev *dev, bool send, struct mana_queue *wq,
+void mana_ib_raw_detach(struct mana_ib_dev *dev, bool send, struct mana_ring_mem *wq,
 			struct mana_ib_cq *cq, u64 handle)
 {
-	mana_route_del(&dev->ad, cq->queue.id);
-	mana_vport_del_queue(&dev->ad, send, wq, &cq->queue, handle);
+	mana_ib_cq_table_del(&dev->ad, cq->ring.id);
+	mana_ib_vport_del_queue(&dev->ad, send, wq, &cq->ring, handle);
 }
 
 int mana_ib_raw_get_port(struct mana_ib_pd *pd, u32 port, u32 db_page)
@@ -59,8 +59,8 @@ int mana_ib_raw_get_port(struct mana_ib_pd *pd, u32 port, u32 db_page)
 	guard(mutex)(&pd->raw_lock);
 
 	if (!pd->raw_users) {
-		err = mana_vport_claim(&to_mdev(pd->ibpd.device)->ad, port, pd->pdn, db_page,
-				       &pd->raw_tx_offset);
+		err = mana_ib_vport_claim(&to_mdev(pd->ibpd.device)->ad, port, pd->pdn, db_page,
+					  &pd->raw_tx_offset);
 		if (err)
 			return err;
 		pd->raw_port = port;
@@ -77,5 +77,5 @@ void mana_ib_raw_put_port(struct mana_ib_pd *pd)
 	guard(mutex)(&pd->raw_lock);
 
 	if (!--pd->raw_users)
-		mana_vport_release(&to_mdev(pd->ibpd.device)->ad, pd->raw_port);
+		mana_ib_vport_release(&to_mdev(pd->ibpd.device)->ad, pd->raw_port);
 }

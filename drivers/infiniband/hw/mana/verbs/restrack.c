@@ -7,7 +7,7 @@
 #include "verbs/verbs.h"
 
 /* Each of these returns true if the message is full. */
-typedef bool mana_fill_fn(struct sk_buff *msg, void *object);
+typedef bool mana_ib_fill_fn(struct sk_buff *msg, void *object);
 
 static bool mana_fill_ring_ids(struct sk_buff *msg, const struct mana_ib_qp *qp)
 {
@@ -32,8 +32,8 @@ static bool mana_fill_ring_ids(struct sk_buff *msg, const struct mana_ib_qp *qp)
 	unsigned int i;
 
 	for (i = 0; i < MANA_RC_RINGS; i++)
-		if (names[i] && qp->queues[i].size &&
-		    rdma_nl_put_driver_u32(msg, names[i], qp->queues[i].id))
+		if (names[i] && qp->rings[i].size &&
+		    rdma_nl_put_driver_u32(msg, names[i], qp->rings[i].id))
 			return true;
 	return false;
 }
@@ -50,7 +50,7 @@ static bool mana_fill_qp(struct sk_buff *msg, void *object)
 		return false;
 
 	scoped_guard(mutex, &qp->mutex)
-		mana_kqp_inspect(&qp->k, &info);
+		mana_ib_kqp_query(&qp->k, &info);
 
 	if (rdma_nl_put_driver_string(msg, "sq_state", info.sq.state) ||
 	    rdma_nl_put_driver_u32(msg, "sq_used", info.sq.used) ||
@@ -75,14 +75,14 @@ static bool mana_fill_cq(struct sk_buff *msg, void *object)
 	struct mana_kcq_info info;
 
 	/* A raw CQ has no id until a work queue uses it. */
-	if (cq->queue.id != MANA_NO_ID && rdma_nl_put_driver_u32(msg, "cq_id", cq->queue.id))
+	if (cq->ring.id != MANA_NO_ID && rdma_nl_put_driver_u32(msg, "cq_id", cq->ring.id))
 		return true;
 	if (rdma_nl_put_driver_u32(msg, "vector", cq->vector))
 		return true;
 	if (!cq->kernel)
 		return false;
 
-	mana_kcq_inspect(&cq->k, &info);
+	mana_ib_kcq_query(&cq->k, &info);
 	return rdma_nl_put_driver_string(msg, "cq_state", info.state) ||
 	       rdma_nl_put_driver_u32(msg, "ring_entries", info.entries) ||
 	       rdma_nl_put_driver_u32(msg, "unread", info.unread) ||
@@ -106,11 +106,11 @@ static bool mana_fill_mr(struct sk_buff *msg, void *object)
 		return false;
 
 	/* Its owner may be mapping it. */
-	return rdma_nl_put_driver_u32(msg, "pages", data_race(mr->fmr.nr_pages)) ||
-	       rdma_nl_put_driver_u32(msg, "max_pages", mr->fmr.max_pages);
+	return rdma_nl_put_driver_u32(msg, "pages", data_race(mr->fast.nr_pages)) ||
+	       rdma_nl_put_driver_u32(msg, "max_pages", mr->fast.max_pages);
 }
 
-static int mana_fill_details(struct sk_buff *msg, mana_fill_fn *fill, void *object)
+static int mana_fill_details(struct sk_buff *msg, mana_ib_fill_fn *fill, void *object)
 {
 	struct nlattr *nest = nla_nest_start(msg, RDMA_NLDEV_ATTR_DRIVER);
 

@@ -6,8 +6,8 @@
  * Lock order: mana_ib_qp.mutex or mana_ib_pd.raw_lock, then the locks of the
  * data path or that of mana_ib_dev.qps, then mana_ib_qp.faults.lock.
  */
-#ifndef _MANA_IB_H
-#define _MANA_IB_H
+#ifndef _MANA_IB_VERBS_H
+#define _MANA_IB_VERBS_H
 
 #include <linux/dmapool.h>
 #include <linux/idr.h>
@@ -39,11 +39,11 @@ struct mana_ib_port {
  * @abandoned: removal has stopped waiting, and no kernel QP may run again
  * @qps: RNIC QPs, by the id of their receive ring; its lock keeps one alive
  * @raw_numbers: for raw-packet QPs, WQs and tables, which have none otherwise
- * @wq: error handling and deferred CQ events, which storage needs in reclaim
+ * @workqueue: error handling and deferred CQ events, which storage needs in reclaim
  * @abandon: sets @abandoned
  * @stats: software counters
  * @av_pool: address vectors
- * @fmr_pool: REG_MR payloads
+ * @reg_pool: REG_MR payloads
  * @notifier: keeps @ports current
  * @ports: from port 1 on
  */
@@ -55,11 +55,11 @@ struct mana_ib_dev {
 	bool abandoned;
 	struct xarray qps;
 	struct ida raw_numbers;
-	struct workqueue_struct *wq;
+	struct workqueue_struct *workqueue;
 	struct delayed_work abandon;
 	struct mana_stats stats;
 	struct dma_pool *av_pool;
-	struct dma_pool *fmr_pool;
+	struct dma_pool *reg_pool;
 	struct notifier_block notifier;
 	struct mana_ib_port *ports;
 };
@@ -93,7 +93,7 @@ struct mana_ib_pd {
 };
 
 struct mana_ib_mr {
-	struct mana_fmr fmr;	/* holds the core's part */
+	struct mana_fast_mr fast;	/* holds the core's part */
 	u64 handle;
 	enum mana_mr_type type;
 	struct ib_umem *umem;
@@ -107,23 +107,23 @@ struct mana_ib_mw {
 /**
  * struct mana_ib_cq - a completion queue
  * @ibcq: the core's part
- * @queue: its ring
+ * @ring: its ring
  * @handle: the firmware's; a raw CQ is instead part of its work queue
  * @vector: completion vector
  * @kernel: polled by the kernel, through @k
  * @raw: for raw-packet queues, rather than the RNIC's
- * @spent: no work queue can have it: it is the RNIC's, or one has had it
+ * @claimed: no work queue can have it: it is the RNIC's, or one has had it
  * @sink: receives its events
  * @k: the data path's part
  */
 struct mana_ib_cq {
 	struct ib_cq ibcq;
-	struct mana_queue queue;
+	struct mana_ring_mem ring;
 	u64 handle;
 	u32 vector;
 	bool kernel;
 	bool raw;
-	int spent;
+	int claimed;
 	struct mana_cq_sink sink;
 	struct mana_kcq k;
 };
@@ -134,7 +134,7 @@ struct mana_ib_cq {
  * @k: the data path's part
  * @kernel: posted to by the kernel, through @k
  * @signal_all: IB_SIGNAL_ALL_WR
- * @queues: its rings, in the firmware's order
+ * @rings: its rings, in the firmware's order
  * @handle: the firmware's
  * @id: its key in &mana_ib_dev.qps
  * @raw_port: raw packet: its port
@@ -152,7 +152,7 @@ struct mana_ib_qp {
 	struct mana_kqp k;
 	bool kernel;
 	bool signal_all;
-	struct mana_queue queues[MANA_RC_RINGS];
+	struct mana_ring_mem rings[MANA_RC_RINGS];
 	u64 handle;
 	u32 id;
 	u32 raw_port;
@@ -169,7 +169,7 @@ struct mana_ib_qp {
 
 struct mana_ib_wq {
 	struct ib_wq ibwq;
-	struct mana_queue queue;
+	struct mana_ring_mem ring;
 	u64 handle;
 };
 
@@ -179,7 +179,7 @@ struct mana_ib_rwq_ind_table {
 
 #define to_mdev(ptr)	container_of(ptr, struct mana_ib_dev, ibdev)
 #define to_mpd(ptr)	container_of(ptr, struct mana_ib_pd, ibpd)
-#define to_mmr(ptr)	container_of(ptr, struct mana_ib_mr, fmr.ibmr)
+#define to_mmr(ptr)	container_of(ptr, struct mana_ib_mr, fast.ibmr)
 #define to_mcq(ptr)	container_of(ptr, struct mana_ib_cq, ibcq)
 #define to_mqp(ptr)	container_of(ptr, struct mana_ib_qp, ibqp)
 #define to_mwq(ptr)	container_of(ptr, struct mana_ib_wq, ibwq)
@@ -203,12 +203,12 @@ static inline bool mana_ib_port_has_roce(const struct mana_ib_dev *dev, u32 port
 	return port && port <= dev->ad.roce_ports;
 }
 
-static inline struct mana_ring mana_queue_ring(const struct mana_queue *queue)
+static inline struct mana_ring mana_ring_of(const struct mana_ring_mem *ring)
 {
 	return (struct mana_ring) {
-		.pages = queue->pages,
-		.mask = queue->size - 1,
-		.id = queue->id,
+		.pages = ring->pages,
+		.mask = ring->size - 1,
+		.id = ring->id,
 	};
 }
 
@@ -269,9 +269,9 @@ void mana_ib_destroy_kernel_qp(struct mana_ib_qp *qp);
 void mana_ib_qp_init(struct mana_ib_qp *qp, struct ib_qp_init_attr *init);
 int mana_ib_qp_create_hw(struct mana_ib_qp *qp, struct mana_qp_spec *spec);
 void mana_ib_qp_free_hw(struct mana_ib_qp *qp);
-void mana_ib_qp_stop_listening(struct mana_ib_qp *qp);
+void mana_ib_qp_disable_faults(struct mana_ib_qp *qp);
 void mana_ib_qp_destroy_hw(struct mana_ib_qp *qp);
-void mana_ib_qp_release_queues(struct mana_ib_qp *qp, bool safe);
+void mana_ib_qp_release_rings(struct mana_ib_qp *qp, bool safe);
 
 /* qp_user.c */
 int mana_ib_create_user_qp(struct mana_ib_qp *qp, struct ib_udata *udata);
@@ -295,11 +295,11 @@ void mana_ib_qp_fatal_event(struct mana_adapter *ad, u32 qpn);
 void mana_ib_abandon_qps(struct work_struct *work);
 unsigned long mana_ib_qp_take_faults(struct mana_ib_qp *qp);
 struct mana_cause mana_ib_qp_first_cause(struct mana_ib_qp *qp, struct mana_cause otherwise);
-void mana_ib_qp_forget_faults(struct mana_ib_qp *qp);
+void mana_ib_qp_clear_faults(struct mana_ib_qp *qp);
 
 /* qp_gsi.c */
 bool mana_ib_restart_gsi(struct mana_ib_qp *qp);
-bool mana_ib_is_gsi_revival(const struct mana_ib_qp *qp, const struct ib_qp_attr *attr, int mask);
+bool mana_ib_is_gsi_recovery(const struct mana_ib_qp *qp, const struct ib_qp_attr *attr, int mask);
 
 /* qp_raw.c */
 int mana_ib_create_raw_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata);
@@ -308,8 +308,8 @@ void mana_ib_destroy_raw_qp(struct ib_qp *ibqp);
 /* raw_queue.c */
 int mana_ib_raw_number(struct mana_ib_dev *dev);
 int mana_ib_raw_attach(struct mana_ib_dev *dev, u32 port, bool send,
-		       struct mana_queue *wq, struct mana_ib_cq *cq, u64 *handle);
-void mana_ib_raw_detach(struct mana_ib_dev *dev, bool send, struct mana_queue *wq,
+		       struct mana_ring_mem *wq, struct mana_ib_cq *cq, u64 *handle);
+void mana_ib_raw_detach(struct mana_ib_dev *dev, bool send, struct mana_ring_mem *wq,
 			struct mana_ib_cq *cq, u64 handle);
 int mana_ib_raw_get_port(struct mana_ib_pd *pd, u32 port, u32 db_page);
 void mana_ib_raw_put_port(struct mana_ib_pd *pd);
@@ -319,4 +319,4 @@ extern const struct ib_device_ops mana_ib_rss_ops;
 int mana_ib_create_rss_qp(struct mana_ib_qp *qp, struct ib_udata *udata);
 void mana_ib_destroy_rss_qp(struct mana_ib_qp *qp);
 
-#endif /* _MANA_IB_H */
+#endif /* _MANA_IB_VERBS_H */

@@ -6,13 +6,13 @@
 static void rewind_qp(struct rig_qp *qp, u32 expected_psn)
 {
 	fake_reset(qp);
-	KUNIT_EXPECT_EQ(qp->rig->test, mana_kqp_rewind(&qp->k), expected_psn);
-	mana_kqp_resume(&qp->k);
+	KUNIT_EXPECT_EQ(qp->rig->test, mana_ib_kqp_rewind(&qp->k), expected_psn);
+	mana_ib_kqp_resume(&qp->k);
 }
 
 static void restart(struct rig_qp *qp, u32 expected_psn)
 {
-	mana_kqp_hold(&qp->k);
+	mana_ib_kqp_hold(&qp->k);
 	rewind_qp(qp, expected_psn);
 }
 
@@ -87,7 +87,7 @@ static void posts_during_a_restart_wait_for_its_end(struct kunit *test)
 
 	send_some(qp, 1);
 	fake_error(qp, SREQ, 0x208, 0);
-	mana_kqp_hold(&qp->k);
+	mana_ib_kqp_hold(&qp->k);
 	send_some(qp, 1);
 	KUNIT_EXPECT_EQ(test, qp->rig->nr_doorbells, 0);
 	rig_recv(qp);
@@ -181,7 +181,7 @@ static void send_held_for_a_reset_just_after_a_restart_is_not_lost(struct kunit 
 	send_some(qp, 1);
 	fake_error(qp, SREQ, 0x208, 0);
 	restart(qp, RIG_PSN + 1);
-	mana_kqp_mute(&qp->k);
+	mana_ib_kqp_halt(&qp->k);
 	send_some(qp, 1);
 	rig_poll(qp->send_cq, 4);
 
@@ -201,12 +201,12 @@ static void stop_ends_a_restart_at_any_stage(struct kunit *test)
 		send_some(qp, 2);
 		rig_recv(qp);
 		fake_error(qp, SREQ, 0x208, 0);
-		mana_kqp_hold(&qp->k);
+		mana_ib_kqp_hold(&qp->k);
 		fake_reset(qp);
 		if (stage > 0)
-			mana_kqp_rewind(&qp->k);
+			mana_ib_kqp_rewind(&qp->k);
 		if (stage > 1)
-			mana_kqp_resume(&qp->k);
+			mana_ib_kqp_resume(&qp->k);
 		rig_stop(qp);
 		send_some(qp, 1);
 
@@ -215,7 +215,7 @@ static void stop_ends_a_restart_at_any_stage(struct kunit *test)
 	}
 }
 
-static struct kunit_case replay_cases[] = {
+static struct kunit_case restart_cases[] = {
 	KUNIT_CASE(failed_send_fails_alone),
 	KUNIT_CASE(failure_wakes_the_consumer_and_precedes_later_successes),
 	KUNIT_CASE(posts_during_a_restart_wait_for_its_end),
@@ -228,4 +228,4 @@ static struct kunit_case replay_cases[] = {
 	{}
 };
 
-RIG_SUITE("mana_ib_replay", replay_cases);
+RIG_SUITE("mana_ib_restart", restart_cases);

@@ -9,7 +9,7 @@
 #define BASE		0x7700000000ULL
 
 /* Post a REG_MR and find its descriptor as the adapter does, from the SGE's length. */
-static const __le64 *register_mr(struct rig_qp *qp, struct mana_fmr *mr, u32 key, int access)
+static const __le64 *register_mr(struct rig_qp *qp, struct mana_fast_mr *mr, u32 key, int access)
 {
 	u32 offset = qp->announced[MMQ];
 	struct kunit *test = qp->rig->test;
@@ -41,7 +41,7 @@ static void expect_descriptor(struct kunit *test, const __le64 *desc, u64 attr, 
 static void descriptor_follows_the_pages_whatever_came_before(struct kunit *test)
 {
 	static const u32 counts[] = { 9, 2, 504, 8, 1, 503 };
-	struct mana_fmr *mr = rig_alloc_mr(test, 504, PAYLOAD_DMA);
+	struct mana_fast_mr *mr = rig_alloc_mr(test, 504, PAYLOAD_DMA);
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
 	u32 i, page;
 
@@ -63,7 +63,7 @@ static void descriptor_follows_the_pages_whatever_came_before(struct kunit *test
 static void any_offset_maps_with_the_page_size_given(struct kunit *test)
 {
 	static const u32 shifts[] = { 12, 16, 17, 21 };
-	struct mana_fmr *mr = rig_alloc_mr(test, 3, PAYLOAD_DMA);
+	struct mana_fast_mr *mr = rig_alloc_mr(test, 3, PAYLOAD_DMA);
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
 	u32 i, page;
 
@@ -91,8 +91,8 @@ static void list_too_long_or_with_a_gap_maps_short(struct kunit *test)
 	static const struct ib_sge pieces[] = {
 		{ BASE, 7 * SZ_4K }, { BASE + SZ_1M, 2 * SZ_4K - 1 }, { BASE + SZ_2M, SZ_4K },
 	};
-	struct mana_fmr *small = rig_alloc_mr(test, 7, PAYLOAD_DMA);
-	struct mana_fmr *large = rig_alloc_mr(test, 16, PAYLOAD_DMA);
+	struct mana_fast_mr *small = rig_alloc_mr(test, 7, PAYLOAD_DMA);
+	struct mana_fast_mr *large = rig_alloc_mr(test, 16, PAYLOAD_DMA);
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
 
 	KUNIT_EXPECT_EQ(test, rig_map_mr(small, pieces, 3, SZ_4K), 1);
@@ -115,7 +115,7 @@ static void payload_fits_the_length_after_a_short_map(struct kunit *test)
 	u32 pages;
 
 	for (pages = 2; pages <= 17; pages++) {
-		struct mana_fmr *mr = rig_alloc_mr(test, pages, PAYLOAD_DMA);
+		struct mana_fast_mr *mr = rig_alloc_mr(test, pages, PAYLOAD_DMA);
 		const __le64 *desc;
 
 		KUNIT_ASSERT_EQ(test, rig_map_mr(mr, &piece, 1, SZ_4K), 0);
@@ -128,7 +128,7 @@ static void payload_fits_the_length_after_a_short_map(struct kunit *test)
 static void key_iova_and_length_are_read_at_the_post(struct kunit *test)
 {
 	static const struct ib_sge piece = { BASE + 0x80, 3000 };
-	struct mana_fmr *mr = rig_alloc_mr(test, 1, PAYLOAD_DMA);
+	struct mana_fast_mr *mr = rig_alloc_mr(test, 1, PAYLOAD_DMA);
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
 	u32 i;
 
@@ -152,7 +152,7 @@ static void each_access_flag_grants_its_own_right_alone(struct kunit *test)
 		{ IB_ACCESS_RELAXED_ORDERING, 0xc1 },
 	};
 	static const struct ib_sge piece = { BASE, 1 };
-	struct mana_fmr *mr = rig_alloc_mr(test, 1, PAYLOAD_DMA);
+	struct mana_fast_mr *mr = rig_alloc_mr(test, 1, PAYLOAD_DMA);
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
 	u32 i;
 
@@ -197,7 +197,7 @@ static void remapping_leaves_a_queued_invalidation_alone(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, fake_word(qp, MMQ, 60), 0);
 }
 
-static struct kunit_case fmr_cases[] = {
+static struct kunit_case reg_mr_cases[] = {
 	KUNIT_CASE(descriptor_follows_the_pages_whatever_came_before),
 	KUNIT_CASE(any_offset_maps_with_the_page_size_given),
 	KUNIT_CASE(list_too_long_or_with_a_gap_maps_short),
@@ -209,4 +209,4 @@ static struct kunit_case fmr_cases[] = {
 	{}
 };
 
-RIG_SUITE("mana_ib_fmr", fmr_cases);
+RIG_SUITE("mana_ib_reg_mr", reg_mr_cases);
