@@ -137,7 +137,7 @@ static inline void mana_cancel_core_poller(struct ib_cq *cq)
 }
 #endif
 
-/* The driver data of a program's verbs */
+/* The driver data of verbs from user space */
 
 static inline int mana_udata_read(struct ib_udata *udata, void *cmd, size_t size, size_t least)
 {
@@ -181,8 +181,8 @@ static inline int mana_udata_write(struct ib_udata *udata, const void *resp, siz
 #define MANA_IF_ROBUST_UDATA(...)
 
 /*
- * Such a core promises programs no check of driver data that a verb does not
- * define. It may also undo a creation by a destroy verb with the creator's
+ * Such a core lets user space pass driver data to a verb that defines none. It
+ * may also undo a failed creation by calling the destroy verb with the creator's
  * data, and that must not fail.
  */
 static inline int mana_udata_ignore(struct ib_udata *udata)

@@ -10,8 +10,8 @@
 static_assert(MANA_IB_UCNTX_RC_EXT_SUPPORT);
 
 /*
- * How long consumers get to close their connections in order when the device
- * is removed. If the adapter is dead they would wait for ever.
+ * When the device is removed, consumers get this long to close their connections.
+ * Then we fail their QPs, because with a dead adapter they would wait for ever.
  */
 #define MANA_REMOVE_GRACE	(2 * HZ)
 
@@ -63,7 +63,7 @@ static void mana_ib_set_ops(struct mana_ib_dev *dev)
 		ib_set_device_ops(ibdev, &mana_ib_dev_counter_ops);
 }
 
-/* Whatever part of it exists. */
+/* This also undoes a mana_ib_roce_init() that failed half way, or never ran. */
 static void mana_ib_roce_free(struct mana_ib_dev *dev)
 {
 	mana_ib_sweep_stop(&dev->ad);
@@ -143,7 +143,7 @@ dealloc:
 	return err;
 }
 
-/* This is the only notice that we get of a reset or of servicing, too. */
+/* mana.ko also calls this for a reset or for servicing. We get no other notice of those. */
 static void mana_ib_remove(struct auxiliary_device *adev)
 {
 	struct mana_ib_dev *dev = auxiliary_get_drvdata(adev);

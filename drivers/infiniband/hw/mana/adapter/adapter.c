@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Bringing an auxiliary device up and down, and what it shares with mana.ko. */
+/* Opening and closing an auxiliary device of mana.ko, and reading its limits. */
 
 #include <linux/sizes.h>
 
@@ -13,7 +13,7 @@
 #define MANA_MAX_SEND_SGE	((MANA_SEND_WQE_MAX - sizeof(struct mana_send_wqe)) / \
 				 sizeof(struct mana_sge))
 
-/* The firmware states neither for the raw-packet device. */
+/* The firmware reports neither of these limits for the raw-packet device. */
 #define MANA_RAW_MAX_WR		2048
 #define MANA_RAW_MAX_PD		24576
 
@@ -122,7 +122,7 @@ static int mana_rnic_open(struct mana_adapter *ad)
 	if (err)
 		goto deregister;
 
-	/* No driver is known to have used more ports under a mana.ko that shares the device. */
+	/* With a shared auxiliary device, no driver is known to have used RoCE beyond port 1. */
 	ad->roce_ports = ad->caps.features & MANA_FEATURE_MULTI_PORT && !ad->raw ? ad->nr_ports : 1;
 	if (!ad->raw)
 		ad->nr_ports = ad->roce_ports;
@@ -193,7 +193,7 @@ int mana_ib_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev)
 
 void mana_ib_adapter_close(struct mana_adapter *ad)
 {
-	/* This drops the MAC addresses too. */
+	/* Destroying the adapter object also removes the MAC addresses that were given to it. */
 	if (ad->rnic) {
 		mana_ib_cmd_on_handle(ad, MANA_CMD_DESTROY_ADAPTER, ad->handle);
 		mana_ib_eqs_destroy(ad);
@@ -207,10 +207,11 @@ void mana_ib_adapter_close(struct mana_adapter *ad)
  * @ad: the adapter
  * @err: the command's result
  *
- * A failure proves nothing about DMA, and then memory has to be leaked. The
- * exception is a reset of the whole function, which mana.ko marks by waiting
- * for no command at all. It starts one when the device asks, or has ceased to
- * answer; we assume that DMA has ended in either case.
+ * After a failed command the adapter may still be using the memory, which then
+ * has to be leaked. The exception is a reset of the whole PCI function, during
+ * which mana.ko sets the command timeout to 0. It starts a reset when the device
+ * asks for one or has stopped answering; we assume that DMA has ended in either
+ * case.
  *
  * Return: true if the adapter will not touch the object's memory again.
  */
@@ -221,7 +222,7 @@ bool mana_ib_dma_stopped(const struct mana_adapter *ad, int err)
 	return !err || !READ_ONCE(hwc->hwc_timeout);
 }
 
-/* The port's own netdev, which outlives the adapter. Does not sleep. */
+/* The port's own netdev, not its master. It outlives @ad. Does not sleep. */
 struct net_device *mana_ib_adapter_netdev(const struct mana_adapter *ad, u32 port)
 {
 	return mana_eth_context(ad)->ports[port - 1];

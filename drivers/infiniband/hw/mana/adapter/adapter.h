@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The adapter layer: firmware commands, DMA regions and events. Nothing above
- * it touches mana.ko or a message layout. Every function sleeps unless it says
- * otherwise, and a command can fail with -EPROTO (refused), -EOPNOTSUPP
+ * The adapter layer: firmware commands, DMA regions and events. No other layer
+ * touches mana.ko or knows the layout of a message. Every function sleeps unless
+ * it says otherwise, and a command can fail with -EPROTO (refused), -EOPNOTSUPP
  * (unknown) or -ETIMEDOUT (it may yet take effect).
  */
 #ifndef _MANA_IB_ADAPTER_H
@@ -45,7 +45,8 @@ struct mana_caps {
  * @gd: the device within it: the RNIC, if we serve that
  * @dma_dev: for all DMA mapping
  * @rnic: it offers RoCE
- * @raw: it offers raw packets; both hold only if mana.ko has one device for the two
+ * @raw: it offers raw packets; both are set only if mana.ko has one
+ *	auxiliary device for the two
  * @handle: RNIC: the firmware's
  * @caps: its limits
  * @nr_ports: ports that it offers
@@ -99,9 +100,10 @@ void mana_ib_doorbell_free(struct mana_adapter *ad, u32 page);
  * @region: its DMA region, until an object of the adapter takes that over
  * @size: in bytes
  * @id: the adapter's number for the ring, once there is such an object
- * @lost: the adapter has failed to destroy that object
- * @umem: a program's ring
- * @pages: the kernel's: each page is a coherent allocation of its own
+ * @lost: the command to destroy that object failed, so the memory must be
+ *	leaked
+ * @umem: the pinned memory, for a ring of user space
+ * @pages: for a ring of the kernel: each is a coherent allocation of its own
  * @dma: their bus addresses
  * @nr_pages: how many there are
  */
@@ -126,7 +128,7 @@ int mana_ib_ring_pin(struct mana_adapter *ad, struct mana_ring_mem *ring,
 		     struct ib_device *ibdev, u64 addr, u32 size);
 void mana_ib_ring_release(struct mana_adapter *ad, struct mana_ring_mem *ring, bool safe);
 
-/* An object of the adapter now owns the region, and will free it. */
+/* A QP or CQ was created on this ring. Destroying that will destroy the region too. */
 static inline void mana_ring_adopted(struct mana_ring_mem *ring, u32 id)
 {
 	ring->region = 0;
@@ -136,7 +138,7 @@ static inline void mana_ring_adopted(struct mana_ring_mem *ring, u32 id)
 /**
  * struct mana_cq_sink - where the events of one CQ go
  * @event: called in hard interrupt context
- * @sweep: if set, called now and then in an RCU read section
+ * @sweep: if set, called twice a second under RCU, to look for a lost event
  */
 struct mana_cq_sink {
 	void (*event)(struct mana_cq_sink *sink);
@@ -157,7 +159,7 @@ struct mana_pd_spec {
 
 /**
  * struct mana_mr_spec - an MR or a window to create
- * @type: which of the other fields count
+ * @type: decides which of the other fields are read
  * @pd: its PD's handle
  * @access: IB_ACCESS_* flags
  * @backing: the region, which the MR takes over, or the device memory

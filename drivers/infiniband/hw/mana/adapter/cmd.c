@@ -8,11 +8,11 @@
 #define CREATE_TRACE_POINTS
 #include "adapter/trace_cmd.h"
 
-/* Generic commands name no device, whichever one sends them. */
+/* A command's code says which device it is for. Those below both of these name none. */
 #define MANA_CMD_FIRST_OF_ETHERNET	0x20000
 #define MANA_CMD_FIRST_OF_RNIC		0x30000
 
-/* Not the firmware's: it shows that no answer has overwritten ours. */
+/* No firmware uses this status. If it is still there afterwards, no answer was copied. */
 #define MANA_CMD_STATUS_NONE		0xfffffffe
 
 static void mana_cmd_describe(struct mana_cmd_msg *msg, u32 code, u32 size)
@@ -23,7 +23,7 @@ static void mana_cmd_describe(struct mana_cmd_msg *msg, u32 code, u32 size)
 		msg->version = cpu_to_le16(1);
 }
 
-/* Allocates nothing, so it is fit for teardown under memory pressure. */
+/* This allocates nothing, so that teardown works under memory pressure. */
 int mana_ib_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req,
 		     u32 req_size, struct mana_cmd_resp *resp, u32 resp_size)
 {
@@ -35,7 +35,7 @@ int mana_ib_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req
 		req->dev_id = cpu_to_le32(ad->gd->dev_id.as_uint32);
 	else if (code >= MANA_CMD_FIRST_OF_ETHERNET)
 		req->dev_id = cpu_to_le32(ad->gc->mana.dev_id.as_uint32);
-	/* The top bit keeps it apart from 0 and from the netdev's numbers. */
+	/* The top bit tells our activity ids from 0, and from those of the netdev. */
 	req->activity = cpu_to_le32(atomic_inc_return(&ad->activity) | BIT(31));
 
 	/* Older firmware answers with less, and the rest has to read as 0. */
@@ -44,11 +44,13 @@ int mana_ib_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req
 	err = mana_gd_send_request(ad->gc, req_size, req, resp_size, resp);
 
 	/*
-	 * mana.ko takes the late answer to a command that timed out for the
-	 * answer to the next, be it a success or a refusal. Ours is then as good
-	 * as unanswered. Not every command is known to echo these fields, so
-	 * zero passes. If that answer was too long, or came just before we began
-	 * to wait, it has not even been copied.
+	 * If a command times out and its answer comes later, mana.ko takes that
+	 * for the answer to the next command. Detect this by the echoed activity
+	 * id and code, and report a timeout, since our own result is unknown. Not
+	 * every command is known to echo them, so accept 0.
+	 *
+	 * If the late answer was too long, or came just before we began to wait,
+	 * mana.ko returns without copying anything.
 	 */
 	if (((!err || err == -EPROTO) && resp->status == cpu_to_le32(MANA_CMD_STATUS_NONE)) ||
 	    (resp->activity && resp->activity != req->activity) ||

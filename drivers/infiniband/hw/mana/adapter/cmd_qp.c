@@ -43,7 +43,7 @@ int mana_ib_cmd_destroy_cq(struct mana_adapter *ad, u64 handle)
 	return mana_cmd_on_object(ad, MANA_CMD_DESTROY_CQ, handle);
 }
 
-/* What all kinds of create request have, though not in the same place */
+/* Fill the parts that every create-QP request has, though at different offsets. */
 static void mana_qp_describe(const struct mana_adapter *ad, const struct mana_qp_spec *spec,
 			     struct mana_cmd_qp_owners *owners,
 			     struct mana_cmd_qp_limits *limits, __le64 *regions, u32 nr_rings)
@@ -131,7 +131,7 @@ static int mana_cmd_create_ud(struct mana_adapter *ad, const struct mana_qp_spec
 	return mana_qp_submit(ad, spec, MANA_CMD_CREATE_UD_QP, &req, size, MANA_UD_RINGS, handle);
 }
 
-/* On success each of the queues has its id, and the QP owns their regions. */
+/* On success each ring has its id, and the QP owns the rings' regions. */
 int mana_ib_cmd_create_qp(struct mana_adapter *ad, const struct mana_qp_spec *spec,
 			  u64 *handle)
 {

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * From a completion event to its CQ. mana.ko looks the CQ's id up in a table
- * that it shares with us, in hard interrupt context under RCU, and warns if it
- * finds nothing. The table has no lock, and an event can still be queued when
- * its CQ dies. So what we put there is a stub that stays until the adapter is
- * closed, and only its pointer to the CQ comes and goes.
+ * From a completion event to its CQ. mana.ko looks the CQ's id up in
+ * gc->cq_table, in hard interrupt context under RCU, and warns if the slot is
+ * empty. The table has no lock, and an event can still be in the EQ when its CQ
+ * is destroyed. So we put a stub in the slot that stays until the adapter is
+ * closed. Only the stub's pointer to the CQ comes and goes.
  */
 
 #include <linux/iopoll.h>
@@ -33,8 +33,9 @@ static void mana_cq_stub_event(void *context, struct gdma_queue *entry)
 }
 
 /*
- * A crowded EQ replaces completion events by one that names no CQ. mana.ko
- * drops that, or passes it to at most two CQs, so we have to look.
+ * When an EQ is nearly full, the adapter replaces completion events by one that
+ * names no CQ. mana.ko drops that event, or passes it to at most two CQs. So ask
+ * every CQ from time to time whether it has missed one.
  */
 static void mana_cq_table_sweep(struct work_struct *work)
 {
@@ -60,7 +61,7 @@ void mana_ib_sweep_start(struct mana_adapter *ad, struct workqueue_struct *workq
 	queue_delayed_work(workqueue, &ad->sweep, MANA_SWEEP_INTERVAL);
 }
 
-/* Before the adapter is closed. Only the sweep queues itself, and a cancel stops that. */
+/* Call before the adapter is closed. The cancel also stops the sweep from queueing itself. */
 void mana_ib_sweep_stop(struct mana_adapter *ad)
 {
 	cancel_delayed_work_sync(&ad->sweep);
@@ -75,13 +76,13 @@ void mana_ib_cq_table_init(struct mana_adapter *ad)
 	list_add(&ad->node, &mana_adapters);
 }
 
-/* Once our EQs are gone, so that no event names one of these ids. */
+/* Call once our EQs are gone, so that no event can name one of these ids. */
 void mana_ib_cq_table_cleanup(struct mana_adapter *ad)
 {
 	struct mana_cq_stub *stub;
 	unsigned long id;
 
-	/* The id may be somebody else's by now. */
+	/* Clear only the slots that still hold our stubs. An id may have a new owner. */
 	xa_for_each(&ad->stubs, id, stub)
 		cmpxchg(&ad->gc->cq_table[id], &stub->entry, NULL);
 	scoped_guard(spinlock, &mana_adapters_lock)
@@ -153,7 +154,7 @@ int mana_ib_cq_table_add(struct mana_adapter *ad, u32 cq_id, struct mana_cq_sink
 	if (IS_ERR(stub))
 		return PTR_ERR(stub);
 
-	/* The netdev releases an id first and clears its slot a little later. */
+	/* The netdev destroys its CQ before it clears the slot, so a reused id may have to wait. */
 	slot = &ad->gc->cq_table[cq_id];
 	err = read_poll_timeout(mana_slot_available, available, available,
 				USEC_PER_MSEC, 5 * USEC_PER_SEC, false, slot, cq_id);
@@ -167,8 +168,9 @@ int mana_ib_cq_table_add(struct mana_adapter *ad, u32 cq_id, struct mana_cq_sink
 }
 
 /*
- * No call into the sink is running on return. Do this before the command that
- * destroys the CQ, after which its id may have a new owner at once.
+ * On return the sink is not being called, and will not be again. Call this before
+ * the command that destroys the CQ, after which the id may have a new owner at
+ * once.
  */
 void mana_ib_cq_table_del(struct mana_adapter *ad, u32 cq_id)
 {

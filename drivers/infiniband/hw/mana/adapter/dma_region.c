@@ -142,13 +142,13 @@ int mana_ib_region_create(struct mana_adapter *ad, struct ib_umem *umem, u64 iov
 	return mana_region_end(&b, err, region);
 }
 
-/* Fails if a create command that timed out has taken the region after all. */
+/* This fails if a create command that timed out has run after all, and owns the region. */
 int mana_ib_region_destroy(struct mana_adapter *ad, u64 region)
 {
 	return mana_ib_cmd_on_handle(ad, MANA_CMD_DESTROY_REGION, region);
 }
 
-/* Unless @safe, the pages stay pinned and mapped for good. */
+/* Unless @safe, leak the pages, pinned and mapped: the adapter may still write to them. */
 void mana_ib_umem_release(struct ib_umem *umem, bool safe)
 {
 	if (safe)
@@ -216,7 +216,7 @@ release:
 	return err;
 }
 
-/* Pin a ring of the calling program, which must start on a page boundary. */
+/* Pin a ring of the calling process. It must start on a page boundary. */
 int mana_ib_ring_pin(struct mana_adapter *ad, struct mana_ring_mem *ring,
 		     struct ib_device *ibdev, u64 addr, u32 size)
 {
@@ -240,7 +240,7 @@ int mana_ib_ring_pin(struct mana_adapter *ad, struct mana_ring_mem *ring,
 /**
  * mana_ib_ring_release() - give back a ring, or leak it if that is not safe
  * @ad: the adapter
- * @ring: may be zeroed, and is afterwards
+ * @ring: is zeroed on return; releasing a zeroed one does nothing
  * @safe: no object of the adapter uses it, see mana_ib_dma_stopped()
  */
 void mana_ib_ring_release(struct mana_adapter *ad, struct mana_ring_mem *ring, bool safe)

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Doorbell pages for programs. A doorbell page is 4 KiB, but mmap() works in CPU
- * pages. With larger ones a program also maps the doorbell pages after its own,
- * and could ring the queues of whoever owns those. No other program does, because
- * each gets a page that starts a CPU page. The kernel's pages are placed by the
- * firmware with no such alignment, so we have to steer around them.
+ * Doorbell pages for user contexts. A doorbell page is 4 KiB, but mmap() works in
+ * CPU pages. With larger ones a process also maps the doorbell pages after its
+ * own, and could ring the queues of whoever owns those. No other process owns
+ * one, because each gets a page that starts a CPU page. But the firmware places
+ * the kernel's pages with no such alignment, so we have to avoid them.
  */
 
 #include <linux/pci.h>
@@ -71,7 +71,7 @@ static bool mana_covers_kernel_doorbell(const struct gdma_context *gc, phys_addr
 }
 
 /**
- * mana_ib_doorbell_alloc() - get a doorbell page that one program can map
+ * mana_ib_doorbell_alloc() - get a doorbell page that one process can map
  * @ad: the adapter
  * @page: its number
  * @addr: the CPU page that it starts, in which nobody else has a doorbell

@@ -21,7 +21,7 @@ static void mana_eq_event(void *context, struct gdma_queue *eq,
 		ad->qp_fatal(ad, event->details[0] & MANA_SEQ_MASK);
 }
 
-/* Each armed CQ, or each QP, can have one event waiting. */
+/* Each armed CQ, or each QP, can have one event waiting. Leave as much room again. */
 static u32 mana_eq_size(u32 sources)
 {
 	u32 entries = clamp(sources, MANA_EQ_MIN_ENTRIES / 2, MANA_EQ_MAX_ENTRIES / 2);

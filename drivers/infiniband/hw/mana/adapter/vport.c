@@ -62,7 +62,7 @@ int mana_ib_vport_add_queue(struct mana_adapter *ad, u32 port, bool send,
 	return 0;
 }
 
-/* Not through mana_destroy_wq_obj(), which does not tell if it failed. */
+/* Send the command ourselves: mana_destroy_wq_obj() does not say whether it failed. */
 void mana_ib_vport_del_queue(struct mana_adapter *ad, bool send, struct mana_ring_mem *wq,
 			     struct mana_ring_mem *cq, u64 handle)
 {
@@ -129,8 +129,9 @@ int mana_ib_vport_start_rx(struct mana_adapter *ad, u32 port, const u64 *rqs,
 }
 
 /*
- * The firmware would go on steering frames to a queue that is destroyed. This is
- * the request that mana_disable_vport_rx() sends, which not every mana.ko has.
+ * Call before the receive queues are destroyed, or the firmware goes on steering
+ * frames to them. This sends the same request as mana_disable_vport_rx(), which
+ * not every mana.ko has.
  */
 int mana_ib_vport_stop_rx(struct mana_adapter *ad, u32 port)
 {

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Arming a CQ and calling its handler: only when armed, one call at a time,
- * under no lock of ours, and never from inside a verb.
+ * Arming a CQ, and calling the consumer's completion handler. The handler is
+ * called only when the CQ is armed, one call at a time, under no lock of ours,
+ * and never from inside a verb.
  */
 
 #include <linux/bottom_half.h>
@@ -19,17 +20,17 @@ void mana_ib_kcq_event(struct mana_kcq *cq)
 	struct ib_cq *ibcq = cq->ibcq;
 
 	/*
-	 * The id's last owner may have left an event behind, and the core arms
-	 * a new CQ before it is ready for one.
+	 * An event for the previous CQ with this id can still be in the EQ, and
+	 * ib_alloc_cq() arms a CQ before its caller is ready for one.
 	 */
 	if (unlikely(!READ_ONCE(cq->used)))
 		return;
 
-	/* Fully ordered; pairs with the barriers in mana_ib_kcq_arm(). */
+	/* xchg() is a full barrier. It pairs with the smp_mb() in mana_kcq_rearm(). */
 	if (!xchg(&cq->armed, 0) || !ibcq->comp_handler)
 		return;
 
-	/* If the handler is running elsewhere, it goes round again there. */
+	/* If another CPU is in the handler, the loop below calls it again on that CPU. */
 	if (atomic_inc_return(&cq->calls) > 1)
 		return;
 	do {
@@ -42,7 +43,7 @@ void mana_ib_kcq_work(struct work_struct *work)
 	struct mana_kcq *cq = container_of(work, struct mana_kcq, work);
 	struct ib_cq *ibcq = cq->ibcq;
 
-	/* Handlers raise softirqs, which should not have to wait for a tick. */
+	/* A handler may raise a softirq. local_bh_enable() runs it at once. */
 	local_bh_disable();
 
 	if (xchg(&cq->report_overflow, 0) && ibcq->event_handler) {
@@ -59,7 +60,11 @@ void mana_ib_kcq_work(struct work_struct *work)
 	local_bh_enable();
 }
 
-/* Software has listed a queue. Arming looks at the list under the same lock. */
+/*
+ * Call the handler, if the CQ is armed, for completions that no interrupt will
+ * announce. If it is not armed, mana_ib_kcq_arm() finds cq->ready under the same
+ * lock.
+ */
 void mana_ib_kcq_kick(struct mana_kcq *cq)
 {
 	lockdep_assert_held(&cq->lock);
@@ -69,18 +74,19 @@ void mana_ib_kcq_kick(struct mana_kcq *cq)
 }
 
 /*
- * Nothing has been read since the last arm. The adapter would ignore the same
- * index, and reject one that it has not reached. If it has not fired it is
- * still armed; if it has, arm beyond the entries that it has written.
+ * Arm a CQ from which nothing has been read since the last doorbell. The adapter
+ * would ignore a doorbell with the same index, and reject one with an index that
+ * it has not reached. If it has written no CQE since, it is still armed and needs
+ * none. If it has, arm at the end of those CQEs.
  */
 static noinline void mana_kcq_rearm(struct mana_kcq *cq)
 {
 	u32 index;
 
 	/*
-	 * There may be no doorbell to order this. Either we see the entry, or
-	 * its interrupt sees the flag: pairs with the xchg() in
-	 * mana_ib_kcq_event().
+	 * Order the store to cq->armed before the look at the ring; there may be
+	 * no doorbell to do it. Then either we see the new CQE, or its interrupt
+	 * sees the flag. Pairs with the xchg() in mana_ib_kcq_event().
 	 */
 	smp_mb();
 
@@ -129,9 +135,11 @@ int mana_ib_kcq_arm(struct mana_kcq *cq, enum ib_cq_notify_flags flags)
  * mana_ib_kcq_recover_event() - deliver an event that the adapter has dropped
  * @cq: the CQ
  *
- * A crowded EQ replaces completion events by one that names no CQ.
+ * When an EQ is nearly full, the adapter replaces completion events by one that
+ * names no CQ.
  *
- * Return: true if the CQ is armed although it must have fired.
+ * Return: true if the consumer is still waiting although a CQE has come since it
+ * armed.
  */
 bool mana_ib_kcq_recover_event(struct mana_kcq *cq)
 {
@@ -151,7 +159,7 @@ bool mana_ib_kcq_recover_event(struct mana_kcq *cq)
 	return true;
 }
 
-/* No handler runs after this, once the interrupt is cut off too. Sleeps. */
+/* End the handler calls from cq->work. The caller must end those from the interrupt. Sleeps. */
 void mana_ib_kcq_silence(struct mana_kcq *cq)
 {
 	disable_work_sync(&cq->work);

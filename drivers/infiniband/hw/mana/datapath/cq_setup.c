@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A kernel CQ's life, and its table of the QPs that complete on it. */
+/* Setting up a kernel CQ, and its hash table of the QPs that complete on it. */
 
 #include "datapath/poll.h"
 
 #define MANA_KCQ_MIN_SPARE	64
 
 /*
- * Bytes of ring for a CQ of @cqe work completions. The adapter overwrites a
- * full ring, and some CQEs stand for no work completion: for each QP one
- * answer to an arm and up to five errors.
+ * Returns the size in bytes of a ring for @cqe work completions. It needs spare
+ * room, because the adapter overwrites a full ring and some CQEs stand for no
+ * work completion: for each QP, one answer to an arm and up to five errors.
  */
 u32 mana_ib_kcq_ring_size(u32 cqe)
 {
@@ -49,7 +49,7 @@ static void mana_kcq_free_links(struct mana_kcq *cq, struct hlist_head *links)
 /* After mana_ib_kcq_silence(), and with no QP left. Sleeps. */
 void mana_ib_kcq_cleanup(struct mana_kcq *cq)
 {
-	/* The ring is about to be freed, and mana_ib_kcq_query() may yet come. */
+	/* An older RDMA core can still call mana_ib_kcq_query(), when the ring is freed. */
 	scoped_guard(spinlock_irqsave, &cq->lock)
 		cq->destroyed = true;
 
@@ -60,7 +60,7 @@ void mana_ib_kcq_cleanup(struct mana_kcq *cq)
 static struct hlist_head *mana_kcq_rehash(struct mana_kcq *cq,
 					  struct hlist_head *links, u32 mask)
 {
-	struct mana_ib_kcq_link *link;
+	struct mana_kcq_link *link;
 	struct hlist_node *next;
 	u32 i;
 
@@ -77,7 +77,7 @@ static struct hlist_head *mana_kcq_rehash(struct mana_kcq *cq,
 	return links;
 }
 
-/* Keep chains short for one more QP. Without memory they just grow. Sleeps. */
+/* Grow the table for one more QP. If that fails, look-ups are only slower. Sleeps. */
 void mana_ib_kcq_grow(struct mana_kcq *cq)
 {
 	struct hlist_head *links;
@@ -94,7 +94,7 @@ void mana_ib_kcq_grow(struct mana_kcq *cq)
 		mana_kcq_free_links(cq, mana_kcq_rehash(cq, links, size - 1));
 }
 
-void mana_ib_kcq_link(struct mana_kcq *cq, struct mana_ib_kcq_link *link)
+void mana_ib_kcq_link(struct mana_kcq *cq, struct mana_kcq_link *link)
 {
 	lockdep_assert_held(&cq->lock);
 
@@ -103,7 +103,7 @@ void mana_ib_kcq_link(struct mana_kcq *cq, struct mana_ib_kcq_link *link)
 	WRITE_ONCE(cq->used, true);
 }
 
-void mana_ib_kcq_unlink(struct mana_kcq *cq, struct mana_ib_kcq_link *link)
+void mana_ib_kcq_unlink(struct mana_kcq *cq, struct mana_kcq_link *link)
 {
 	lockdep_assert_held(&cq->lock);
 
@@ -122,7 +122,7 @@ void mana_ib_kwq_set_ready(struct mana_kwq *wq)
 		list_add_tail(&wq->ready, &wq->cq->ready);
 }
 
-/* Account for a CQE that has no effect. A NOP is meant to have none. */
+/* Count and trace a CQE that is ignored. A NOP is not counted: it is only padding. */
 void mana_ib_kcq_drop(struct mana_kcq *cq, const struct mana_cqe *cqe, enum mana_stat reason)
 {
 	if (le32_get_bits(cqe->head, MANA_CQE_TYPE) == MANA_CQE_NOP)
@@ -137,7 +137,8 @@ void mana_ib_kcq_drop(struct mana_kcq *cq, const struct mana_cqe *cqe, enum mana
  * @cq: the CQ
  * @qp: drop those of this QP, besides those of no attached QP; may be NULL
  *
- * The others close up toward the adapter's end, so the room is free at once.
+ * The remaining CQEs move up to the producer's end of the ring, and the head
+ * advances, so the adapter can reuse the room at once.
  */
 void mana_ib_kcq_purge(struct mana_kcq *cq, const struct mana_kqp *qp)
 {
@@ -166,15 +167,15 @@ void mana_ib_kcq_purge(struct mana_kcq *cq, const struct mana_kqp *qp)
 	mana_ib_cq_ring_seek(ring, to);
 	mana_cq_ring_credit(ring);
 
-	/* CQEs that a flush is waiting for may have moved past its mark. */
+	/* A CQE that a flush waits for may now lie beyond flush_at, so wait for them all. */
 	list_for_each_entry(wq, &cq->ready, ready)
 		wq->flush_at = end;
 }
 
-/* CQEs were lost, and nobody knows whose: every QP on the CQ has to fail. */
+/* The adapter has overwritten unread CQEs. We cannot tell whose, so fail every QP on the CQ. */
 void mana_ib_kcq_overflow(struct mana_kcq *cq)
 {
-	struct mana_ib_kcq_link *link;
+	struct mana_kcq_link *link;
 	u32 i;
 
 	lockdep_assert_held(&cq->lock);

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The kernel data path: posting, polling, notification and flushing. It knows
- * memory and one doorbell page, and sends no firmware command. Posting, polling
- * and arming never sleep; state changes may.
+ * The kernel data path: posting, polling, notification and flushing. It uses
+ * only memory and one doorbell page, and sends no firmware command. A "k" in a
+ * type's name means the kernel's, as opposed to one that user space drives.
+ * Posting, polling and arming never sleep; state changes may.
  *
  * Lock order: mana_kwq.lock, then mana_kcq.lock. Never two of either.
  */
@@ -28,8 +29,8 @@
 
 struct mana_kqp;
 
-/* Leads from the ring id in a CQE to the QP. */
-struct mana_ib_kcq_link {
+/* A hash table entry that maps the ring id in a CQE to its QP. */
+struct mana_kcq_link {
 	struct hlist_node node;
 	u32 key;
 	struct mana_kqp *qp;
@@ -40,23 +41,26 @@ struct mana_ib_kcq_link {
 
 /**
  * struct mana_kcq - a completion queue polled by the kernel
- * @lock: protects everything down to @armed, and the poller's side of each
- *	work queue that completes here
+ * @lock: protects the fields from @ring to @used, and the poller's side of
+ *	each work queue that completes here
  * @ring: the adapter's CQEs
  * @links: hash table of the attached QPs
  * @link_mask: its size, a power of two, less one
  * @nr_links: entries in it
- * @ready: work queues with completions that no further CQE will announce
+ * @ready: work queues that have completions to report without any new CQE:
+ *	flushes, or sends for which the last poll had no room
  * @overflowed: the ring was overrun, and is not read again
  * @destroyed: the ring has been freed
- * @used: a QP has been attached; until then no event can be real
+ * @used: a QP has been attached; any earlier event was meant for the id's
+ *	last owner
  * @armed: the consumer wants one call of its handler
- * @calls: handler calls owed, the running one included
+ * @calls: calls of the handler that are due, including the running one
  * @report_overflow: @work still has to raise IB_EVENT_CQ_ERR
  * @ibcq: holds the consumer's handlers
  * @stats: the device's counters
  * @workqueue: runs @work
- * @work: calls the handlers on behalf of software
+ * @work: calls the consumer's handlers when no interrupt will, as for a
+ *	flush
  * @first_links: @links, until they outgrow it
  */
 struct mana_kcq {
@@ -80,12 +84,12 @@ struct mana_kcq {
 	struct hlist_head first_links[MANA_KCQ_MIN_LINKS];
 };
 
-/* What a post does. */
+/* What ib_post_send() or ib_post_recv() does with a request; see post_mode.h. */
 enum mana_post_mode {
-	MANA_POST_REFUSE,	/* fails */
-	MANA_POST_NORMAL,		/* goes to the adapter */
-	MANA_POST_HELD,		/* goes to the ring, with no doorbell yet */
-	MANA_POST_SHADOW,	/* goes to the shadow queue alone */
+	MANA_POST_REFUSE,	/* returns -EINVAL */
+	MANA_POST_NORMAL,		/* writes a WQE, and rings the doorbell */
+	MANA_POST_HELD,		/* writes a WQE, but no doorbell yet: GSI restart */
+	MANA_POST_SHADOW,	/* writes only a shadow entry, to be flushed */
 };
 
 /**
@@ -157,7 +161,7 @@ struct mana_kwq {
 
 /* Why a QP has to move to the error state, and so which event it raises. */
 enum mana_fault {
-	MANA_FAULT_REPORTED,	/* none: a work completion tells */
+	MANA_FAULT_REPORTED,	/* no event: a work completion reports the error */
 	MANA_FAULT_FATAL,
 	MANA_FAULT_ACCESS,
 	MANA_FAULT_REQUEST,
@@ -187,7 +191,7 @@ struct mana_kqp {
 	struct ib_qp *ibqp;
 	void __iomem *db;
 	mana_fault_fn *fault;
-	const u32 *port_mtu;	/* UD: bytes; the port keeps it current */
+	const u32 *port_mtu;	/* UD: bytes; follows the netdev's MTU */
 	enum ib_qp_type type;
 	u32 dma_lkey;
 	u32 slot_size;		/* RC: bytes of each request */
@@ -201,29 +205,29 @@ struct mana_kqp {
 	/* Under sq.lock */
 	struct mana_ring mm_ring;
 	struct mana_ring read_ring;
-	u32 psn;		/* the next of each sequence */
-	u32 ssn;
-	u32 rsn;
-	u32 fsn;		/* the poller reads it too */
+	u32 psn;		/* the next packet sequence number */
+	u32 ssn;		/* the next request's number */
+	u32 rsn;		/* the next READ's number */
+	u32 fsn;		/* next MMQ entry; the poller reads it too */
 	u32 ctrl;		/* RC: the constant part of a header word */
 	u32 mtu;
 	u32 mtu_shift;
 	u32 qkey;
-	u32 keyed_until;	/* past the last request that used an MR's key */
+	u32 keyed_until;	/* index past the last request that used an MR's lkey */
 	bool local_fence;	/* the next request must wait for the MMQ */
 
 	/* Under sq.cq->lock */
-	u32 acked ____cacheline_aligned_in_smp;	/* a PSN, in 32 bits */
-	u32 armed_psn;	/* RC: the PSN that we last asked to hear of */
-	u32 acked_offset;	/* UD: where the WQE after it starts */
-	u32 mm_retired;		/* FSN of the last MMQ entry to leave */
-	u32 mm_ahead;		/* MMQ entries after it known to have run */
+	u32 acked ____cacheline_aligned_in_smp;	/* the last acknowledged PSN */
+	u32 armed_psn;		/* RC: a CQE comes when this is acknowledged */
+	u32 acked_offset;	/* UD: ring offset of the first unsent WQE */
+	u32 mm_retired;		/* FSN of the last MMQ entry to be retired */
+	u32 mm_ahead;		/* how many later MMQ entries are known to have run */
 
 	struct mana_kwq rq;
 
-	/* Send ids and receive ids, in the send CQ and in the receive CQ */
-	struct mana_ib_kcq_link send_links[2];
-	struct mana_ib_kcq_link recv_links[2];
+	/* Each CQ gets two links: for the id of the send rings, and that of the receive rings. */
+	struct mana_kcq_link send_links[2];
+	struct mana_kcq_link recv_links[2];
 };
 
 /**
@@ -299,7 +303,7 @@ struct mana_kwq_info {
 struct mana_kqp_info {
 	struct mana_kwq_info sq;
 	struct mana_kwq_info rq;
-	u32 posted_psn;		/* the last that a request has taken */
+	u32 posted_psn;		/* of the last packet posted */
 	u32 acked_psn;
 	u32 armed_psn;
 	u32 mm_pending;		/* MMQ entries not known to have run */
@@ -309,7 +313,7 @@ struct mana_kcq_info {
 	const char *state;
 	u32 entries;
 	u32 unread;
-	u32 queues_ready;	/* with completions that need no CQE */
+	u32 queues_ready;	/* on mana_kcq.ready */
 };
 
 static inline u64 mana_sge_bytes(const struct ib_sge *sge, u32 count)

@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The error state. The adapter flushes nothing, so software completes what is
- * left, and whatever is posted later, on each queue's own CQ.
+ * Flushing. The adapter does not complete the requests of a failed QP, so the
+ * driver does, in the next poll of each queue's own CQ. Requests that are posted
+ * later are flushed in the same way.
  */
 
 #include "datapath/poll.h"
 #include "datapath/post.h"
 
 /*
- * Note the end of what the adapter has seen. Whoever first gets here after the
- * gate has changed does so, before any other entry is added: the poller cannot
- * mistake such a one for a success.
+ * Record that no entry after the present tail has a WQE, so that the poller never
+ * completes one as a success. Both the state change and the posts that see the
+ * new mode call this before they add an entry; the first call counts.
  */
 static void mana_kwq_halt_at_tail(struct mana_kwq *wq)
 {
@@ -23,8 +24,10 @@ static void mana_kwq_halt_at_tail(struct mana_kwq *wq)
 }
 
 /*
- * List the queue, behind the CQEs written so far. At first they may still prove
- * a success; later this keeps an endless flush from starving other QPs.
+ * Put the queue on cq->ready, and delay its flush until the CQEs now in the ring
+ * have been polled. Before the flush begins, they may complete requests
+ * successfully. During it, the delay keeps a consumer that reposts each flushed
+ * request from starving other QPs.
  */
 static void mana_kwq_defer_flush(struct mana_kwq *wq)
 {
@@ -57,8 +60,9 @@ static void mana_kwq_halt_posts(struct mana_kwq *wq)
 }
 
 /*
- * Ring no more doorbells, as the adapter is about to reset the QP. Work requests
- * wait for mana_ib_kqp_stop() to flush them or mana_ib_kqp_attach() to forget them.
+ * Stop ringing doorbells, because the adapter is about to reset the QP. Requests
+ * stay in the shadow queues until mana_ib_kqp_stop() flushes them or
+ * mana_ib_kqp_attach() discards them.
  */
 void mana_ib_kqp_halt(struct mana_kqp *qp)
 {
@@ -69,8 +73,9 @@ void mana_ib_kqp_halt(struct mana_kqp *qp)
 static void mana_kwq_stop(struct mana_kwq *wq)
 {
 	/*
-	 * This leaves two kinds of post: those that are published by now, and
-	 * those that see the new gate and list the queue themselves.
+	 * After this, each post has either published its entries, which we see
+	 * below, or goes through mana_kwq_add_flushed(), which asks for its own
+	 * flush.
 	 */
 	mana_kwq_set_mode(wq, MANA_POST_SHADOW);
 
@@ -91,7 +96,7 @@ void mana_ib_kqp_stop(struct mana_kqp *qp)
 	mana_kwq_stop(&qp->rq);
 }
 
-/* Fill the entry that lies @ahead places beyond the tail. */
+/* Fill, but do not publish, the shadow entry at tail + @ahead. */
 static int mana_kwq_put_flushed(struct mana_kwq *wq, enum mana_post_mode mode, u32 ahead,
 				u64 wr_id, int op)
 {
@@ -111,7 +116,7 @@ static int mana_kwq_put_flushed(struct mana_kwq *wq, enum mana_post_mode mode, u
 	return 0;
 }
 
-/* Once for a whole chain: the first completion may free all of it. */
+/* Publish a chain all at once: on its first completion the consumer may free all of it. */
 static void mana_kwq_add_flushed(struct mana_kwq *wq, u32 count)
 {
 	guard(spinlock_irqsave)(&wq->cq->lock);
@@ -123,7 +128,7 @@ static void mana_kwq_add_flushed(struct mana_kwq *wq, u32 count)
 		mana_kwq_request_flush(wq);
 }
 
-/* Whatever the QP's type: the marker of a drain is a WRITE even on UD. */
+/* Accept these on any type of QP, because ib_drain_sq() posts a WRITE even on UD. */
 static int mana_flushed_op(enum ib_wr_opcode opcode)
 {
 	switch (opcode) {
@@ -226,8 +231,10 @@ static struct ib_wc *mana_kwq_flush(struct mana_kwq *wq, struct ib_wc *wc,
 		bool ran = meta & MANA_SHADOW_MM && qp->mm_ahead;
 
 		/*
-		 * No success may follow an error, but silence may. The NFS
-		 * client has reused the cookie of a REG_MR that it saw work.
+		 * An unsignaled REG_MR or LOCAL_INV that has run gets no flush
+		 * completion: xprtrdma may already have reused its wr_id. A
+		 * signaled one is flushed, because verbs allow no success after
+		 * an error.
 		 */
 		if (ran && !(meta & MANA_SHADOW_SIGNALED) && !mana_kwq_is_at_fault(wq, head)) {
 			mana_shadow_free(&wq->shadow, head + 1);
@@ -244,8 +251,8 @@ static struct ib_wc *mana_kwq_flush(struct mana_kwq *wq, struct ib_wc *wc,
 }
 
 /**
- * mana_ib_kwq_report() - make the completions that a queue holds in software
- * @wq: just taken off its CQ's list; it returns there if it has more
+ * mana_ib_kwq_report() - make the completions that need no new CQE
+ * @wq: just taken off its CQ's ready list; it goes back on if it has more
  * @wc: the first free work completion
  * @end: the end of the array
  *

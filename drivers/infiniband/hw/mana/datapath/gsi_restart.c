@@ -1,22 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Restarting a datagram QP under its consumer. One bad send stops the whole
- * QP in the adapter, and the MAD layer can survive neither that nor a flush of
- * its receives. So the QP is reset, and all that was outstanding is posted
- * again, except for the send at fault:
+ * Restarting the GSI QP without its consumer noticing. One bad send stops the
+ * whole QP in the adapter. The MAD layer expects only the send queue to stop,
+ * and does not repost flushed receives. So the QP is reset, and every
+ * outstanding WQE is posted again, except for the send that failed:
  *
  *	mana_ib_kqp_hold(); RESET; mana_ib_kqp_rewind(); INIT to RTS; mana_ib_kqp_resume()
  *
  * As anywhere on UD, a datagram may be lost or sent twice. mana_ib_kqp_stop() can
- * end the sequence at any point. Posts must be of the kind that takes the lock.
+ * end the sequence at any point. The QP must not be a serialised one, because
+ * the rings are moved under the posting lock.
  */
 
 #include "datapath/poll.h"
 #include "datapath/post_mode.h"
 
 /*
- * Keep taking posts, but ring no doorbell. The QP must be in RTS. Returns false
- * if one of its CQs has overflowed, which no restart can mend.
+ * Accept posts, but ring no doorbell. The QP must be in RTS. Returns false if one
+ * of its CQs has overflowed, which a restart cannot repair.
  */
 bool mana_ib_kqp_hold(struct mana_kqp *qp)
 {
@@ -58,8 +59,9 @@ static u32 mana_sq_rewind(struct mana_kqp *qp, bool cause_known)
 	index = tail - (qp->psn - 1 - qp->acked);
 
 	/*
-	 * With only an event to go by, drop that one. If it is the cause and
-	 * were posted again, the QP would never get any further.
+	 * If no CQE named the cause, fail the oldest unsent datagram. It is the
+	 * likeliest cause, and if it were posted again the QP would fail for
+	 * ever.
 	 */
 	if (!sq->vendor_err && !cause_known && index != tail)
 		mana_kwq_halt(sq, index, MANA_ERR_TX_QP_STATE);
@@ -78,7 +80,7 @@ static u32 mana_sq_rewind(struct mana_kqp *qp, bool cause_known)
 	return (qp->acked + 1) & MANA_SEQ_MASK;
 }
 
-/* Returns whether the receive side is what failed. It keeps all its buffers. */
+/* Returns whether the receive queue is what failed. All its requests are posted again. */
 static bool mana_rq_rewind(struct mana_kqp *qp)
 {
 	struct mana_kwq *rq = &qp->rq;
@@ -123,7 +125,7 @@ u32 mana_ib_kqp_rewind(struct mana_kqp *qp)
 	return mana_sq_rewind(qp, recv_failed);
 }
 
-/* Announce all that the rings hold. The adapter is in RTS again. */
+/* Ring the doorbells for all that the rings hold. The adapter's QP is in RTS again. */
 void mana_ib_kqp_resume(struct mana_kqp *qp)
 {
 	scoped_guard(spinlock_irqsave, &qp->rq.lock) {

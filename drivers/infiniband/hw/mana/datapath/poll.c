@@ -6,7 +6,11 @@
 /* The part of a receive CQE's offset that the adapter is known to keep */
 #define MANA_RECV_OFFSET_MASK	(MANA_SEQ_MASK * MANA_WQE_UNIT)
 
-/* Receives complete in order; a CQE for any other means that we have lost step. */
+/*
+ * A receive CQE that is not for the oldest receive. If the queue has failed, the
+ * CQE is just late. Otherwise we no longer know which buffer holds what, so the
+ * QP must fail.
+ */
 static noinline void mana_rq_out_of_step(struct mana_kqp *qp,
 					 const struct mana_cqe *cqe)
 {
@@ -46,7 +50,7 @@ static __always_inline void mana_rc_received(const struct mana_cqe *cqe, u32 typ
 	}
 }
 
-/* The core works out the rest from the network header in the buffer. */
+/* The RDMA core takes the addresses from the network header in the buffer. */
 static __always_inline void mana_ud_received(const struct mana_kqp *qp,
 					     const struct mana_cqe *cqe, u32 type,
 					     struct ib_wc *wc)
@@ -100,7 +104,7 @@ static __always_inline bool mana_sq_listens(const struct mana_kqp *qp,
 	return likely(qp->sq.cq == cq && qp->sq.state != MANA_KWQ_FLUSHING);
 }
 
-/* The CQE is of a type that @wq could have written, but @wq does not want it. */
+/* Drop a CQE for @wq, which either is being flushed or completes on another CQ. */
 static noinline __cold void mana_kwq_refuse(struct mana_kcq *cq, const struct mana_kwq *wq,
 					    const struct mana_cqe *cqe)
 {
@@ -148,9 +152,9 @@ mana_ib_handle_ud_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct man
 }
 
 /*
- * There is room for at least one work completion. A CQE that fits neither the
- * QP nor this CQ is dropped: the lock held covers only the queues that
- * complete here.
+ * @wc has room for at least one work completion. Drop a CQE for a queue that
+ * completes on another CQ: that CQ's lock protects the queue, and we do not hold
+ * it.
  */
 static __always_inline struct ib_wc *
 mana_ib_handle_cqe(struct mana_kcq *cq, const struct mana_cqe *cqe,
@@ -166,7 +170,7 @@ mana_ib_handle_cqe(struct mana_kcq *cq, const struct mana_cqe *cqe,
 
 	if (unlikely(type == MANA_CQE_ERROR)) {
 		mana_ib_kqp_error_cqe(qp, cq, cqe);
-		/* A NAK acknowledges what came before it. */
+		/* A NAK acknowledges the requests before it, so some may now succeed. */
 		return mana_sq_listens(qp, cq) ? mana_ib_sq_retire(qp, wc, end) : wc;
 	}
 
@@ -175,7 +179,7 @@ mana_ib_handle_cqe(struct mana_kcq *cq, const struct mana_cqe *cqe,
 	return mana_ib_handle_ud_cqe(cq, qp, cqe, type, wc, end);
 }
 
-/* Give each listed queue one turn. One that has more goes to the back. */
+/* Give each queue on cq->ready one turn. One that has more to report goes to the back. */
 static noinline struct ib_wc *mana_poll_ready(struct mana_kcq *cq,
 					      struct ib_wc *wc, struct ib_wc *end)
 {
@@ -207,7 +211,7 @@ mana_ib_poll_ring(struct mana_kcq *cq, struct ib_wc *wc, struct ib_wc *end)
 			break;
 		}
 
-		/* The adapter writes the owner last. */
+		/* The adapter writes the owner bits last. Read the rest only after them. */
 		dma_rmb();
 		trace_mana_ib_cqe(cq, cqe);
 		mana_cq_ring_advance(ring);
@@ -238,7 +242,7 @@ int mana_ib_kcq_poll(struct mana_kcq *cq, int budget, struct ib_wc *wc)
 
 	guard(spinlock_irqsave)(&cq->lock);
 
-	/* Software first, or a ring that is never empty would starve it. */
+	/* The ready list first, or a ring that is never empty would starve it. */
 	if (unlikely(!list_empty(&cq->ready)))
 		next = mana_poll_ready(cq, next, end);
 
@@ -249,7 +253,7 @@ int mana_ib_kcq_poll(struct mana_kcq *cq, int budget, struct ib_wc *wc)
 	if (unlikely(!list_empty(&cq->ready)))
 		next = mana_poll_ready(cq, next, end);
 
-	/* The lock keeps their QPs alive. */
+	/* Still under the lock, which keeps the QPs of these completions alive. */
 	if (trace_mana_ib_wc_enabled())
 		mana_trace_wcs(wc, next);
 	return next - wc;

@@ -24,7 +24,7 @@ static inline struct mana_kqp *mana_kcq_find(const struct mana_kcq *cq,
 					     const struct mana_cqe *cqe)
 {
 	u32 key = le32_to_cpu(cqe->tail) & MANA_LINK_KEY;
-	struct mana_ib_kcq_link *link;
+	struct mana_kcq_link *link;
 
 	hlist_for_each_entry(link, mana_kcq_bucket(cq, key), node)
 		if (likely(link->key == key))
@@ -42,7 +42,7 @@ static inline u32 mana_cqe_subtype(const struct mana_cqe *cqe)
 	return le32_get_bits(cqe->tail, MANA_QID_SUBTYPE);
 }
 
-/* The end of the entries that a CQE may still complete successfully. */
+/* Returns the index past the last entry that a CQE can still complete successfully. */
 static inline u32 mana_kwq_limit(const struct mana_kwq *wq)
 {
 	if (unlikely(wq->state != MANA_KWQ_RUNNING))
@@ -51,14 +51,17 @@ static inline u32 mana_kwq_limit(const struct mana_kwq *wq)
 }
 
 /*
- * The adapter compares PSNs modulo 2^24, and answers an arm with a PSN less
- * than 2^23 beyond it. Staying this close leaves the last quarter of the
- * number space to tell a stale CQE by.
+ * The adapter compares PSNs modulo 2^24. We arm at most 2^22 beyond the last
+ * acknowledged PSN, and its answer names a PSN less than 2^23 beyond the armed
+ * one. So a CQE that is further ahead than their sum is really an old one.
  */
 #define MANA_ARM_MAX_AHEAD	BIT(22)
 #define MANA_ACK_MAX_AHEAD	(MANA_ARM_MAX_AHEAD + BIT(23))
 
-/* How far @psn is beyond the watermark, or 0 if it is not outstanding. */
+/*
+ * Returns how far the 24-bit @psn is beyond qp->acked, or 0 if no outstanding
+ * request has it.
+ */
 static inline u32 mana_sq_psns_to(const struct mana_kqp *qp, u32 psn)
 {
 	const struct mana_shadow *shadow = &qp->sq.shadow;
@@ -72,18 +75,18 @@ static inline u32 mana_sq_psns_to(const struct mana_kqp *qp, u32 psn)
 	return ahead;
 }
 
-/* How many MMQ entries there are up to @fsn, or 0 if it is not outstanding. */
+/* Returns how many outstanding MMQ entries there are up to @fsn, or 0 if @fsn is not one. */
 static inline u32 mana_sq_fsns_to(const struct mana_kqp *qp, u32 fsn)
 {
 	u32 count = (fsn - qp->mm_retired) & MANA_SEQ_MASK;
 
-	/* The acquire makes qp->fsn at least as new as the entries. */
+	/* After this acquire, qp->fsn counts at least the entries that are published. */
 	if (mana_shadow_published(&qp->sq.shadow) == mana_shadow_head(&qp->sq.shadow))
 		return 0;
 	return count < READ_ONCE(qp->fsn) - qp->mm_retired ? count : 0;
 }
 
-/* Nothing succeeds from @index on, and that entry takes @vendor_err, if any. */
+/* No entry from @index on will succeed. That one completes with @vendor_err, if not 0. */
 static inline void mana_kwq_halt(struct mana_kwq *wq, u32 index, u32 vendor_err)
 {
 	wq->state = max(wq->state, MANA_KWQ_HALTED);
@@ -121,8 +124,8 @@ static inline enum ib_wc_opcode mana_wc_opcode(u32 meta)
 /* cq_setup.c */
 void mana_ib_kwq_set_ready(struct mana_kwq *wq);
 void mana_ib_kcq_grow(struct mana_kcq *cq);
-void mana_ib_kcq_link(struct mana_kcq *cq, struct mana_ib_kcq_link *link);
-void mana_ib_kcq_unlink(struct mana_kcq *cq, struct mana_ib_kcq_link *link);
+void mana_ib_kcq_link(struct mana_kcq *cq, struct mana_kcq_link *link);
+void mana_ib_kcq_unlink(struct mana_kcq *cq, struct mana_kcq_link *link);
 void mana_ib_kcq_purge(struct mana_kcq *cq, const struct mana_kqp *qp);
 void __cold mana_ib_kcq_drop(struct mana_kcq *cq, const struct mana_cqe *cqe,
 			     enum mana_stat reason);

@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Error CQEs: which work request takes the blame, and what they prove of the
- * others. One failure may write several, so on each work queue the first with
- * a real cause decides. The completions themselves come from flush.c.
+ * Error CQEs: finding the work request that failed, and those before it that must
+ * have succeeded. One failure can write several CQEs; on each work queue the
+ * first that has a real cause counts. flush.c makes the completions later.
  */
 
 #include "datapath/poll.h"
 
-/* The peer has answered this PSN, so it has received all before it. */
+/* The peer refused this packet, so it has received every packet before it. */
 static bool mana_error_is_nak(u32 code)
 {
 	return code >= MANA_ERR_NAK_INVALID_REQUEST && code <= MANA_ERR_RNR_RETRIES;
 }
 
-/* The request was on the wire, so it has passed its fence. */
+/* The request was transmitted, so the MMQ entries that it was fenced on have run. */
 static bool mana_error_after_transmit(u32 code)
 {
 	switch (code) {
@@ -28,7 +28,10 @@ static bool mana_error_after_transmit(u32 code)
 	}
 }
 
-/* With no entry to blame, which is @index at the limit, an event has to tell. */
+/*
+ * Give the error to the request at @index. If that is @limit, no request is
+ * outstanding that could report it, so raise IB_EVENT_QP_FATAL instead.
+ */
 static void mana_kwq_assign_error(struct mana_kwq *wq, const struct mana_cqe *cqe,
 				  u32 index, u32 limit, u32 code)
 {
@@ -38,7 +41,10 @@ static void mana_kwq_assign_error(struct mana_kwq *wq, const struct mana_cqe *cq
 	mana_kqp_fault(wq->qp, found ? MANA_FAULT_REPORTED : MANA_FAULT_FATAL, cqe);
 }
 
-/* Blame the request that holds @psn, or else the oldest unacknowledged one. */
+/*
+ * Give the error to the request that contains @psn, or else to the oldest
+ * unacknowledged one.
+ */
 void mana_ib_sq_assign_error(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 psn,
 			     u32 code)
 {
@@ -68,7 +74,7 @@ void mana_ib_sq_assign_error(struct mana_kqp *qp, const struct mana_cqe *cqe, u3
 	mana_kwq_assign_error(&qp->sq, cqe, index, limit, code);
 }
 
-/* The MMQ runs in order: blame the oldest entry that is not known to have. */
+/* The MMQ runs in order, so the error is that of its oldest entry not known to have run. */
 static void mana_mmq_assign_error(struct mana_kqp *qp, const struct mana_cqe *cqe,
 				  u32 code)
 {
@@ -101,7 +107,7 @@ static void mana_rq_assign_error(struct mana_kqp *qp, const struct mana_cqe *cqe
 	if (rq->vendor_err)
 		return;
 
-	/* A bad WRITE or READ from the peer is no fault of a posted receive. */
+	/* A bad WRITE or READ from the peer uses no receive, so report it by an event. */
 	switch (code) {
 	case MANA_ERR_RX_RKEY:
 	case MANA_ERR_RX_RKEY_RIGHTS:
@@ -139,14 +145,14 @@ void mana_ib_kqp_error_cqe(struct mana_kqp *qp, struct mana_kcq *cq,
 	u32 code = mana_ib_cqe_error(cqe);
 
 	if (code == MANA_ERR_NOT_EMPTY) {
-		/* A consequence of stopping, not a cause. */
+		/* This only says that a ring had WQEs left when the QP stopped. */
 		mana_kqp_fault(qp, MANA_FAULT_REPORTED, NULL);
 		return;
 	}
 
 	mana_stat_inc(cq->stats, MANA_STAT_ERROR_CQES);
 	if (wq->cq != cq) {
-		/* That queue is under a lock that we must not take here. */
+		/* The other CQ's lock protects that queue, and CQ locks never nest. */
 		mana_kqp_fault(qp, MANA_FAULT_FATAL, cqe);
 		return;
 	}

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Successful completion of a send queue. Its CQEs name no work request: they
- * only move one of two watermarks, the acknowledged PSN and the count of MMQ
- * entries that have run. Entries then leave from the head, so completions keep
- * the posting order whichever ring got ahead.
+ * Successful completion of sends. Their CQEs name no work request. Each only
+ * advances one of two watermarks: the acknowledged PSN, or the number of MMQ
+ * entries that have run. Shadow entries below the watermarks are then retired
+ * from the head, so completions keep the posting order whichever ring is ahead.
  */
 
 #include "datapath/poll.h"
@@ -31,8 +31,8 @@ static noinline struct ib_wc *mana_sq_out_of_room(struct mana_kqp *qp, u32 head,
  * @wc: the first free work completion
  * @end: the end of the array
  *
- * Unsignaled entries need no room. If a signaled one finds none, the queue is
- * listed on its CQ for the next poll.
+ * Unsignaled entries need no room. If a signaled one finds none, the queue goes
+ * on its CQ's ready list for the next poll.
  *
  * Return: the first work completion that is still free.
  */
@@ -50,8 +50,9 @@ struct ib_wc *mana_ib_sq_retire(struct mana_kqp *qp, struct ib_wc *wc,
 		u32 meta = entry->meta;
 
 		/*
-		 * The request after an MMQ entry is fenced, so the ACK of any
-		 * later packet proves that entry too.
+		 * An MMQ entry has run if its CQE has come (mm_ahead), or if a
+		 * later packet was acknowledged, because the request after an MMQ
+		 * entry is fenced on it.
 		 */
 		if (meta & MANA_SHADOW_MM ? !qp->mm_ahead && past <= 0 : past < 0)
 			break;
@@ -82,9 +83,12 @@ struct ib_wc *mana_ib_sq_retire(struct mana_kqp *qp, struct ib_wc *wc,
 }
 
 /*
- * Arm the first unacknowledged PSN that somebody waits for; failing that the
- * last one posted, or else the next. Posting never arms and need not: whatever
- * it adds lies at or beyond this PSN, whose CQE brings us back here.
+ * Ask for the next CQE. Arm the PSN of the first unacknowledged request with
+ * MANA_SHADOW_WAKE; if there is none, the last PSN posted; and on an idle queue,
+ * the next PSN.
+ *
+ * Posting never arms. A new request's PSN is at or beyond the armed one, so the
+ * CQE for that arm comes no later than its ACK, and we then arm again.
  */
 static void mana_sq_arm(struct mana_kqp *qp)
 {
@@ -104,7 +108,7 @@ static void mana_sq_arm(struct mana_kqp *qp)
 	mana_sq_arm_at(qp, qp->acked + clamp_t(s32, ahead, 1, MANA_ARM_MAX_AHEAD));
 }
 
-/* The arm has been used up, whatever the CQE says: answer with one more. */
+/* Handle the CQE that answers an arm. Even a stale one uses the arm up, so always arm again. */
 struct ib_wc *mana_ib_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
 			       struct ib_wc *wc, struct ib_wc *end)
 {
@@ -135,9 +139,12 @@ void mana_ib_sq_mm_done(struct mana_kqp *qp, const struct mana_cqe *cqe)
 }
 
 /*
- * The CQE is for the oldest signaled datagram, and covers those before it. No
- * other software relies on its WQE offset, so that is believed only where it
- * prevents an early completion: when it names an unsignaled one on the way.
+ * Handle the CQE of a datagram. It is for the oldest signaled one, and completes
+ * the unsignaled ones before that too.
+ *
+ * The CQE also has a WQE offset, but no other driver is known to rely on it. So
+ * we use it only to be more careful: if it names one of those unsignaled
+ * datagrams, completion stops there.
  */
 void mana_ib_sq_ud_done(struct mana_kqp *qp, const struct mana_cqe *cqe)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Shared by the files that write WQEs. They run inside mana_post_begin(). */
+/* Shared by the files that write WQEs, between mana_post_begin() and mana_post_end(). */
 #ifndef _MANA_IB_POST_H
 #define _MANA_IB_POST_H
 
@@ -47,7 +47,7 @@ mana_put_recv_wqe(struct mana_ring *ring, const struct ib_sge *sge, u32 num_sge,
 {
 	u32 offset = ring->tail;
 	struct mana_recv_wqe *wqe = mana_ring_at(ring, offset);
-	/* A unit never wraps, and the first SGE shares one with the header. */
+	/* The first SGE is in the header's 32-byte unit, so it cannot be across a page. */
 	struct mana_sge *first = (struct mana_sge *)(wqe + 1);
 
 	if (likely(num_sge == 1)) {
@@ -66,7 +66,7 @@ mana_put_recv_wqe(struct mana_ring *ring, const struct ib_sge *sge, u32 num_sge,
 	return wqe;
 }
 
-/* The flag bits of the first OOB word. */
+/* IB_SEND_* flags as bits of the first OOB word. The multiplication is a shift. */
 static inline u32 mana_oob_flags(u32 send_flags)
 {
 	static_assert(MANA_OOB_SIGNALED / IB_SEND_SIGNALED ==
@@ -82,7 +82,7 @@ static inline u32 mana_shadow_flags(u32 send_flags)
 	       ((MANA_SHADOW_SIGNALED | MANA_SHADOW_WAKE) / IB_SEND_SIGNALED);
 }
 
-/* flush.c: posting through a gate that leads to no ring */
+/* flush.c: posting in the modes that write no WQE */
 int mana_ib_post_send_stopped(struct mana_kwq *sq, enum mana_post_mode mode,
 			      const struct ib_send_wr *wr, const struct ib_send_wr **bad_wr);
 int mana_ib_post_recv_stopped(struct mana_kwq *rq, enum mana_post_mode mode,

@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /**
- * DOC: Gates
+ * DOC: Post modes
  *
- * How a post and a state change keep out of each other's way. A post reads its
- * queue's gate once, between mana_post_begin() and mana_post_end(), and
- * mana_kwq_set_mode() returns only when no post still acts on the old value.
+ * A state change must know when no post can ring a doorbell any more. So a post
+ * reads its queue's mode once, between mana_post_begin() and mana_post_end(),
+ * and mana_kwq_set_mode() returns only when no post still acts on the old value.
  *
- * Ordinarily the queue's lock sees to that. If the consumer serialises its own
- * posts, they are RCU readers instead: a full barrier in each would cost as
- * much as the lock did.
+ * Ordinarily both take the queue's lock. If the consumer serialises its own
+ * posts, they take no lock but are RCU readers, and the state change waits for a
+ * grace period. A full barrier in each post would do too, but costs as much as
+ * the lock.
  */
 #ifndef _MANA_IB_POST_MODE_H
 #define _MANA_IB_POST_MODE_H
@@ -71,7 +72,7 @@ static inline void mana_kwq_set_mode(struct mana_kwq *wq, enum mana_post_mode mo
 	scoped_guard(spinlock_irqsave, &wq->lock)
 		mana_kwq_store_mode(wq, mode);
 
-	/* A post that found the gate closed touches nothing. */
+	/* No need to wait for a post that was refused: it touches nothing. */
 	if (wq->serialized && old != mode && old != MANA_POST_REFUSE)
 		synchronize_rcu();
 }

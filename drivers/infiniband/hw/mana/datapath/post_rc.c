@@ -3,20 +3,21 @@
  * Posting to the send queue of an RC QP, which is three rings in the adapter:
  * requests, memory management (the MMQ), and the scatter lists of READs.
  *
- * Software numbers every WQE. A refused work request may leave bytes beyond a
- * ring's tail, but moves no counter.
+ * The driver, not the adapter, gives each WQE its sequence numbers. A refused
+ * work request may leave bytes beyond a ring's tail, but advances no tail and no
+ * sequence number.
  */
 
 #include "datapath/post.h"
 
-/* Which doorbells a chain owes */
+/* The doorbells to ring at the end of a chain */
 #define MANA_NEED_SQ_DB		BIT(0)
 #define MANA_NEED_MMQ_DB	BIT(1)
 #define MANA_NEED_READ_DB	BIT(2)
 
 #define MANA_LONG_OOB		FIELD_PREP_CONST(MANA_WQE_OOB_SIZE, MANA_OOB_LONG)
 
-/* Remember that the request at @index needs an MR for as long as it lives. */
+/* Note that the request at @index uses an MR, so that mana_key_in_use() will search. */
 static __always_inline void mana_note_key(struct mana_kqp *qp, u32 lkey, u32 index)
 {
 	if (unlikely(lkey != qp->dma_lkey))
@@ -39,7 +40,7 @@ static bool mana_wqe_uses_key(const struct mana_ring *ring, u32 offset,
 	return false;
 }
 
-/* Walk back from @index through the WQEs of the requests not yet retired. */
+/* Does an outstanding request use @key? Walk back through their WQEs, from @index to @head. */
 static noinline bool mana_scan_for_key(const struct mana_kqp *qp, u32 head,
 				       u32 index, u32 key)
 {
@@ -68,15 +69,18 @@ static noinline bool mana_scan_for_key(const struct mana_kqp *qp, u32 head,
 }
 
 /*
- * The MMQ overtakes requests unless fenced, and the adapter reads a request's
- * buffers again when it retransmits. A fence costs a round trip, so it is
- * added only where the invalidation could pull a key from under a request.
+ * Must a LOCAL_INV of @key wait for earlier requests? Without a fence the MMQ
+ * overtakes them, and the adapter reads their buffers again when it retransmits.
+ * A fence costs a round trip, so it is used only if one of them has that lkey.
  */
 static bool mana_key_in_use(const struct mana_kqp *qp, u32 index, u32 key)
 {
 	u32 head = mana_shadow_freed(&qp->sq.shadow);
 
-	/* The mark may be billions of requests old, so a signed difference won't do. */
+	/*
+	 * Is the last request with an lkey outside [head, index)? It may be more
+	 * than 2^31 requests old, so a signed difference would not do.
+	 */
 	if (likely(qp->keyed_until - 1 - head >= index - head))
 		return false;
 	return mana_scan_for_key(qp, head, index, key);
@@ -129,7 +133,7 @@ static __always_inline int mana_put_mm(struct mana_kqp *qp,
 	wqe->reserved = 0;
 
 	qp->mm_ring.tail += MANA_MMQ_WQE_SIZE;
-	/* For mana_sq_fsns_to(); mana_shadow_publish() orders it. */
+	/* The poller reads this in mana_sq_fsns_to(), ordered by mana_shadow_publish(). */
 	WRITE_ONCE(qp->fsn, qp->fsn + 1);
 	qp->local_fence = true;
 
@@ -167,7 +171,7 @@ struct mana_request {
 	u32 shadow_op;
 };
 
-/* Number the request in @wqe, fence it, and take its slot. */
+/* Give the request in @wqe its sequence numbers and fences, and fill its shadow entry. */
 static __always_inline void mana_commit_request(struct mana_kqp *qp,
 						const struct ib_send_wr *wr, u32 index,
 						struct mana_long_wqe *wqe,
@@ -185,13 +189,17 @@ static __always_inline void mana_commit_request(struct mana_kqp *qp,
 		ctrl |= MANA_WQE_FENCE;
 
 	if (qp->local_fence) {
-		/* One fence bit serves either fence; both need the second. */
+		/*
+		 * The adapter has two fences: the consumer's, for earlier READs,
+		 * and the local one, for the MMQ. MANA_WQE_FENCE asks for either;
+		 * to get both at once, MANA_WQE_FENCE_EXT is needed too.
+		 */
 		if (unlikely(flags & IB_SEND_FENCE))
 			ctrl |= MANA_WQE_FENCE_EXT;
 		ctrl |= MANA_WQE_FENCE;
 		op |= MANA_OOB_FENCE;
 		fsn = qp->fsn & MANA_SEQ_MASK;
-		/* Its ACK is the only news of unsignaled MMQ entries. */
+		/* Unsignaled MMQ entries get no CQE. Only this request's ACK frees them. */
 		meta |= MANA_SHADOW_WAKE;
 		qp->local_fence = false;
 	}
@@ -335,7 +343,7 @@ static __always_inline int mana_put_wr(struct mana_kqp *qp,
 	if (unlikely(mana_shadow_full(&qp->sq.shadow, index)))
 		return -ENOMEM;
 
-	/* The commonest opcode gets a copy of the code with the others left out. */
+	/* With a constant opcode the compiler drops the other cases from this copy. */
 	if (likely(wr->opcode == IB_WR_SEND))
 		return mana_put_message(qp, wr, IB_WR_SEND, index);
 
@@ -376,7 +384,7 @@ static __always_inline int mana_put_chain(struct mana_kqp *qp, const struct ib_s
 
 	mana_shadow_publish(&sq->shadow, tail);
 
-	/* A READ must not start before the adapter knows where it lands. */
+	/* The scatter lists first: a READ must not start before the adapter has its list. */
 	if (doorbells & MANA_NEED_READ_DB)
 		mana_ring_recv_db(&qp->read_ring, qp->db, 0);
 	if (doorbells & MANA_NEED_MMQ_DB)

@@ -10,7 +10,7 @@ static __always_inline void mana_announce_recvs(struct mana_kqp *qp, enum mana_p
 
 	mana_shadow_publish(&rq->shadow, tail);
 
-	/* RC turns the count into credits for the peer, so it must be exact. */
+	/* An RC QP passes the count on to its peer as credits, so it must be exact. */
 	if (qp->type == IB_QPT_RC)
 		mana_ring_recv_db(&rq->ring, qp->db, count);
 	else if (likely(mode == MANA_POST_NORMAL))
@@ -30,7 +30,11 @@ static __always_inline int mana_put_recvs(struct mana_kqp *qp, enum mana_post_mo
 		struct mana_shadow_entry *entry;
 		u32 num_sge = wr->num_sge;
 
-		/* Not sooner: a receive that completes may be freed, link and all. */
+		/*
+		 * The doorbell's count is full. Ring here, and not at the end of
+		 * the last round, because wr->next had to be read first: the
+		 * consumer may free a request once it completes.
+		 */
 		if (unlikely(count == MANA_DB_COUNT_MAX)) {
 			mana_announce_recvs(qp, mode, tail, count);
 			count = 0;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A kernel QP's life outside the error state: sizing, attaching to its CQs,
- * opening its gates. The caller serialises these against each other and
- * against mana_ib_kqp_stop(); posts and polls may run at any time.
+ * Setting up a kernel QP: sizing its rings, attaching it to its CQs, and allowing
+ * posts. The caller serialises these functions with each other and with
+ * mana_ib_kqp_stop(). Posts and polls may run at any time.
  */
 
 #include "datapath/poll.h"
@@ -55,7 +55,7 @@ static int mana_kwq_init(struct mana_kwq *wq, struct mana_kqp *qp,
 	return mana_shadow_init(&wq->shadow, depth);
 }
 
-static void mana_links_init(struct mana_kqp *qp, struct mana_ib_kcq_link *links)
+static void mana_links_init(struct mana_kqp *qp, struct mana_kcq_link *links)
 {
 	links[0].key = (qp->sq.ring.id | MANA_CQE_IS_SQ) & MANA_LINK_KEY;
 	links[0].qp = qp;
@@ -149,11 +149,11 @@ static void mana_kwq_reset(struct mana_kwq *wq)
 	wq->vendor_err = 0;
 }
 
-static void mana_attach_to(struct mana_kcq *cq, struct mana_ib_kcq_link *links)
+static void mana_attach_to(struct mana_kcq *cq, struct mana_kcq_link *links)
 {
 	guard(spinlock_irqsave)(&cq->lock);
 
-	/* CQEs from before a reset, or from the last owner of these ids */
+	/* Drop CQEs from before a reset, or from the previous QP with these ids. */
 	mana_ib_kcq_purge(cq, NULL);
 	mana_ib_kcq_link(cq, &links[0]);
 	mana_ib_kcq_link(cq, &links[1]);
@@ -184,7 +184,7 @@ void mana_ib_kqp_attach(struct mana_kqp *qp)
 		mana_attach_to(qp->rq.cq, qp->recv_links);
 }
 
-static void mana_kwq_detach(struct mana_kwq *wq, struct mana_ib_kcq_link *links)
+static void mana_kwq_detach(struct mana_kwq *wq, struct mana_kcq_link *links)
 {
 	mana_kwq_set_mode(wq, MANA_POST_REFUSE);
 
@@ -195,8 +195,8 @@ static void mana_kwq_detach(struct mana_kwq *wq, struct mana_ib_kcq_link *links)
 }
 
 /*
- * Afterwards posts fail, and no poll finds the QP: no completion, no doorbell,
- * no call of its fault handler.
+ * On return posts fail, and polls no longer find the QP. So it causes no more
+ * completions, doorbells or calls of its fault handler.
  */
 void mana_ib_kqp_detach(struct mana_kqp *qp)
 {
@@ -204,7 +204,7 @@ void mana_ib_kqp_detach(struct mana_kqp *qp)
 	mana_kwq_detach(&qp->rq, qp->recv_links);
 }
 
-/* A fault raised in RESET is forgotten, but an overflow lasts. */
+/* The verbs layer discards faults from RESET. An overflow is permanent, so raise it again. */
 static void mana_kwq_check_cq(struct mana_kwq *wq)
 {
 	guard(spinlock_irqsave)(&wq->cq->lock);
@@ -212,7 +212,7 @@ static void mana_kwq_check_cq(struct mana_kwq *wq)
 		mana_kqp_fault(wq->qp, MANA_FAULT_FATAL, NULL);
 }
 
-/* The adapter is in INIT. */
+/* Allow receives. The adapter's QP has gone from RESET to INIT. */
 void mana_ib_kqp_open_recv(struct mana_kqp *qp)
 {
 	mana_kwq_check_cq(&qp->sq);
@@ -228,7 +228,7 @@ void mana_ib_kqp_open_recv(struct mana_kqp *qp)
  */
 void mana_ib_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu)
 {
-	/* No post looks at these while the gate is closed. */
+	/* No lock is needed: no post reads these while the mode is MANA_POST_REFUSE. */
 	qp->psn = psn;
 	if (qp->type == IB_QPT_RC) {
 		qp->mtu = mtu;
@@ -239,7 +239,7 @@ void mana_ib_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu)
 
 	scoped_guard(spinlock_irqsave, &qp->sq.cq->lock) {
 		qp->acked = psn - 1;
-		/* From here on the QP is armed, or its CQ holds the answer. */
+		/* From now on a PSN is always armed, or the CQE for that arm is in the CQ. */
 		if (qp->type == IB_QPT_RC)
 			mana_sq_arm_at(qp, psn);
 	}

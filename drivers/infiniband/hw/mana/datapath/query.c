@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Looking at live queues without changing them, for whoever has to debug one. */
+/* Reading the state of live queues, for "rdma resource show" and for the log. */
 
 #include "datapath/poll.h"
 
@@ -42,7 +42,7 @@ void mana_ib_kqp_query(const struct mana_kqp *qp, struct mana_kqp_info *info)
 	info->acked_psn = qp->acked & MANA_SEQ_MASK;
 	info->armed_psn = qp->armed_psn & MANA_SEQ_MASK;
 
-	/* Posts go on meanwhile, and may take no lock. */
+	/* Posts may be running, and may hold no lock. A slightly stale value will do. */
 	info->posted_psn = (data_race(qp->psn) - 1) & MANA_SEQ_MASK;
 	info->mm_pending = READ_ONCE(qp->fsn) - 1 - qp->mm_retired - qp->mm_ahead;
 }

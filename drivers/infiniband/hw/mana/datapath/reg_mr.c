@@ -43,8 +43,9 @@ int mana_ib_fast_mr_describe(struct mana_fast_mr *mr, int access)
 		return -EINVAL;
 
 	/*
-	 * The adapter counts the pages from the length, and a mapping that
-	 * ran out of room has one more in the list than its length covers.
+	 * The adapter finds the descriptor by counting pages from the length, so
+	 * do the same. nr_pages can be one higher, if ib_sg_to_pages() ran out of
+	 * room.
 	 */
 	shift = __ffs(page_size);
 	last = ((mr->ibmr.iova & (page_size - 1)) + length - 1) >> shift;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Software counters. They count only rare things, so a device shares one set. */
+/* Software counters. They count only rare events, so all of a device's CPUs share one set. */
 #ifndef _MANA_IB_STATS_H
 #define _MANA_IB_STATS_H
 

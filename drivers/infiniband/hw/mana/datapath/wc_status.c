@@ -95,7 +95,7 @@ u32 mana_ib_cqe_error(const struct mana_cqe *cqe)
 {
 	u32 type = le32_get_bits(cqe->head, MANA_CQE_TYPE);
 
-	/* A failure must never read as success, nor as "not blamed yet". */
+	/* An error CQE with code 0 gets a code too: 0 means "no error" in mana_kwq.vendor_err. */
 	if (type == MANA_CQE_ERROR)
 		return le32_get_bits(cqe->head, MANA_CQE_ERROR_CODE) ?:
 		       FIELD_MAX(MANA_CQE_ERROR_CODE);

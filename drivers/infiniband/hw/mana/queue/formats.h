@@ -18,7 +18,10 @@ static inline bool mana_ring_size_ok(u32 size)
 	return size >= MANA_RING_MIN && is_power_of_2(size);
 }
 
-/* A retransmitting adapter finds its way back because slots are all alike. */
+/*
+ * A fixed-size request takes this many bytes. Equal slots let the adapter find an
+ * earlier request again when it retransmits.
+ */
 static inline u32 mana_rc_slot_size(u32 max_send_sge)
 {
 	return roundup_pow_of_two(sizeof(struct mana_long_wqe) +

@@ -28,7 +28,8 @@ static void mana_ring_reverse(struct mana_ring *ring, u32 start, u32 end)
  * @ring: a work ring that the adapter has just reset
  * @offset: the first WQE to keep
  *
- * Rotates in place, because recovery must not need memory.
+ * Three reversals rotate the ring in place, because error recovery must not
+ * allocate memory.
  */
 void mana_ib_ring_rewind(struct mana_ring *ring, u32 offset)
 {
@@ -76,7 +77,7 @@ bool mana_ib_cq_ring_empty(const struct mana_cq_ring *ring, u32 index)
 	return mana_cq_ring_state(ring, index) == MANA_CQE_EMPTY;
 }
 
-/* The end of the unread entries, all of which may be read on return. */
+/* Returns the index past the last valid CQE. The caller may read every CQE before it. */
 u32 mana_ib_cq_ring_produced(const struct mana_cq_ring *ring)
 {
 	u32 end = ring->head + BIT(ring->order);
@@ -86,12 +87,12 @@ u32 mana_ib_cq_ring_produced(const struct mana_cq_ring *ring)
 		if (mana_cq_ring_state(ring, index) != MANA_CQE_VALID)
 			break;
 
-	/* The adapter writes the owner last. */
+	/* The adapter writes the owner bits last. Read the rest of a CQE only after them. */
 	dma_rmb();
 	return index;
 }
 
-/* Overwrite one unread entry with another. The owner belongs to the slot. */
+/* Copy one unread CQE over another, with the owner bits that its new index needs. */
 void mana_ib_cq_ring_move(struct mana_cq_ring *ring, u32 to, u32 from)
 {
 	struct mana_cqe cqe = *mana_cq_ring_at(ring, from);

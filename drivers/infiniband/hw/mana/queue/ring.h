@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The rings shared with the adapter, and their doorbells. Callers serialise. */
+/* The rings shared with the adapter, and their doorbells. The caller does the locking. */
 #ifndef _MANA_IB_RING_H
 #define _MANA_IB_RING_H
 
@@ -17,8 +17,9 @@
  * @id: the adapter's number for the ring
  * @tail: work rings: bytes written since the last reset, modulo 2^32
  *
- * The adapter reports no consumer position. Work rings are sized for a full
- * shadow queue of their largest WQE, so room there means room here.
+ * The adapter does not report how far it has read. Instead each work ring is
+ * sized for a full shadow queue of its largest WQE, so a free shadow entry
+ * guarantees room in the ring.
  */
 struct mana_ring {
 	void **pages;
@@ -27,7 +28,7 @@ struct mana_ring {
 	u32 tail;
 };
 
-/* Contiguous up to the next multiple of MANA_RING_MIN bytes. */
+/* The result is contiguous only up to the next multiple of MANA_RING_MIN bytes. */
 static inline void *mana_ring_at(const struct mana_ring *ring, u32 offset)
 {
 	offset &= ring->mask;
@@ -104,7 +105,10 @@ static inline struct mana_cqe *mana_cq_ring_at(const struct mana_cq_ring *ring,
 	return mana_ring_at(&ring->mem, index * sizeof(struct mana_cqe));
 }
 
-/* The owner bits are the top ones, so subtracting wraps as they do. */
+/*
+ * Returns an &enum mana_cqe_state: the entry's owner bits less the expected ones,
+ * modulo 8. They are the word's top bits, so the subtraction wraps by itself.
+ */
 static inline u32 mana_cqe_state(const struct mana_cqe *cqe, u32 owner)
 {
 	return FIELD_GET(MANA_CQE_OWNER, le32_to_cpu(READ_ONCE(cqe->tail)) - owner);
@@ -116,7 +120,7 @@ static inline u32 mana_cq_ring_peek(const struct mana_cq_ring *ring)
 	return mana_cqe_state(ring->next, ring->owner);
 }
 
-/* Pages and passes both end at a multiple of the smallest ring. */
+/* The page and the owner bits can change only at a multiple of MANA_RING_MIN bytes. */
 static inline void mana_cq_ring_advance(struct mana_cq_ring *ring)
 {
 	ring->next++;
@@ -134,15 +138,17 @@ static inline void mana_cq_ring_db(struct mana_cq_ring *ring, u32 index, bool ar
 	mana_doorbell(ring->db + MANA_DB_CQ, ring->mem.id, 0, value);
 }
 
-/* Has anything been read at or beyond the index of the last doorbell? */
+/* Has the reader passed the index that the last doorbell carried? */
 static inline bool mana_cq_ring_passed(const struct mana_cq_ring *ring)
 {
 	return (s32)(ring->head - ring->rung) > 0;
 }
 
 /*
- * The adapter ignores a doorbell equal to the one before, and the index wraps
- * after eight passes. Ring every four, one short of where an arm would.
+ * The adapter ignores a doorbell that equals the last one, and the index in it
+ * wraps after eight passes over the ring. An arm exactly eight passes later would
+ * be lost, so ring without arming every four. Use head - 1, so that an arm at
+ * head still differs from it.
  */
 static inline void mana_cq_ring_credit(struct mana_cq_ring *ring)
 {

@@ -3,8 +3,9 @@
  * DOC: Shadow queues
  *
  * A shadow queue remembers each work request until it completes, because the
- * adapter's CQEs carry no wr_id. One poster and one poller use it at a time,
- * and they share no lock::
+ * adapter's CQEs carry no wr_id. At any time there is one poster, which is a
+ * thread in ib_post_send() or ib_post_recv(), and one poller, in ib_poll_cq().
+ * The two share no lock::
  *
  *	poster				poller
  *	fill entries
@@ -30,7 +31,7 @@
  * struct mana_shadow_entry - one outstanding work request
  * @wr_id: the consumer's cookie
  * @psn: send queues: the last PSN used by this or an earlier request, counted
- *	in 32 bits so that it orders everything that a queue can hold
+ *	in 32 bits, because a full queue can span more than the wire's 2^24
  * @offset: receive queues: where the WQE starts in its ring
  * @meta: MANA_SHADOW_* fields
  */
@@ -45,9 +46,9 @@ struct mana_shadow_entry {
 
 static_assert(sizeof(struct mana_shadow_entry) == 16);
 
-#define MANA_SHADOW_LENGTH	GENMASK(24, 0)	/* RC: message; UD: WQE */
+#define MANA_SHADOW_LENGTH	GENMASK(24, 0)	/* bytes: RC's message, UD's WQE */
 #define MANA_SHADOW_SIGNALED	BIT(25)
-#define MANA_SHADOW_WAKE	BIT(26)		/* worth arming @psn for */
+#define MANA_SHADOW_WAKE	BIT(26)		/* the poller should arm @psn */
 #define MANA_SHADOW_MM		BIT(27)		/* on the MMQ */
 #define MANA_SHADOW_OP		GENMASK(31, 28)
 
@@ -57,7 +58,7 @@ enum mana_shadow_op {
 	MANA_SHADOW_REG_MR,
 	MANA_SHADOW_LOCAL_INV,
 	MANA_SHADOW_RECV,
-	/* Plus the units of its scatter list less one, to find that again */
+	/* A READ adds its scatter list's size in WQE units, less 1. See mana_scan_for_key(). */
 	MANA_SHADOW_READ = 8,
 	MANA_SHADOW_OPS = 16
 };
@@ -69,13 +70,13 @@ struct mana_shadow {
 
 	/* The poster's */
 	u32 tail ____cacheline_aligned_in_smp;
-	u32 full_at;	/* a stale head + depth spares the poller's line */
+	u32 full_at;	/* cached head + depth, to keep off the poller's cache line */
 
 	/* The poller's */
 	u32 head ____cacheline_aligned_in_smp;
 };
 
-/* Only while neither side can reach the queue. */
+/* Neither the poster nor the poller may be running. */
 static inline void mana_shadow_reset(struct mana_shadow *shadow)
 {
 	shadow->tail = 0;
@@ -83,7 +84,7 @@ static inline void mana_shadow_reset(struct mana_shadow *shadow)
 	shadow->full_at = shadow->depth;
 }
 
-/* At least one entry beyond @depth exists, for the marker of a drain. */
+/* The array has a spare entry, so that ib_drain_qp() can post to a full queue. */
 static inline int mana_shadow_init(struct mana_shadow *shadow, u32 depth)
 {
 	u32 size = roundup_pow_of_two(depth + 1);
@@ -132,7 +133,7 @@ static inline bool mana_shadow_full(struct mana_shadow *shadow, u32 index)
 	return index == shadow->full_at;
 }
 
-/* Poster: the same, for entries that need no WQE and so may use the spare. */
+/* Poster: is even the spare entry taken? Only requests that get no WQE may use it. */
 static inline bool mana_shadow_exhausted(const struct mana_shadow *shadow,
 					 u32 index)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Address handles: host memory that UD sends point at. The kernel's only. */
+/* Address handles, for the kernel only. Each is host memory that UD sends point at. */
 
 #include "verbs/verbs.h"
 

@@ -30,7 +30,7 @@ static void mana_ib_dealloc_ucontext(struct ib_ucontext *ibctx)
 	mana_ib_doorbell_free(&to_mdev(ibctx->device)->ad, to_mctx(ibctx)->db_page);
 }
 
-/* The core refuses any other length, and mappings that are not shared. */
+/* rdma_user_mmap_io() refuses any length but one page, and mappings that are not shared. */
 static int mana_ib_mmap(struct ib_ucontext *ibctx, struct vm_area_struct *vma)
 {
 	if (vma->vm_pgoff)
@@ -41,8 +41,8 @@ static int mana_ib_mmap(struct ib_ucontext *ibctx, struct vm_area_struct *vma)
 }
 
 /*
- * The core revokes the mappings by itself. Having this operation tells it that
- * removal need not wait for programs to close the device.
+ * The core revokes the mappings by itself. That this operation exists tells it
+ * that removal need not wait for processes to close the device.
  */
 static void mana_ib_disassociate_ucontext(struct ib_ucontext *ibctx)
 {

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Completion queues. The kernel's are polled through the data path. A program
- * reads and arms its own, and we only pass on their events. A raw CQ is just
- * memory until a work queue uses it: see qp_raw.c.
+ * Completion queues. The kernel's are polled through the data path. User space
+ * polls and arms its own, and we only pass on their events. A raw-packet CQ is
+ * just memory until a work queue uses it: see raw_queue.c.
  */
 
 #include "verbs/verbs.h"
@@ -24,7 +24,7 @@ static void mana_ib_kernel_cq_sweep(struct mana_cq_sink *sink)
 	mana_ib_kcq_recover_event(&container_of(sink, struct mana_ib_cq, sink)->k);
 }
 
-/* Once no event can reach it, or if none ever could. */
+/* The CQ must be silenced, or never have been in the CQ table. */
 static void mana_ib_cq_free(struct mana_ib_cq *cq)
 {
 	struct mana_adapter *ad = &to_mdev(cq->ibcq.device)->ad;
@@ -110,7 +110,7 @@ static int mana_ib_create_user_cq(struct ib_cq *ibcq, const struct ib_cq_init_at
 	if (attr->flags || cmd.reserved0 || cmd.reserved1)
 		return -EOPNOTSUPP;
 
-	/* The flag counts only on a device that has both kinds. */
+	/* Only a device with both RoCE and raw packets looks at the flag. */
 	cq->raw = ad->raw && !(ad->rnic && cmd.comp_mask & MANA_IB_CREATE_RNIC_CQ);
 
 	/* libmana rounds an RNIC CQ up, so it may come to more than max_cqe. */
@@ -151,7 +151,7 @@ static int mana_ib_create_kernel_cq(struct ib_cq *ibcq, const struct ib_cq_init_
 	cq->vector = attr->comp_vector;
 	cq->sink.event = mana_ib_kernel_cq_event;
 	cq->sink.sweep = mana_ib_kernel_cq_sweep;
-	/* The rest of the ring is ours. */
+	/* Report no more than was asked for: the ring's spare room is for the driver's CQEs. */
 	ibcq->cqe = attr->cqe;
 
 	err = mana_ib_ring_alloc(ad, &cq->ring, mana_ib_kcq_ring_size(attr->cqe));

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What a device says about itself. */
+/* The device's attributes: query_device. */
 
 #include <linux/pci_ids.h>
 
 #include "verbs/verbs.h"
 
-/* DPDK tells the two devices apart by these, and takes 0 for one that is both. */
+/* DPDK tells the two devices apart by vendor_part_id. One that does both reports 0. */
 #define MANA_PART_RAW		2
 #define MANA_PART_RNIC		3
 
@@ -31,9 +31,9 @@ static void mana_ib_rnic_attrs(const struct mana_ib_dev *dev, struct ib_device_a
 
 	attr->device_cap_flags |= IB_DEVICE_MEM_MGT_EXTENSIONS;
 	attr->max_fast_reg_page_list_len = MANA_FAST_MR_MAX_PAGES;
-	/* The long OOB takes the place of one SGE. */
+	/* Kernel RC requests have the long OOB data, which takes the place of one SGE. */
 	attr->max_send_sge = max(caps->max_send_sge, 2) - 1;
-	/* The NVMe target asks for this many send SGEs. */
+	/* The NVMe target asks for max_sge_rd send SGEs, so it must not exceed that limit. */
 	attr->max_sge_rd = min(attr->max_sge_rd, attr->max_send_sge);
 }
 

@@ -50,14 +50,14 @@ static int mana_ib_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 					     "leaking an MR that the firmware did not release\n");
 		mana_ib_umem_release(mr->umem, safe);
 	}
-	/* Only a QP reads the payload, and the pool keeps it mapped. */
+	/* Safe even if the command failed: the adapter only reads it, and it stays mapped. */
 	if (mr->fast.pages)
 		dma_pool_free(dev->reg_pool, mr->fast.pages, mr->fast.pages_dma);
 	kfree(mr);
 	return 0;
 }
 
-/* The adapter gives such a key no rights to check, so peers must not get one. */
+/* The adapter checks no access rights on a DMA MR, so refuse to make one for remote access. */
 static struct ib_mr *mana_ib_get_dma_mr(struct ib_pd *ibpd, int access)
 {
 	struct mana_mr_spec spec = { .type = MANA_MR_DMA };

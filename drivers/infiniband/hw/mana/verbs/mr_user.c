@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Programs' memory: pinned MRs, windows, and the adapter's own memory. */
+/* Memory of user space: pinned MRs, memory windows, and device memory. */
 
 #include <rdma/ib_umem.h>
 

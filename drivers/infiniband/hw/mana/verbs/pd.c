@@ -38,8 +38,8 @@ static int mana_ib_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 }
 
 /*
- * A refusal is not passed on. The firmware refuses for good if it has kept a QP
- * of this PD, and then the program's context could never be closed.
+ * Do not pass a refusal on. If the firmware has failed to destroy a QP of this PD
+ * it refuses for ever, and the user context could then never be closed.
  */
 static int mana_ib_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {

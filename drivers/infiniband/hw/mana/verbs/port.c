@@ -96,8 +96,8 @@ static int mana_ib_del_gid(const struct ib_gid_attr *attr, void **context)
 }
 
 /*
- * Binding the netdev to both devices would let the core find the wrong one by
- * it. This way the look-up works in one direction only.
+ * The raw-packet device does not call ib_device_set_netdev(). If both devices had
+ * the netdev, ib_device_get_by_netdev() could return the one without RoCE.
  */
 static struct net_device *mana_ib_get_raw_netdev(struct ib_device *ibdev, u32 port)
 {
@@ -107,7 +107,10 @@ static struct net_device *mana_ib_get_raw_netdev(struct ib_device *ibdev, u32 po
 	return ndev;
 }
 
-/* The core would follow the master's link. mana_ib_sync_link() follows the port's. */
+/*
+ * Without this operation the core raises port events for the master netdev's
+ * link. Ours must follow the port's own netdev, which mana_ib_sync_link() does.
+ */
 static void __maybe_unused mana_ib_ignore_master_link(struct ib_device *ibdev,
 						      struct net_device *ndev, unsigned long event)
 {
@@ -182,7 +185,10 @@ static int mana_ib_sync_port(struct mana_ib_dev *dev, u32 number)
 	/* UD posts read it with no lock. */
 	WRITE_ONCE(port->mtu, ib_mtu_enum_to_int(ib_mtu_int_to_enum(ndev->mtu)));
 
-	/* GIDs come from the netdev that carries the addresses: on Azure, netvsc above the port. */
+	/*
+	 * The core makes GIDs from this netdev's addresses. On Azure the master,
+	 * netvsc, has them.
+	 */
 	err = ib_device_set_netdev(&dev->ibdev, netdev_master_upper_dev_get(ndev) ?: ndev, number);
 	if (err || !mana_ib_port_has_roce(dev, number))
 		return err;
@@ -223,7 +229,7 @@ int mana_ib_ports_init(struct mana_ib_dev *dev)
 	if (!dev->ports)
 		return -ENOMEM;
 
-	/* First, so that no change slips through. */
+	/* Register before reading the netdevs, so that no change falls between the two. */
 	dev->notifier.notifier_call = mana_ib_netdev_event;
 	err = register_netdevice_notifier(&dev->notifier);
 	if (err) {

@@ -26,7 +26,7 @@ static int mana_ib_create_rnic_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *in
 	if (udata)
 		return mana_ib_create_user_qp(qp, udata);
 
-	/* Asking for inline data is no error, but there is none. */
+	/* The adapter has no inline data. A request for it succeeds, and gets 0 bytes back. */
 	err = mana_ib_create_kernel_qp(qp, init->create_flags & MANA_IB_QP_CREATE_SERIALIZED);
 	if (!err)
 		init->cap = qp->attr.cap;
@@ -79,9 +79,9 @@ static int mana_ib_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 		return mana_ib_kqp_post_rc(qp, wr, bad_wr);
 
 	/*
-	 * The MAD layer takes a flushed request for one that was sent, and sits
-	 * out all its retries while a consumer holds up the removal. Only a
-	 * refusal makes it give up. It never drains its QP.
+	 * The MAD layer treats a flushed send as sent, and waits out all its
+	 * retries, which holds up the removal. Only a failed post makes it give
+	 * up. Refusing is safe, because it never calls ib_drain_qp().
 	 */
 	if (unlikely(qp->type == IB_QPT_GSI && READ_ONCE(to_mdev(ibqp->device)->abandoned))) {
 		*bad_wr = wr;

@@ -6,8 +6,8 @@
 #include "verbs/verbs.h"
 
 /*
- * After one timeout mana.ko gives every later command a millisecond, so a
- * firmware that has come back may need a little longer to stop a QP.
+ * After one timeout, mana.ko waits only 1 ms for each later command. The firmware
+ * may be alive, and take longer than that to stop a QP, so give it this long.
  */
 #define MANA_STOP_GRACE_MS	100
 
@@ -15,9 +15,9 @@
  * mana_ib_qp_to_error() - take a kernel QP to ERR, whatever the cause
  * @qp: with its mutex held
  *
- * A flushed buffer is reused at once, so DMA has to stop first. If the firmware
- * cannot be reached we flush all the same, as consumers would hang otherwise,
- * and assume that an adapter in that condition moves no data either.
+ * The consumer reuses a flushed buffer at once, so DMA has to stop first. If the
+ * firmware cannot be reached we flush all the same, because consumers would hang
+ * otherwise. We assume that an adapter in that condition moves no data either.
  */
 void mana_ib_qp_to_error(struct mana_ib_qp *qp)
 {
@@ -28,7 +28,7 @@ void mana_ib_qp_to_error(struct mana_ib_qp *qp)
 
 	if (qp->attr.qp_state != IB_QPS_ERR) {
 		err = mana_ib_qp_set_state(qp, IB_QPS_ERR);
-		/* A firmware that answers is alive, and may be moving data. */
+		/* The firmware refused, so it is alive and DMA may go on. RESET stops that too. */
 		if (err && err != -ETIMEDOUT) {
 			mana_ib_kqp_halt(&qp->k);
 			err = mana_ib_qp_set_state(qp, IB_QPS_RESET);
@@ -61,19 +61,19 @@ static void mana_ib_log_failure(struct mana_ib_qp *qp)
 				 cause.name ?: "FATAL_EVENT", cause.code);
 }
 
-/* Returns the faults that the consumer should hear of. */
+/* Stop or restart the QP. Returns the faults for which the consumer should get an event. */
 static unsigned long mana_ib_qp_handle_faults(struct mana_ib_qp *qp)
 {
 	unsigned long faults;
 
 	guard(mutex)(&qp->mutex);
 
-	/* A reset since has made them stale. */
+	/* Faults from before a reset no longer matter. */
 	faults = mana_ib_qp_take_faults(qp);
 	if (!faults || qp->attr.qp_state == IB_QPS_RESET)
 		return 0;
 
-	/* The adapter may tell of one failure in several ways. */
+	/* The adapter may report one failure by both CQE and event. Report it once. */
 	faults &= ~qp->announced;
 	if (!qp->kernel)
 		mana_ib_qp_enter(qp, IB_QPS_ERR);
@@ -101,7 +101,7 @@ void mana_ib_qp_error_work(struct work_struct *work)
 	struct ib_event event = { .device = qp->ibqp.device, .element.qp = &qp->ibqp };
 	unsigned int fault = MANA_FAULT_FATAL;
 
-	/* Older cores store the consumer's handler as it is, and it is optional. */
+	/* An older core stores the consumer's handler here as it is, and that may be NULL. */
 	if (!qp->ibqp.event_handler)
 		return;
 

@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Without its GSI QP a port can make no connection, so when that one fails it
- * is restarted. The caller holds the QP's mutex; gsi_restart.c does the rings' part.
+ * Without its GSI QP a port can make no connection, so a failed one is restarted.
+ * These are the firmware's steps; datapath/gsi_restart.c moves the rings. The
+ * caller holds the QP's mutex.
  */
 
 #include "verbs/verbs.h"
 
 #define MANA_GSI_TRIES		3
 
-/* One refusal must not cost the port its connection management. */
+/* One state change of the restart. Retry a refusal: the port's connections depend on it. */
 static int mana_ib_gsi_step(struct mana_ib_qp *qp, struct ib_qp_attr *attr,
 			    enum ib_qp_state state, int mask)
 {
@@ -43,7 +44,10 @@ bool mana_ib_restart_gsi(struct mana_ib_qp *qp)
 	    mana_ib_gsi_step(qp, &attr, IB_QPS_RTS, IB_QP_SQ_PSN))
 		return false;
 
-	/* The faults so far are mended, unless they are of the two lasting kinds. */
+	/*
+	 * The restart has dealt with the pending faults. Check again for CQ
+	 * overflow and device removal, which it cannot fix.
+	 */
 	mana_ib_qp_clear_faults(qp);
 	if (!mana_ib_gsi_hold(qp))
 		return false;
@@ -53,8 +57,9 @@ bool mana_ib_restart_gsi(struct mana_ib_qp *qp)
 }
 
 /*
- * The MAD layer answers a failed send by asking for SQE to RTS. The adapter has
- * no such state, and the QP has been restarted by then.
+ * After a failed send, the MAD layer moves its QP from SQE to RTS. The adapter
+ * has no SQE state, and we have restarted the QP by then, so that move has
+ * nothing to do.
  */
 bool mana_ib_is_gsi_recovery(const struct mana_ib_qp *qp, const struct ib_qp_attr *attr, int mask)
 {

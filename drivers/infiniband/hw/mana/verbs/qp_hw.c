@@ -70,21 +70,24 @@ int mana_ib_qp_create_hw(struct mana_ib_qp *qp, struct mana_qp_spec *spec)
 	qp->id = qp->rings[mana_ib_recv_ring(ibqp->qp_type)].id;
 	ibqp->qp_num = ibqp->qp_type == IB_QPT_GSI ? 1 : qp->id;
 
-	/* Faults mean nothing in RESET, so the caller may go on setting up. */
+	/* The error work ignores a QP in RESET, so the caller can finish its set-up after this. */
 	err = xa_insert_irq(&dev->qps, qp->id, qp, GFP_KERNEL);
 	if (err)
 		mana_ib_qp_free_hw(qp);
 	return err;
 }
 
-/* Before the command, after which the id may have a new owner. */
+/*
+ * Stop fatal events and the error work. Call this before the destroy command,
+ * after which a new QP may get the same id.
+ */
 void mana_ib_qp_disable_faults(struct mana_ib_qp *qp)
 {
 	xa_erase_irq(&to_mdev(qp->ibqp.device)->qps, qp->id);
 	disable_work_sync(&qp->error_work);
 }
 
-/* For a QP that the data path does not know. */
+/* For a user QP, or a kernel QP that the data path has not been given. */
 void mana_ib_qp_destroy_hw(struct mana_ib_qp *qp)
 {
 	mana_ib_qp_disable_faults(qp);

@@ -82,11 +82,11 @@ int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 
 void mana_ib_destroy_kernel_qp(struct mana_ib_qp *qp)
 {
-	/* The work goes first, or it could list the QP on its CQs again. */
+	/* Stop the error work first, or its flush could put the queues on cq->ready again. */
 	mana_ib_qp_disable_faults(qp);
 	mana_ib_kqp_detach(&qp->k);
 
-	/* Kernel QPs are only known to be destroyed from these two states. */
+	/* The vendor's driver destroys kernel QPs only in these two states, so do the same. */
 	if (qp->attr.qp_state != IB_QPS_RESET && qp->attr.qp_state != IB_QPS_INIT)
 		mana_ib_qp_set_state(qp, IB_QPS_RESET);
 

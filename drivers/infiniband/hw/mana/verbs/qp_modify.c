@@ -16,7 +16,7 @@ static bool mana_ib_values_ok(const struct mana_ib_qp *qp, const struct ib_qp_at
 		return false;
 	if (mask & IB_QP_AV && !mana_ib_port_has_roce(dev, rdma_ah_get_port_num(&attr->ah_attr)))
 		return false;
-	/* The firmware is told no port for a UD QP, and sends from the first. */
+	/* No command gives a UD QP a port, so the adapter always sends from the first. */
 	if (mask & IB_QP_PORT && qp->ibqp.qp_type == IB_QPT_UD && attr->port_num != 1)
 		return false;
 	if (mask & IB_QP_PKEY_INDEX && attr->pkey_index)
@@ -51,7 +51,7 @@ static int mana_ib_check_modify(const struct mana_ib_qp *qp, const struct ib_qp_
 	if (next > IB_QPS_ERR || (mask & IB_QP_CUR_STATE && attr->cur_qp_state != cur))
 		return -EINVAL;
 
-	/* Teardown paths ask for ERR without knowing how far a QP has come. */
+	/* Allow RESET to ERR: ib_drain_qp() asks for ERR whatever the state. */
 	if (cur == IB_QPS_RESET && next == IB_QPS_ERR)
 		cur = IB_QPS_INIT;
 
@@ -93,7 +93,7 @@ static void mana_ib_save_attrs(struct ib_qp_attr *to, const struct ib_qp_attr *f
 		to->rate_limit = from->rate_limit;
 	if (mask & IB_QP_AV) {
 		to->ah_attr = from->ah_attr;
-		/* We hold no reference to it. */
+		/* We hold no reference to the GID entry, so do not keep a pointer to it. */
 		to->ah_attr.grh.sgid_attr = NULL;
 	}
 }
@@ -115,7 +115,7 @@ static int mana_ib_qp_reset(struct mana_ib_qp *qp)
 
 	err = mana_ib_qp_set_state(qp, IB_QPS_RESET);
 	if (err) {
-		/* It cannot run on, but its work requests are still owed. */
+		/* Doorbells have stopped, so the QP cannot go on. Flush its requests. */
 		if (qp->kernel && qp->attr.qp_state != IB_QPS_RESET)
 			mana_ib_qp_to_error(qp);
 		return err;
@@ -139,11 +139,11 @@ static int mana_ib_qp_advance(struct mana_ib_qp *qp, const struct ib_qp_attr *at
 	enum ib_qp_state cur = qp->attr.qp_state;
 	int err;
 
-	/* Left by the last life of this QP, or of its id */
+	/* Faults from before the reset, or from the previous QP with this id */
 	if (cur == IB_QPS_RESET)
 		mana_ib_qp_clear_faults(qp);
 
-	/* After that, so that either we see this or the fault stays. */
+	/* Read this after clearing the faults: see mana_ib_qp_clear_faults(). */
 	if (qp->kernel && READ_ONCE(dev->abandoned))
 		return -ENODEV;
 
@@ -192,7 +192,11 @@ int mana_ib_modify_rnic_qp(struct mana_ib_qp *qp, const struct ib_qp_attr *attr,
 	if (next == IB_QPS_RESET)
 		return mana_ib_qp_reset(qp);
 
-	/* A program's library repeats this move to make the adapter look again. */
+	/*
+	 * Only a kernel QP skips the command when it is in ERR already. libmana
+	 * repeats ERR to ERR to get flush CQEs for new requests, so each of its
+	 * calls must reach the firmware.
+	 */
 	if (next == IB_QPS_ERR && qp->kernel) {
 		mana_ib_qp_to_error(qp);
 		return 0;

@@ -24,8 +24,9 @@ static void mana_ib_detach_wqs(struct mana_ib_qp *qp, u32 count)
 }
 
 /*
- * Attaching uses a WQ and its CQ up, so a table that would fail half way is
- * refused whole. Against a racing thread, mana_ib_raw_attach() has the last word.
+ * A WQ and its CQ can be attached only once, so check the whole table before
+ * attaching any. This takes no lock: if another thread races us,
+ * mana_ib_raw_attach() fails.
  */
 static bool mana_ib_table_usable(const struct mana_ib_qp *qp)
 {
@@ -73,7 +74,7 @@ static int mana_ib_attach_wqs(struct mana_ib_qp *qp, struct mana_rss_scratch *sc
 	return 0;
 }
 
-/* The port must already be the PD's, and only one QP can steer its frames. */
+/* A send QP must already hold the port for this PD. Only one RSS QP can steer its frames. */
 static int mana_ib_get_rx(struct mana_ib_pd *pd, u32 port)
 {
 	guard(mutex)(&pd->raw_lock);

@@ -13,7 +13,7 @@ int mana_ib_qp_set_state(struct mana_ib_qp *qp, enum ib_qp_state state)
 	return mana_ib_cmd_modify_qp(&to_mdev(qp->ibqp.device)->ad, qp->handle, &change);
 }
 
-/* Note a state that the adapter is in, or is taken to be in. */
+/* Record a state that the adapter is in, or that we must assume it is in. */
 void mana_ib_qp_enter(struct mana_ib_qp *qp, enum ib_qp_state state)
 {
 	lockdep_assert_held(&qp->mutex);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Programs' RC and UC QPs. The library owns the rings, the sequence numbers and
+ * RC and UC QPs of user space. libmana owns the rings, the sequence numbers and
  * the doorbells, so the kernel only pins the memory and passes on the ids.
  */
 
@@ -36,7 +36,10 @@ static int mana_ib_create_on_rings(struct mana_ib_qp *qp, const struct mana_user
 	return mana_ib_qp_create_hw(qp, &spec);
 }
 
-/* The send ring ends in a trailer, unless the adapter can do without. */
+/*
+ * A send ring is a power of two plus a trailer, which the adapter uses to
+ * retransmit. With fixed-size WQEs, newer firmware needs no trailer.
+ */
 static bool mana_ib_send_ring_ok(const struct mana_caps *caps, u32 size, bool fixed)
 {
 	if (fixed && caps->features & MANA_FEATURE_POW2_SQ && mana_ring_size_ok(size))

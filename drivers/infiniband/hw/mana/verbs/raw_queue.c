@@ -3,7 +3,11 @@
 
 #include "verbs/verbs.h"
 
-/* Clear of the special QP numbers and the RNIC's, so that resource tracking sees each. */
+/*
+ * Allocate a number for a raw-packet QP, WQ or table; the firmware gives them
+ * none. Restrack indexes QPs by number, so avoid 0, 1 and the range that the RNIC
+ * uses.
+ */
 int mana_ib_raw_number(struct mana_ib_dev *dev)
 {
 	u32 first = dev->ad.rnic ? MANA_SEQ_MASK / 2 + 1 : 2;
@@ -20,7 +24,8 @@ int mana_ib_raw_number(struct mana_ib_dev *dev)
  * @cq: gets its id here
  * @handle: the result
  *
- * The firmware takes over the regions of both rings, so each serves only once.
+ * The firmware takes over the regions of both rings, so neither can be attached
+ * a second time.
  *
  * Return: 0 or an errno.
  */
@@ -29,7 +34,7 @@ int mana_ib_raw_attach(struct mana_ib_dev *dev, u32 port, bool send,
 {
 	int err;
 
-	/* A WQ has one CQ, so this claims the WQ too. */
+	/* A WQ has exactly one CQ, so claiming the CQ claims the WQ too. */
 	if (xchg(&cq->claimed, 1))
 		return -EINVAL;
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Driver details for "rdma -dd resource show". Anybody may ask, so none is an address. */
+/* Driver details for "rdma -dd resource show". Any user may ask, so none is an address. */
 
 #include <net/netlink.h>
 #include <rdma/restrack.h>
@@ -45,7 +45,7 @@ static bool mana_fill_qp(struct sk_buff *msg, void *object)
 
 	if (mana_fill_ring_ids(msg, qp))
 		return true;
-	/* A program's library keeps the rest. */
+	/* For a user QP, only libmana knows the rest. */
 	if (!qp->kernel)
 		return false;
 
@@ -105,7 +105,7 @@ static bool mana_fill_mr(struct sk_buff *msg, void *object)
 	if (mr->type != MANA_MR_FAST)
 		return false;
 
-	/* Its owner may be mapping it. */
+	/* The consumer may be in ib_map_mr_sg(). A stale count will do. */
 	return rdma_nl_put_driver_u32(msg, "pages", data_race(mr->fast.nr_pages)) ||
 	       rdma_nl_put_driver_u32(msg, "max_pages", mr->fast.max_pages);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The firmware's features and limits, of which verbs show only the consequences. */
+/* The firmware's own features and limits, before the driver reduces them for verbs. */
 
 #include <linux/sysfs.h>
 

@@ -36,10 +36,13 @@ struct mana_ib_port {
  * @ad: the adapter
  * @kernel_rc: the firmware has what kernel RC QPs and fast MRs need
  * @removing: destroy verbs may no longer fail
- * @abandoned: removal has stopped waiting, and no kernel QP may run again
- * @qps: RNIC QPs, by the id of their receive ring; its lock keeps one alive
+ * @abandoned: removal has stopped waiting for consumers, and every kernel QP
+ *	has to stay failed
+ * @qps: RNIC QPs, by the id of their receive ring; a QP cannot be destroyed
+ *	while its lock is held
  * @raw_numbers: for raw-packet QPs, WQs and tables, which have none otherwise
- * @workqueue: error handling and deferred CQ events, which storage needs in reclaim
+ * @workqueue: runs error works and deferred CQ events; WQ_MEM_RECLAIM,
+ *	because writeback may wait for them
  * @abandon: sets @abandoned
  * @stats: software counters
  * @av_pool: address vectors
@@ -112,7 +115,8 @@ struct mana_ib_mw {
  * @vector: completion vector
  * @kernel: polled by the kernel, through @k
  * @raw: for raw-packet queues, rather than the RNIC's
- * @claimed: no work queue can have it: it is the RNIC's, or one has had it
+ * @claimed: no raw-packet queue can use it: it belongs to the RNIC, or one
+ *	has used it already
  * @sink: receives its events
  * @k: the data path's part
  */
@@ -139,8 +143,9 @@ struct mana_ib_cq {
  * @id: its key in &mana_ib_dev.qps
  * @raw_port: raw packet: its port
  * @mutex: serialises state changes, and protects @attr and @announced
- * @attr: its state and all that has been set, as the firmware cannot be asked
- * @announced: faults that the consumer has heard of since the last reset
+ * @attr: its state and attributes, because the firmware has no command to
+ *	query them
+ * @announced: faults already reported to the consumer since the last reset
  * @faults: what has gone wrong
  * @faults.lock: protects the other two
  * @faults.pending: bits of &enum mana_fault that @error_work has not yet seen
@@ -213,8 +218,9 @@ static inline struct mana_ring mana_ring_of(const struct mana_ring_mem *ring)
 }
 
 /*
- * A program is told when the firmware refuses to destroy its object, and may
- * try again. The kernel cannot, and nobody can once the device is going.
+ * Should a destroy verb fail with @err, and keep its object? Only for user space,
+ * which can try again, and only if the firmware refused. The core lets no kernel
+ * destroy fail, nor any during removal.
  */
 static inline bool mana_ib_keep_object(struct mana_ib_dev *dev, bool user, int err)
 {
