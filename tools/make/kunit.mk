@@ -7,8 +7,7 @@ kunit vectors mutants: export KUNIT_FILTER := $(value FILTER)
 kunit vectors mutants: export KUNIT_SEED := $(value SEED)
 unexport FILE FILTER SEED
 
-manakunit = source=$$(tools/lab/lab kernel-source) && \
-	tools/lab/lab exec env PYTHONPATH=tools/testing/kunit python3 -m manakunit --source "$$source"
+manakunit = tools/lab/lab exec env PYTHONPATH=tools/lab:tools/testing/kunit python3 -m manakunit
 
 TEST_TARGETS += kunit-runner-test
 FULL_TARGETS += mutants

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import debian, elf, host, standin
+from . import debian, elf, graft, host, standin
 from .errors import LabError, Unavailable
 
 _TOOL_PREFIX = {"amd64": "", "arm64": "aarch64-linux-gnu-"}
@@ -140,7 +140,7 @@ def _compiled(name: str, image: str, arch: str, slowdown: int) -> Kernel:
         _need_full_root(name)
     options = [word for part in ("common", name)
                for word in host.words(host.LAB / f"kernels/{part}.config")]
-    source = Path(host.run(host.LAB / "lab", "kernel-source").splitlines()[-1])
+    source = graft.stock_source()
     prefix = host.cache() / f"{name}-{source.name}-{host.digest(*sorted(options))}"
     with host.locked(prefix):
         if not (prefix / "complete").exists():

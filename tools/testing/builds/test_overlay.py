@@ -1,13 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 """make overlay."""
 
-import shutil
 import subprocess
 
 import pytest
 
 import trees
-from manalab import host, kernel
+from manalab import graft, host, kernel
 from trees import ARM64_4K, DRIVER
 
 ABI = "include/uapi/rdma/mana-abi.h"
@@ -27,21 +26,15 @@ def contents(tree):
 @pytest.fixture
 def tree(tmp_path):
     path = tmp_path / "a kernel's $(tree); *"
-    trees.link_tree(trees.source(), path)
+    graft.link_tree(graft.stock_source(), path)
     return path
 
 
 def test_the_driver_builds_through_its_kconfig_entry():
-    top = host.cache() / f"overlaid-{ARM64_4K.cache_name}"
-    tree, output = top / "source", top / "build"
-    with host.locked(top):
-        if not (top / "linked").exists():
-            shutil.rmtree(top, ignore_errors=True)
-            trees.link_tree(trees.source(), tree)
-            (top / "linked").touch()
-        assert overlay(tree).returncode == 0
-        for replaced in tree.glob("mana_ib-replaced.*"):
-            shutil.rmtree(replaced)
+    name = f"overlaid-{ARM64_4K.cache_name}"
+    output = host.cache() / f"{name}-build"
+    with host.locked(output):
+        tree = graft.grafted(name)
         trees.prepare(ARM64_4K, tree, output)
         assert not trees.warnings_of("-C", output, *ARM64_4K.arguments, DRIVER / "mana_ib.ko")
         assert " T mana_ib_kqp_post_rc\n" in host.run("nm", output / DRIVER / "mana_ib.ko")
@@ -56,7 +49,8 @@ def test_whatever_it_replaces_is_kept(tree):
     assert {ABI, f"{DRIVER}/wr.c", f"{DRIVER}/main.c"} <= set(kept)
     assert all(kept.get(name, after.get(name)) == old for name, old in before.items())
     assert f"{DRIVER}/wr.c" not in after
-    for name in (ABI, "include/net/mana/rnic_cmd.h", f"{DRIVER}/Makefile", f"{DRIVER}/main.c"):
+    for name in (ABI, "include/net/mana/rnic_cmd.h", f"{DRIVER}/Makefile", f"{DRIVER}/main.c",
+                 f"{DRIVER}/.kunitconfig", f"{DRIVER}/tests/rig.c"):
         assert after[name][0] == (host.CHECKOUT / name).read_bytes()
 
 
@@ -74,7 +68,7 @@ def test_a_second_time_it_touches_only_what_has_changed(tree):
 
 def test_a_tree_of_linux_6_12_is_told_what_it_lacks(tmp_path):
     tree = tmp_path / "linux"
-    trees.link_tree(kernel.get("lts").headers.with_name("source").resolve(), tree)
+    graft.link_tree(kernel.get("lts").headers.with_name("source").resolve(), tree)
     for name in ("Kconfig", "drivers/infiniband/Kconfig", DRIVER / "Kconfig"):
         (tree / name).touch()
     assert overlay(tree).returncode == 0

@@ -353,7 +353,7 @@ def test_a_kernel_tree_builds_the_repository_and_its_overlay(work, commit, tmp_p
                                      directory / "version.o")
         return set(host.run("strings", output / directory / "version.o").split())
 
-    trees.link_tree(trees.source(), tree)
+    graft.link_tree(graft.stock_source(), tree)
     (tree / DRIVER).rename(tmp_path / "in-tree")
     (tree / DRIVER).symlink_to(work / "clone")
     trees.prepare(ARM64_4K, tree, output)

@@ -32,7 +32,7 @@ def headers(tmp_path):
     """Those of Linux 6.12, in a form that a test can change."""
     original = kernel.get("lts").headers
     tree, source = tmp_path / "build", tmp_path / "source"
-    trees.link_tree(original.with_name("source").resolve(), source)
+    graft.link_tree(original.with_name("source").resolve(), source)
     shutil.copytree(original, tree, ignore=shutil.ignore_patterns("scripts", "tools", "config"))
     for name in ("scripts", "tools", "include/config"):
         (tree / name).symlink_to((original / name).resolve())

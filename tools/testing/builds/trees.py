@@ -1,14 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 """Kernel trees that are prepared just far enough to compile a module."""
 
-import functools
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from manalab import host, kernel
-
-DRIVER = Path("drivers/infiniband/hw/mana")
+from manalab.graft import DRIVER, stock_source
 
 # Only a kernel that has been built whole knows its exported symbols.
 _NO_SYMBOLS = re.compile(r"(Module\.symvers|vmlinux\.o) is missing|may not have dependencies|"
@@ -30,18 +28,13 @@ class Target:
     @property
     def cache_name(self) -> str:
         key = host.digest(host.root().name, self.config, *self.arguments)
-        return f"prepared-{source().name}-{self.name}-{key}"
+        return f"prepared-{stock_source().name}-{self.name}-{key}"
 
 
 _ARM64 = ("ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-")
 ARM64_4K = Target("arm64-4k", _ARM64, ("ARM64_4K_PAGES",))
 ARM64_64K = Target("arm64-64k", _ARM64, ("ARM64_64K_PAGES",))
 CLANG = Target("x86-clang", ("LLVM=1",), ("HYPERVISOR_GUEST", "CC_IS_CLANG"))
-
-
-@functools.cache
-def source() -> Path:
-    return Path(host.run(host.LAB / "lab", "kernel-source").splitlines()[-1])
 
 
 def driver_files(pattern: str) -> list[Path]:
@@ -64,7 +57,7 @@ def headers(target: Target) -> Path:
     output = host.cache() / target.cache_name
     with host.locked(output):
         if not (output / "complete").exists():
-            prepare(target, source(), output)
+            prepare(target, stock_source(), output)
             (output / "complete").touch()
     return output
 
@@ -77,15 +70,3 @@ def warnings_of(*make: str | Path) -> list[str]:
     """Build strictly. Errors leave no object behind, so a later run cannot miss a warning."""
     return warnings_in(host.run("make", "-s", host.JOBS, *make, "W=1", "KCFLAGS=-Werror -g1",
                                 "KBUILD_MODPOST_WARN=1"))
-
-
-def link_tree(original: Path, tree: Path) -> None:
-    """Make `tree` a copy of `original` by links, with its own directories where we write."""
-    ours = [DRIVER, *(path.parent.relative_to(host.CHECKOUT)
-                      for path in host.CHECKOUT.glob("include/**/*.h"))]
-    real = {level for path in ours for level in (path, *path.parents)}
-    for level in sorted(real):
-        (tree / level).mkdir(parents=True)
-        for entry in (original / level).glob("*"):
-            if level / entry.name not in real:
-                (tree / level / entry.name).symlink_to(entry)

@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from manakunit import mutants, overlay, results, vectors
+from manakunit import mutants, results, vectors
+from manalab import graft, host
 
 GOOD = {
     "env": {"local_dma_lkey": 1, "max_sge_rd": 15,
@@ -97,6 +98,6 @@ def test_a_failure_of_kunit_py_itself_fails():
 
 
 def test_every_mutant_still_applies():
-    sources = overlay.read_sources()
     for mutant in mutants.load():
-        assert mutant.apply(sources) != sources, mutant.name
+        original = (host.CHECKOUT / graft.DRIVER / mutant.file).read_text()
+        assert mutant.text() != original, mutant.name

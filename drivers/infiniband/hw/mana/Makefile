@@ -15,3 +15,6 @@ mana_ib-y += $(addprefix datapath/, cq_notify.o cq_setup.o flush.o gsi_restart.o
 mana_ib-y += queue/ring.o
 mana_ib-y += $(addprefix adapter/, adapter.o cmd.o cmd_qp.o cq_table.o \
 	dma_region.o doorbell.o eq.o vport.o)
+
+mana_ib-$(CONFIG_MANA_INFINIBAND_KUNIT_TEST) += \
+	$(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(src)/tests/*.c)))

@@ -2,13 +2,14 @@
 """The commands behind "make kunit", "make vectors" and "make mutants"."""
 import argparse
 import fnmatch
-import os
 import shutil
 import sys
-from contextlib import AbstractContextManager
 from pathlib import Path
 
-from . import mutants, overlay, vectors
+from manalab import graft, host
+from manalab.errors import LabError
+
+from . import mutants, vectors
 from .results import Results
 from .uml import BuildError, Kernel, locked_kernel
 
@@ -23,12 +24,8 @@ CANARIES = {
 MUTANT_TIMEOUT = 90
 
 
-def kernel_for(args: argparse.Namespace) -> AbstractContextManager[Kernel]:
-    return locked_kernel(args.source.resolve(), args.cache.resolve())
-
-
 def keep_console(kernel: Kernel, name: str) -> None:
-    log = overlay.CHECKOUT / "build" / f"{name}.log"
+    log = host.CHECKOUT / "build" / f"{name}.log"
     log.parent.mkdir(exist_ok=True)
     shutil.copyfile(kernel.console, log)
     print(f"The kernel's console is in {log}")
@@ -48,9 +45,9 @@ def check_canaries(kernel: Kernel) -> Results:
 
 
 def run_suites(args: argparse.Namespace) -> Results:
-    with kernel_for(args) as kernel:
-        kernel.build(overlay.read_sources())
-        seed = [f"mana_ib_kunit.seed={args.seed}"] if args.seed is not None else []
+    with locked_kernel() as kernel:
+        kernel.build()
+        seed = [f"mana_ib.seed={args.seed}"] if args.seed is not None else []
         results = kernel.run(args.filter or SUITES, seed)
         keep_console(kernel, "kunit")
         if not args.filter:
@@ -65,8 +62,8 @@ def run_vectors(args: argparse.Namespace) -> Results:
         program = vectors.compile_file(Path(args.file))
     except vectors.Malformed as error:
         return Results(failed={args.file: str(error)})
-    with kernel_for(args) as kernel:
-        kernel.build(overlay.read_sources())
+    with locked_kernel() as kernel:
+        kernel.build()
         image = kernel.build_dir / "vectors.cpio"
         image.write_bytes(vectors.initramfs(program))
         results = kernel.run("mana_vectors", [f"initrd={image}"])
@@ -74,11 +71,11 @@ def run_vectors(args: argparse.Namespace) -> Results:
     return results
 
 
-def try_mutant(kernel: Kernel, mutant: mutants.Mutant, sources: overlay.Sources,
-               witnesses: list[str]) -> str | None:
+def try_mutant(kernel: Kernel, mutant: mutants.Mutant, witnesses: list[str]) -> str | None:
     """Return None if one of the witnesses fails on the mutant, or else what went wrong."""
     try:
-        kernel.rebuild(mutant.apply(sources))
+        (kernel.tree / graft.DRIVER / mutant.file).write_text(mutant.text())
+        kernel.rebuild()
     except mutants.Stale as error:
         return str(error)
     except BuildError as error:
@@ -96,16 +93,15 @@ def run_mutants(args: argparse.Namespace) -> Results:
     chosen = [m for m in mutants.load() if fnmatch.fnmatch(m.name, args.filter or "*")]
     if not chosen:
         return Results(failed={args.filter: "no mutant has such a name"})
-    sources = overlay.read_sources()
-    with kernel_for(args) as kernel:
-        kernel.build(sources)
+    with locked_kernel() as kernel:
+        kernel.build()
         baseline = kernel.run(SUITES, quiet=True)
     # A test that fails anyway catches nothing, and fails this run too.
     results = Results(failed=dict.fromkeys(baseline.failed, "fails without any mutation"))
     for mutant in chosen:
         # Let go in between, so that other runs need not wait for the whole list.
-        with kernel_for(args) as kernel:
-            problem = try_mutant(kernel, mutant, sources, baseline.passed)
+        with locked_kernel() as kernel:
+            problem = try_mutant(kernel, mutant, baseline.passed)
         if problem:
             print(f"{mutant.name}: FAILED: {problem.splitlines()[0]}", flush=True)
             results.failed[mutant.name] = problem
@@ -122,9 +118,6 @@ def parse_seed(text: str) -> int | None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="manakunit", description=__doc__)
-    parser.add_argument("--source", type=Path, required=True, help="the kernel's source tree")
-    parser.add_argument("--cache", type=Path, default=os.environ.get("MANA_LAB_CACHE"),
-                        required="MANA_LAB_CACHE" not in os.environ, help="where to build")
     commands = parser.add_subparsers(required=True)
     command = commands.add_parser("suites", help="run the KUnit suites")
     command.add_argument("--filter", help="a glob for SUITE or SUITE.CASE")
@@ -143,6 +136,9 @@ def main() -> int:
     except BuildError as error:
         print(error)
         results = Results(failed={"build": "the kernel does not compile"})
+    except LabError as error:
+        host.report(error)
+        results = Results(failed={"build": error.cause})
     for name in results.skipped:
         print(f"SKIPPED {name}")
     for name, why in results.failed.items():

@@ -3,10 +3,11 @@
 import re
 import tomllib
 from dataclasses import dataclass
+from pathlib import Path
 
-from . import overlay
+from manalab import graft, host
 
-LIST = overlay.CHECKOUT / overlay.CONFIG / "mutants.toml"
+LIST = Path(__file__).parents[1] / "mutants.toml"
 
 
 class Stale(Exception):
@@ -20,14 +21,14 @@ class Mutant:
     old: str
     new: str
 
-    def apply(self, sources: overlay.Sources) -> overlay.Sources:
-        """Return sources with old replaced. Indentation and line breaks need not match."""
-        path = overlay.DRIVER / self.file
+    def text(self) -> str:
+        """Return the file with old replaced. Indentation and line breaks need not match."""
+        original = (host.CHECKOUT / graft.DRIVER / self.file).read_text()
         pattern = r"\s+".join(re.escape(word) for word in self.old.split())
-        text, count = re.subn(pattern, lambda _: self.new, sources.get(path, b"").decode())
+        text, count = re.subn(pattern, lambda _: self.new, original)
         if count != 1:
             raise Stale(f"its text occurs {count} times in {self.file}, not once")
-        return {**sources, path: text.encode()}
+        return text
 
 
 def load() -> list[Mutant]:

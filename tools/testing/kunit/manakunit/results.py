@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from manalab.tally import Total
+
 # KUnit lets a case pass while a sanitizer, lockdep or WARN() objects to it.
 REPORT = re.compile(r"^(BUG: |WARNING: |UBSAN: |INFO: (task|trying|possible)|Kernel panic).*")
 RESULT = re.compile(r"^ {4}(?:not )?ok \d+ (\S+)")
@@ -18,7 +20,7 @@ class Results:
     failed: dict[str, str] = field(default_factory=dict)
 
     def summary(self) -> str:
-        return f"{len(self.passed)} passed, {len(self.failed)} failed"
+        return str(Total(len(self.passed), len(self.failed), len(self.skipped)))
 
     def extend(self, other: "Results") -> None:
         self.passed += other.passed

@@ -1,15 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """The cached UML kernel, built and booted by the kernel's kunit.py."""
-import fcntl
 import json
-import os
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from . import overlay
+from manalab import graft, host
+
 from .results import Results, judge
 
 BOOT_TIMEOUT = 300
@@ -22,19 +21,16 @@ class BuildError(Exception):
 
 
 class Kernel:
-    def __init__(self, home: Path) -> None:
-        self.home = home
-        self.tree = home / "linux"
-        self.build_dir = home / "build"
+    def __init__(self, tree: Path, build_dir: Path) -> None:
+        self.tree = tree
+        self.build_dir = build_dir
         self.console = self.build_dir / "test.log"
-        # The flags of the make that started us mean something else to Kbuild.
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "MFLAGS"))}
-        self.env |= IDENTITY
+        self.env = host.environment() | IDENTITY
 
     def _kunit_py(self, action: str, *args: str) -> list[str]:
-        return [sys.executable, str(self.tree / overlay.CONFIG / "kunit.py"), action,
+        return [sys.executable, str(self.tree / graft.KUNIT_PY), action,
                 f"--build_dir={self.build_dir}",
-                f"--kunitconfig={overlay.CHECKOUT / overlay.CONFIG}", *args]
+                f"--kunitconfig={graft.DRIVER}", *args]
 
     def _compile(self, command: Sequence[str]) -> None:
         done = subprocess.run(command, env=self.env, stdin=subprocess.DEVNULL, text=True,
@@ -42,17 +38,15 @@ class Kernel:
         if done.returncode:
             raise BuildError(done.stdout)
 
-    def build(self, sources: overlay.Sources) -> None:
+    def build(self) -> None:
         if not (self.build_dir / "linux").exists():
             print("Building the UML kernel; the first time takes some minutes.", flush=True)
-        overlay.update(self.tree, sources)
         self._compile(self._kunit_py("build"))
 
-    def rebuild(self, sources: overlay.Sources) -> None:
+    def rebuild(self) -> None:
         """Like build(), for a kernel whose configuration is known to be current."""
-        overlay.update(self.tree, sources)
         self._compile(["make", "-s", "-C", str(self.tree), "ARCH=um", f"O={self.build_dir}",
-                       f"-j{len(os.sched_getaffinity(0))}", "linux"])
+                       host.JOBS, "linux"])
 
     def run(self, glob: str, kernel_args: Sequence[str] = (), quiet: bool = False,
             timeout: int = BOOT_TIMEOUT) -> Results:
@@ -71,17 +65,9 @@ class Kernel:
 
 
 @contextmanager
-def locked_kernel(source: Path, cache: Path) -> Iterator[Kernel]:
-    """Give sole use of the kernel for this source. Checkouts share it, one at a time."""
-    home = cache / "kunit" / source.name
-    home.mkdir(parents=True, exist_ok=True)
-    with open(home / "lock", "w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            print(f"Waiting for another run that is using {home}", flush=True)
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        kernel = Kernel(home)
-        if not kernel.tree.exists():
-            overlay.create(source, kernel.tree)
-        yield kernel
+def locked_kernel() -> Iterator[Kernel]:
+    """Give sole use of the kernel, with this checkout's sources. Checkouts take turns."""
+    name = f"kunit-{graft.stock_source().name}"
+    build_dir = host.cache() / f"{name}-build"
+    with host.locked(build_dir):
+        yield Kernel(graft.grafted(name), build_dir)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Which of the answers that mana.ko passes on are believed. */
 
+#include <kunit/static_stub.h>
 #include <kunit/test.h>
 #include <kunit/test-bug.h>
 
@@ -20,8 +21,8 @@ struct channel {
 };
 
 /* In place of mana.ko's */
-int mana_gd_send_request(struct gdma_context *gc, u32 req_len, const void *req,
-			 u32 resp_len, void *resp)
+static int send_request(struct gdma_context *gc, u32 req_len, const void *req,
+			u32 resp_len, void *resp)
 {
 	const struct channel *channel = kunit_get_current_test()->priv;
 	struct mana_cmd_object_resp *answer = resp;
@@ -51,6 +52,7 @@ static void expect_result(struct kunit *test, int err, struct channel channel)
 	u32 pdn = 1;
 
 	KUNIT_ASSERT_NOT_NULL(test, ad);
+	kunit_activate_static_stub(test, mana_gd_send_request, send_request);
 	test->priv = &channel;
 	KUNIT_EXPECT_EQ(test, mana_ib_cmd_create_pd(ad, &spec, &handle, &pdn), err);
 	KUNIT_EXPECT_EQ(test, handle, err ? 1 : HANDLE);

@@ -349,7 +349,7 @@ static void datagram_cqe_with_an_error_code_is_a_failure(struct kunit *test)
 
 static void overflow_fails_the_cq_and_its_qps_but_they_still_flush(struct kunit *test)
 {
-	struct rig_cq *cq = rig_create_cq(test, 1, 4096);
+	struct rig_cq *cq = rig_cq(test, 1);
 	struct rig_qp *a = rig_qp_on(test, cq);
 	struct rig_qp *b = rig_qp_on(test, cq);
 	u32 i;

@@ -13,7 +13,7 @@
 /* Fills whatever the adapter leaves undefined. */
 #define JUNK	0xe5e5e5e5
 
-static struct resource doorbell_page = DEFINE_RES_MEM_NAMED(0xf0000000, SZ_4K, "mana doorbells");
+static struct resource doorbell_page = DEFINE_RES_MEM_NAMED(0xe0000000, SZ_4K, "mana doorbells");
 static struct rig *mapping_for;
 
 static bool seq_reached(u32 now, u32 target)
@@ -136,14 +136,29 @@ void fake_error(struct rig_qp *qp, enum fake_ring ring, u32 code, u32 seq)
 	fake_cqe(qp, ring, CQE_ERROR | code << 8, JUNK, (seq & SEQ_MASK) | JUNK << 24);
 }
 
-/* RESET rewinds the rings and loses the arm, but leaves CQEs where they are. */
-void fake_reset(struct rig_qp *qp)
+/* The QP fails, and only an event says so. */
+void fake_fatal(struct rig_qp *qp)
 {
-	memset(qp->announced, 0, sizeof(qp->announced));
-	qp->credits = 0;
-	qp->next_receive = 0;
-	qp->armed = false;
-	qp->dead = false;
+	fake_enter(qp, IB_QPS_ERR, 0);
+	fake_fatal_interrupt(qp->rig, qp->shape.ids[RRESP]);
+}
+
+/* RESET rewinds the rings and loses the arm, but leaves CQEs where they are. */
+void fake_enter(struct rig_qp *qp, enum ib_qp_state state, u32 psn)
+{
+	if (state == IB_QPS_RESET) {
+		memset(qp->announced, 0, sizeof(qp->announced));
+		qp->credits = 0;
+		qp->next_receive = 0;
+	}
+	if (state == IB_QPS_RESET || state == IB_QPS_ERR) {
+		qp->armed = false;
+		qp->dead = state == IB_QPS_ERR;
+	}
+	if (state == IB_QPS_RTS) {
+		qp->acked = psn - 1;
+		qp->reported = qp->acked;
+	}
 }
 
 static void arm_psn(struct rig_qp *qp, u32 count, u32 psn)
@@ -226,7 +241,7 @@ static void cq_doorbell(struct rig *rig, u64 value)
 	struct rig_cq *cq;
 
 	list_for_each_entry(cq, &rig->cqs, node) {
-		if (cq->mem.id == (value & 0xffffff)) {
+		if (cq->id == (value & 0xffffff)) {
 			ring_cq(cq, value);
 			return;
 		}
@@ -238,6 +253,9 @@ static void doorbell_write(void *priv, unsigned int offset, int size, unsigned l
 {
 	struct fake_doorbell db = { .offset = offset, .value = value };
 	struct rig *rig = priv;
+
+	if ((value & 0xffffff) == (offset == DB_CQ ? FAKE_CORE_CQ : FAKE_CORE_RING))
+		return;
 
 	if (rig->nr_doorbells < ARRAY_SIZE(rig->doorbells))
 		rig->doorbells[rig->nr_doorbells] = db;

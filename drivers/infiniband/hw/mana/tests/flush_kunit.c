@@ -129,7 +129,7 @@ static void stop_works_before_rts_and_may_be_repeated(struct kunit *test)
 	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
 	struct rig_qp *qp = rig_create_qp(test, &shape);
 
-	mana_ib_kqp_open_recv(&qp->k);
+	rig_enter(qp, IB_QPS_INIT);
 	rig_recv(qp);
 	rig_recv(qp);
 	rig_stop(qp);
@@ -181,7 +181,7 @@ static struct rig_qp *muted_qp(struct kunit *test)
 	rig_send(qp, IB_WR_SEND, SIGNALED);
 	rig_recv(qp);
 	fake_ack(qp, RIG_PSN);
-	mana_ib_kqp_halt(&qp->k);
+	mana_ib_kqp_halt(qp->k);
 
 	rig_send(qp, IB_WR_REG_MR, 0);
 	KUNIT_EXPECT_EQ(test, qp->rig->nr_doorbells, 0);
@@ -275,7 +275,7 @@ static void leave_leftovers(struct rig_qp *qp, struct rig_qp *other)
 
 static void cqes_from_before_a_reset_complete_nothing(struct kunit *test)
 {
-	struct rig_cq *cq = rig_create_cq(test, 1, 4096);
+	struct rig_cq *cq = rig_cq(test, 1);
 	struct rig_qp *qp = rig_qp_on(test, cq);
 	struct rig_qp *other = rig_qp_on(test, cq);
 	u32 round;
@@ -339,7 +339,7 @@ static void destroying_one_qp_does_not_hurry_the_flush_of_another(struct kunit *
 
 static void undrained_qps_do_not_fill_a_shared_cq(struct kunit *test)
 {
-	struct rig_cq *cq = rig_create_cq(test, 1, 4096);
+	struct rig_cq *cq = rig_cq(test, 1);
 	struct rig_qp *qp;
 	u32 i;
 

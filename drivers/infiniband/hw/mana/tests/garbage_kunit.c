@@ -88,7 +88,7 @@ static bool poll(struct storm *s, struct rig_cq *cq, int budget)
 		struct victim *victim = s->victims;
 		u64 *last;
 
-		while (victim < s->victims + NR_QPS - 1 && wc->qp != &victim->qp->ibqp)
+		while (victim < s->victims + NR_QPS - 1 && wc->qp != victim->qp->ibqp)
 			victim++;
 		last = &victim->last[!!(wc->opcode & IB_WC_RECV)];
 

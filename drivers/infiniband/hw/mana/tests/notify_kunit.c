@@ -35,12 +35,12 @@ static void one_arm_gives_one_call(struct kunit *test)
 
 static void first_arm_is_at_the_number_of_entries(struct kunit *test)
 {
-	struct rig_cq *cq = rig_create_cq(test, 0x31, 4096);
+	struct rig_cq *cq = rig_cq(test, 1);
 
 	rig_arm(cq);
 	KUNIT_EXPECT_EQ(test, cq->rig->nr_doorbells, 1);
 	KUNIT_EXPECT_EQ(test, cq->rig->doorbells[0].offset, DB_CQ);
-	KUNIT_EXPECT_EQ(test, cq->rig->doorbells[0].value, 0x8000004000000031);
+	KUNIT_EXPECT_EQ(test, cq->rig->doorbells[0].value, 0x8000008000000031);
 }
 
 static void unrequested_interrupt_reaches_no_handler(struct kunit *test)
@@ -75,13 +75,13 @@ static void arming_again_without_polling_gets_the_next_event(struct kunit *test)
 	u32 i;
 
 	for (i = 0; i < RIG_DEPTH; i++) {
-		mana_ib_kcq_arm(&cq->k, IB_CQ_NEXT_COMP);
+		ib_req_notify_cq(cq->ibcq, IB_CQ_NEXT_COMP);
 		deliver(qp);
 		KUNIT_ASSERT_EQ_MSG(test, rig_events(cq), 1, "round %u", i);
 	}
 
 	/* The consumer catches up with the last index that it armed. */
-	mana_ib_kcq_arm(&cq->k, IB_CQ_NEXT_COMP);
+	ib_req_notify_cq(cq->ibcq, IB_CQ_NEXT_COMP);
 	KUNIT_EXPECT_EQ(test, rig_poll_into(cq, 64, qp->rig->wcs), RIG_DEPTH);
 	KUNIT_EXPECT_EQ(test, rig_arm(cq), 0);
 	deliver(qp);
@@ -133,7 +133,7 @@ static void completion_left_by_a_short_poll_is_a_missed_event(struct kunit *test
 	KUNIT_EXPECT_EQ(test, rig_arm(cq), 1);
 
 	/* A consumer that does not ask is called instead. */
-	KUNIT_EXPECT_EQ(test, mana_ib_kcq_arm(&cq->k, IB_CQ_NEXT_COMP), 0);
+	KUNIT_EXPECT_EQ(test, ib_req_notify_cq(cq->ibcq, IB_CQ_NEXT_COMP), 0);
 	KUNIT_EXPECT_EQ(test, rig_events(cq), 1);
 	EXPECT_WCS(test, cq, "2");
 	KUNIT_EXPECT_EQ(test, rig_arm(cq), 0);
@@ -187,12 +187,12 @@ static void solicited_arm_wakes_for_receives_and_errors(struct kunit *test)
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
 	struct rig_cq *cq = qp->recv_cq;
 
-	mana_ib_kcq_arm(&cq->k, IB_CQ_SOLICITED);
+	ib_req_notify_cq(cq->ibcq, IB_CQ_SOLICITED);
 	consume(qp, 1);
 	KUNIT_EXPECT_EQ(test, rig_events(cq), 1);
 
 	rig_recv(qp);
-	mana_ib_kcq_arm(&cq->k, IB_CQ_SOLICITED_MASK);
+	ib_req_notify_cq(cq->ibcq, IB_CQ_SOLICITED_MASK);
 	rig_stop(qp);
 	KUNIT_EXPECT_EQ(test, rig_events(cq), 1);
 }
@@ -202,7 +202,7 @@ static void interrupt_the_handler(struct rig_cq *cq)
 {
 	cq->handler = NULL;
 	rig_arm(cq);
-	mana_ib_kcq_event(&cq->k);
+	mana_ib_kcq_event(cq->k);
 }
 
 static void event_during_the_handler_runs_it_again_afterwards(struct kunit *test)
@@ -237,7 +237,7 @@ static void handler_may_poll_post_and_arm(struct kunit *test)
 
 	/* Each call now posts a receive whose flush causes the next. */
 	rig_stop(qp);
-	drain_workqueue(qp->rig->wq);
+	drain_workqueue(qp->rig->dev->workqueue);
 	KUNIT_EXPECT_EQ(test, rig_events(cq), 4);
 }
 
@@ -249,10 +249,10 @@ static void silenced_cq_calls_nobody_but_can_still_be_polled(struct kunit *test)
 	rig_recv(qp);
 	rig_arm(cq);
 	rig_stop(qp);
-	mana_ib_kcq_silence(&cq->k);
+	cq->ibcq->device->ops.pre_destroy_cq(cq->ibcq);
 	cq->calls = 0;
 
-	mana_ib_kcq_arm(&cq->k, IB_CQ_NEXT_COMP);
+	ib_req_notify_cq(cq->ibcq, IB_CQ_NEXT_COMP);
 	rig_recv(qp);
 	KUNIT_EXPECT_EQ(test, rig_events(cq), 0);
 	EXPECT_WCS(test, cq, "1:flush 2:flush");
@@ -264,13 +264,13 @@ static void event_dropped_by_a_crowded_eq_is_made_up_for(struct kunit *test)
 	struct rig_cq *cq = qp->recv_cq;
 
 	rig_arm(cq);
-	KUNIT_EXPECT_FALSE(test, mana_ib_kcq_recover_event(&cq->k));
+	KUNIT_EXPECT_FALSE(test, mana_ib_kcq_recover_event(cq->k));
 
 	deliver(qp);
 	cq->interrupt = false;
-	KUNIT_EXPECT_TRUE(test, mana_ib_kcq_recover_event(&cq->k));
+	KUNIT_EXPECT_TRUE(test, mana_ib_kcq_recover_event(cq->k));
 	KUNIT_EXPECT_EQ(test, rig_events(cq), 1);
-	KUNIT_EXPECT_FALSE(test, mana_ib_kcq_recover_event(&cq->k));
+	KUNIT_EXPECT_FALSE(test, mana_ib_kcq_recover_event(cq->k));
 
 	/* The adapter has disarmed the CQ, and must hear of the next arm. */
 	rig_arm(cq);

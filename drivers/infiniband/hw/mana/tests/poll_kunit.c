@@ -440,7 +440,7 @@ static void endless_flush_does_not_starve_a_healthy_qp(struct kunit *test)
 	for (round = 0; round < 100 && !seen; round++) {
 		count = rig_poll_into(cq, 8, wc);
 		for (i = 0; i < count; i++) {
-			if (wc[i].qp == &failed->ibqp)
+			if (wc[i].qp == failed->ibqp)
 				rig_recv(failed);
 			else
 				seen = true;

@@ -296,14 +296,14 @@ static void receives_are_live_from_init_and_sends_from_rts(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig_try_recv(qp), -EINVAL);
 	KUNIT_EXPECT_EQ(test, rig_try_send(qp, IB_WR_SEND, 0), -EINVAL);
 
-	mana_ib_kqp_open_recv(&qp->k);
+	rig_enter(qp, IB_QPS_INIT);
 	rig_recv(qp);
 	KUNIT_EXPECT_EQ(test, qp->credits, 1);
 	KUNIT_EXPECT_EQ(test, rig_try_send(qp, IB_WR_REG_MR, 0), -EINVAL);
 	KUNIT_EXPECT_EQ(test, qp->rig->nr_doorbells, 0);
 
 	/* INIT to INIT */
-	mana_ib_kqp_open_recv(&qp->k);
+	rig_enter(qp, IB_QPS_INIT);
 	fake_receive(qp, CQE_SEND, 0, 0);
 	EXPECT_WCS(test, qp->recv_cq, "3");
 }
@@ -327,7 +327,7 @@ static void count_locks(struct rig *rig, const struct fake_doorbell *db)
 	struct rig_qp *qp = list_first_entry(&rig->qps, struct rig_qp, node);
 	int *locked = rig->context;
 
-	*locked += lockdep_is_held(&qp->k.sq.lock) || lockdep_is_held(&qp->k.rq.lock);
+	*locked += lockdep_is_held(&qp->k->sq.lock) || lockdep_is_held(&qp->k->rq.lock);
 }
 
 static void only_a_consumer_that_serialises_its_posts_goes_without_the_lock(struct kunit *test)

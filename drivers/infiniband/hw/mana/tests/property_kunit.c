@@ -360,7 +360,7 @@ static void check_completion(struct world *w, const struct ib_wc *wc)
 	struct ref_queue *q;
 	struct ref_wr *wr;
 
-	while (wc->qp != &ref->qp->ibqp)
+	while (wc->qp != ref->qp->ibqp)
 		CHECK(w, ++ref < w->qps + NR_QPS);
 	q = &ref->queues[!!(wc->opcode & IB_WC_RECV)];
 

@@ -10,7 +10,7 @@ static void expect_only(struct kunit *test, enum mana_stat stat, s64 count)
 	u32 i;
 
 	for (i = 0; i < MANA_STATS; i++)
-		KUNIT_EXPECT_EQ_MSG(test, atomic64_xchg(&rig->stats.values[i], 0),
+		KUNIT_EXPECT_EQ_MSG(test, atomic64_xchg(&rig->dev->stats.values[i], 0),
 				    i == stat ? count : 0, "counter %u, expecting %u", i, stat);
 }
 
@@ -145,7 +145,7 @@ static void overflow_is_counted_once_and_shown(struct kunit *test)
 	EXPECT_WCS(test, cq, "");
 	expect_only(test, MANA_STAT_CQ_OVERFLOWS, 1);
 
-	mana_ib_kcq_query(&cq->k, &info);
+	mana_ib_kcq_query(cq->k, &info);
 	KUNIT_EXPECT_STREQ(test, info.state, "overflowed");
 }
 
@@ -162,7 +162,7 @@ static void unacknowledged_requests_show_in_the_psns(struct kunit *test)
 	fake_ack(qp, RIG_PSN);
 	EXPECT_WCS(test, qp->send_cq, "1");
 
-	mana_ib_kqp_query(&qp->k, &info);
+	mana_ib_kqp_query(qp->k, &info);
 	KUNIT_EXPECT_STREQ(test, info.sq.state, "open");
 	KUNIT_EXPECT_EQ(test, info.sq.used, 3);
 	KUNIT_EXPECT_EQ(test, info.sq.depth, RIG_DEPTH);
@@ -173,7 +173,7 @@ static void unacknowledged_requests_show_in_the_psns(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, info.mm_pending, 1);
 
 	rig_stop(qp);
-	mana_ib_kqp_query(&qp->k, &info);
+	mana_ib_kqp_query(qp->k, &info);
 	KUNIT_EXPECT_STREQ(test, info.rq.state, "flushing");
 }
 
@@ -187,7 +187,7 @@ static void cq_that_nobody_polls_shows_what_it_holds(struct kunit *test)
 	fake_receive(qp, CQE_SEND, 0, 0);
 	rig_stop(qp);
 
-	mana_ib_kcq_query(&qp->recv_cq->k, &info);
+	mana_ib_kcq_query(qp->recv_cq->k, &info);
 	KUNIT_EXPECT_STREQ(test, info.state, "unarmed");
 	KUNIT_EXPECT_EQ(test, info.entries, qp->recv_cq->entries);
 	KUNIT_EXPECT_EQ(test, info.unread, 1);
@@ -204,10 +204,10 @@ static void cause_of_a_failure_is_found_without_being_consumed(struct kunit *tes
 	rig_send(qp, IB_WR_SEND, 0);
 	fake_error(other, RREQ, 0x164, RIG_PSN);
 	fake_error(qp, SREQ, 0x1c7, 0);
-	KUNIT_EXPECT_NULL(test, mana_ib_kqp_find_cause(&qp->k).queue);
+	KUNIT_EXPECT_NULL(test, mana_ib_kqp_find_cause(qp->k).queue);
 
 	fake_error(qp, RREQ, 0x162, RIG_PSN);
-	cause = mana_ib_kqp_find_cause(&qp->k);
+	cause = mana_ib_kqp_find_cause(qp->k);
 	KUNIT_EXPECT_STREQ(test, cause.queue, "send");
 	KUNIT_EXPECT_STREQ(test, cause.name, "NAK_ACCESS");
 

@@ -105,9 +105,16 @@ static void stop(struct race *race)
 	rig_stop(race->qp);
 }
 
+/* A rival cannot sleep, so it leaves out the mutex and the command. */
+static void stop_at_once(struct race *race)
+{
+	fake_enter(race->qp, IB_QPS_ERR, 0);
+	mana_ib_kqp_stop(race->qp->k);
+}
+
 static void stop_and_poll(struct race *race)
 {
-	stop(race);
+	stop_at_once(race);
 	poll_and_arm(race);
 }
 
@@ -168,13 +175,13 @@ static void lockless_posts_at_any_step_of_the_move_to_error_are_flushed(struct k
 
 static void move_to_error_between_any_two_posts_loses_none(struct kunit *test)
 {
-	race_to_a_flush(test, post_three, stop, false);
+	race_to_a_flush(test, post_three, stop_at_once, false);
 	race_to_a_flush(test, post_three, stop_and_poll, false);
 }
 
 static void move_to_error_at_any_step_of_poll_and_arm_is_noticed(struct kunit *test)
 {
-	race_to_a_flush(test, poll_and_arm, stop, false);
+	race_to_a_flush(test, poll_and_arm, stop_at_once, false);
 }
 
 static void reset(struct race *race)
@@ -185,7 +192,7 @@ static void reset(struct race *race)
 /* All of destruction but the freeing, which the poller could not survive itself. */
 static void detach(struct race *race)
 {
-	mana_ib_kqp_detach(&race->qp->k);
+	mana_ib_kqp_detach(race->qp->k);
 }
 
 static void poll_during_reset_or_destruction_completes_nothing_twice(struct kunit *test)

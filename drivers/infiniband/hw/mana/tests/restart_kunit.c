@@ -3,17 +3,16 @@
 
 #include "rig.h"
 
-static void rewind_qp(struct rig_qp *qp, u32 expected_psn)
-{
-	fake_reset(qp);
-	KUNIT_EXPECT_EQ(qp->rig->test, mana_ib_kqp_rewind(&qp->k), expected_psn);
-	mana_ib_kqp_resume(&qp->k);
-}
-
 static void restart(struct rig_qp *qp, u32 expected_psn)
 {
-	mana_ib_kqp_hold(&qp->k);
-	rewind_qp(qp, expected_psn);
+	struct kunit *test = qp->rig->test;
+
+	fake_fatal(qp);
+	rig_error_work(qp);
+	EXPECT_COMMANDS(test, "RESET INIT RTR RTS");
+	KUNIT_EXPECT_EQ(test, qp->acked + 1, expected_psn);
+	KUNIT_EXPECT_EQ(test, rig_state(qp), IB_QPS_RTS);
+	KUNIT_EXPECT_EQ(test, qp->events, 0);
 }
 
 /* The adapter now sees the one-SGE WQEs with the ids @first to @last, from the ring's start. */
@@ -81,21 +80,36 @@ static void failure_wakes_the_consumer_and_precedes_later_successes(struct kunit
 	KUNIT_EXPECT_STREQ(test, rig_poll(qp->send_cq, 1), "3");
 }
 
+static void post_unheard(struct rig *rig, const char *word)
+{
+	struct rig_qp *qp = list_first_entry(&rig->qps, struct rig_qp, node);
+
+	if (strcmp(word, rig->context))
+		return;
+	if (rig_try_send(qp, IB_WR_SEND, SIGNALED) || rig->nr_doorbells ||
+	    rig_try_recv(qp) || rig->nr_doorbells)
+		rig_violation(rig, "a post during a restart failed, or rang a doorbell");
+}
+
 static void posts_during_a_restart_wait_for_its_end(struct kunit *test)
 {
-	struct rig_qp *qp = rig_qp(test, IB_QPT_GSI);
+	static char * const steps[] = { "RESET", "INIT", "RTR", "RTS" };
+	struct rig *rig = test->priv;
+	u32 i;
 
-	send_some(qp, 1);
-	fake_error(qp, SREQ, 0x208, 0);
-	mana_ib_kqp_hold(&qp->k);
-	send_some(qp, 1);
-	KUNIT_EXPECT_EQ(test, qp->rig->nr_doorbells, 0);
-	rig_recv(qp);
-	KUNIT_EXPECT_EQ(test, qp->rig->nr_doorbells, 0);
+	for (i = 0; i < ARRAY_SIZE(steps); i++) {
+		struct rig_qp *qp = rig_qp(test, IB_QPT_GSI);
 
-	rewind_qp(qp, RIG_PSN + 1);
-	expect_ring(qp, SREQ, 2, 2);
-	expect_ring(qp, RRESP, 3, 3);
+		rig->last_wr_id = 0;
+		send_some(qp, 1);
+		fake_error(qp, SREQ, 0x208, 0);
+		rig->on_command = post_unheard;
+		rig->context = steps[i];
+		restart(qp, RIG_PSN + 1);
+		rig->on_command = NULL;
+		expect_ring(qp, SREQ, 2, 2);
+		expect_ring(qp, RRESP, 3, 3);
+	}
 }
 
 static void restart_works_wherever_the_rings_have_got_to(struct kunit *test)
@@ -181,7 +195,7 @@ static void send_held_for_a_reset_just_after_a_restart_is_not_lost(struct kunit 
 	send_some(qp, 1);
 	fake_error(qp, SREQ, 0x208, 0);
 	restart(qp, RIG_PSN + 1);
-	mana_ib_kqp_halt(&qp->k);
+	mana_ib_kqp_halt(qp->k);
 	send_some(qp, 1);
 	rig_poll(qp->send_cq, 4);
 
@@ -190,29 +204,91 @@ static void send_held_for_a_reset_just_after_a_restart_is_not_lost(struct kunit 
 	KUNIT_EXPECT_NOT_NULL(test, strstr(rig_poll(qp->send_cq, 4), "2:flush"));
 }
 
-static void stop_ends_a_restart_at_any_stage(struct kunit *test)
+static void restart_that_times_out_at_any_step_fails_the_qp(struct kunit *test)
 {
-	u32 stage;
+	static const char * const commands[] = {
+		"RESET? ERR", "RESET INIT? ERR", "RESET INIT RTR? ERR", "RESET INIT RTR RTS? ERR",
+	};
+	u32 step;
 
-	for (stage = 0; stage < 3; stage++) {
+	for (step = 0; step < ARRAY_SIZE(commands); step++) {
 		struct rig_qp *qp = rig_qp(test, IB_QPT_GSI);
 
 		qp->rig->last_wr_id = 0;
 		send_some(qp, 2);
 		rig_recv(qp);
 		fake_error(qp, SREQ, 0x208, 0);
-		mana_ib_kqp_hold(&qp->k);
-		fake_reset(qp);
-		if (stage > 0)
-			mana_ib_kqp_rewind(&qp->k);
-		if (stage > 1)
-			mana_ib_kqp_resume(&qp->k);
-		rig_stop(qp);
+		fake_fatal(qp);
+		fake_script(qp->rig, FAKE_ANY, FAKE_SILENT, step, 1);
+		rig_error_work(qp);
 		send_some(qp, 1);
 
+		EXPECT_COMMANDS(test, commands[step]);
+		KUNIT_EXPECT_EQ(test, qp->events, 1);
 		EXPECT_WCS(test, qp->send_cq, "1:208 2:flush 4:flush");
 		EXPECT_WCS(test, qp->recv_cq, "3:flush");
 	}
+}
+
+static void refused_step_is_tried_three_times(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_GSI);
+
+	fake_script(qp->rig, FAKE_ANY, FAKE_REFUSE, 1, 2);
+	fake_fatal(qp);
+	rig_error_work(qp);
+	EXPECT_COMMANDS(test, "RESET INIT! INIT! INIT RTR RTS");
+
+	fake_script(qp->rig, FAKE_ANY, FAKE_REFUSE, 1, 3);
+	fake_fatal(qp);
+	rig_error_work(qp);
+	EXPECT_COMMANDS(test, "RESET INIT! INIT! INIT! ERR");
+	KUNIT_EXPECT_EQ(test, rig_state(qp), IB_QPS_ERR);
+}
+
+static void cqe_that_the_restart_reads_causes_no_second_one(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_GSI);
+
+	send_some(qp, 2);
+	fake_error(qp, SREQ, 0x208, 0);
+	restart(qp, RIG_PSN + 1);
+	rig_error_work(qp);
+	EXPECT_COMMANDS(test, "");
+}
+
+static void overflow_cq(struct rig *rig, const char *word)
+{
+	struct rig_cq *cq = rig->context;
+	u32 i;
+
+	if (strcmp(word, "RTR"))
+		return;
+	for (i = 0; i <= cq->entries; i++)
+		fake_nop(cq);
+	rig_poll(cq, 1);
+}
+
+static void overflow_during_a_restart_is_not_forgotten(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_GSI);
+
+	qp->rig->on_command = overflow_cq;
+	qp->rig->context = qp->recv_cq;
+	fake_fatal(qp);
+	rig_error_work(qp);
+	EXPECT_COMMANDS(test, "RESET INIT RTR RTS ERR");
+}
+
+static void recovery_by_the_mad_layer_has_nothing_left_to_do(struct kunit *test)
+{
+	struct ib_qp_attr attr = { .qp_state = IB_QPS_RTS, .cur_qp_state = IB_QPS_SQE };
+	struct rig_qp *ud = rig_qp(test, IB_QPT_UD), *gsi = rig_qp(test, IB_QPT_GSI);
+	int mask = IB_QP_STATE | IB_QP_CUR_STATE;
+
+	KUNIT_EXPECT_EQ(test, ib_modify_qp(gsi->ibqp, &attr, mask), 0);
+	KUNIT_EXPECT_EQ(test, ib_modify_qp(ud->ibqp, &attr, mask), -EINVAL);
+	EXPECT_COMMANDS(test, "");
 }
 
 static struct kunit_case restart_cases[] = {
@@ -224,7 +300,11 @@ static struct kunit_case restart_cases[] = {
 	KUNIT_CASE(event_without_a_cqe_fails_the_oldest_send),
 	KUNIT_CASE(second_failure_right_after_a_restart_is_reported_too),
 	KUNIT_CASE(send_held_for_a_reset_just_after_a_restart_is_not_lost),
-	KUNIT_CASE(stop_ends_a_restart_at_any_stage),
+	KUNIT_CASE(restart_that_times_out_at_any_step_fails_the_qp),
+	KUNIT_CASE(refused_step_is_tried_three_times),
+	KUNIT_CASE(cqe_that_the_restart_reads_causes_no_second_one),
+	KUNIT_CASE(overflow_during_a_restart_is_not_forgotten),
+	KUNIT_CASE(recovery_by_the_mad_layer_has_nothing_left_to_do),
 	{}
 };
 

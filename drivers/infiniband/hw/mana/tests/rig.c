@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What the verbs layer and a consumer would do around the data path. */
+/* The consumer's objects: creating, connecting and destroying them through the RDMA core. */
 
 #include <linux/moduleparam.h>
-#include <linux/seq_buf.h>
 #include <linux/sizes.h>
 
 #include "rig.h"
@@ -12,7 +11,9 @@ module_param(seed, uint, 0444);
 MODULE_PARM_DESC(seed, "First seed of the random tests");
 
 struct rig_mr {
-	struct mana_fast_mr fast;
+	struct mana_fast_mr *fast;
+	__le64 *own_pages;	/* the driver's, which a test does not see */
+	dma_addr_t own_dma;
 	struct list_head node;
 };
 
@@ -36,28 +37,6 @@ static void *rig_alloc(struct kunit *test, size_t size, u8 fill)
 	return memset(memory, fill, size);
 }
 
-/* Each page is an allocation of its own, so KASAN sees a write that runs off one. */
-static void alloc_ring(struct kunit *test, struct mana_ring *ring, u32 id, u32 bytes, u8 fill)
-{
-	u32 i, pages = DIV_ROUND_UP(bytes, PAGE_SIZE);
-
-	KUNIT_ASSERT_TRUE(test, is_power_of_2(bytes) && bytes >= SZ_4K);
-	ring->id = id;
-	ring->mask = bytes - 1;
-	ring->pages = rig_alloc(test, pages * sizeof(*ring->pages), 0);
-	for (i = 0; i < pages; i++)
-		ring->pages[i] = rig_alloc(test, PAGE_SIZE, fill);
-}
-
-static void free_ring(struct mana_ring *ring)
-{
-	u32 i;
-
-	for (i = 0; ring->pages && i <= ring->mask / PAGE_SIZE; i++)
-		kfree(ring->pages[i]);
-	kfree(ring->pages);
-}
-
 static void comp_handler(struct ib_cq *ibcq, void *context)
 {
 	struct rig_cq *cq = context;
@@ -66,7 +45,7 @@ static void comp_handler(struct ib_cq *ibcq, void *context)
 		rig_violation(cq->rig, "a completion handler was called from inside a verb");
 	if (cq->in_handler)
 		rig_violation(cq->rig, "a completion handler was entered twice");
-	lockdep_assert_not_held(&cq->k.lock);
+	lockdep_assert_not_held(&cq->k->lock);
 
 	cq->calls++;
 	cq->in_handler = true;
@@ -79,42 +58,63 @@ static void cq_event_handler(struct ib_event *event, void *context)
 {
 	struct rig_cq *cq = context;
 
-	if (event->event != IB_EVENT_CQ_ERR || event->element.cq != &cq->ibcq)
+	if (event->event != IB_EVENT_CQ_ERR || event->element.cq != cq->ibcq)
 		rig_violation(cq->rig, "a CQ got an event that is not its own error");
 	cq->error_events++;
 }
 
-struct rig_cq *rig_create_cq(struct kunit *test, u32 id, u32 bytes)
+/* Returns an ERR_PTR() if the driver refuses. */
+struct rig_cq *rig_try_cq(struct rig *rig, u32 id, u32 entries)
 {
-	struct rig_cq *cq = rig_alloc(test, sizeof(*cq), 0);
-	struct rig *rig = test->priv;
+	struct rig_cq *cq = rig_alloc(rig->test, sizeof(*cq), 0);
+	struct ib_cq_init_attr attr = { .cqe = entries };
+	struct ib_cq *ibcq;
 
-	alloc_ring(test, &cq->mem, id, bytes, 0);
 	cq->rig = rig;
-	cq->entries = bytes / 64;
+	cq->id = id;
+	rig->fw.new_cq = cq;
+	ibcq = ib_create_cq(&rig->dev->ibdev, comp_handler, cq_event_handler, cq, &attr);
+	rig->fw.new_cq = NULL;
+	if (IS_ERR(ibcq)) {
+		kfree(cq);
+		return ERR_CAST(ibcq);
+	}
+
+	cq->ibcq = ibcq;
+	cq->k = &to_mcq(ibcq)->k;
+	cq->entries = (cq->mem.mask + 1) / 64;
 	cq->produced = cq->entries;
-	cq->ibcq.comp_handler = comp_handler;
-	cq->ibcq.event_handler = cq_event_handler;
-	cq->ibcq.cq_context = cq;
-	mana_ib_kcq_init(&cq->k, &cq->ibcq, &cq->mem, rig->db, rig->wq, &rig->stats);
 	list_add(&cq->node, &rig->cqs);
 	return cq;
 }
 
-/* A CQ as the driver sizes it for @entries work completions. */
+static bool cq_id_taken(struct rig *rig, u32 id)
+{
+	struct rig_cq *cq;
+
+	list_for_each_entry(cq, &rig->cqs, node)
+		if (cq->id == id)
+			return true;
+	return false;
+}
+
+/* A CQ for @entries work completions, with the lowest id that is free. */
 struct rig_cq *rig_cq(struct kunit *test, u32 entries)
 {
-	struct rig *rig = test->priv;
+	struct rig_cq *cq;
+	u32 id = RIG_CQ_ID;
 
-	return rig_create_cq(test, rig->next_id += 4, mana_ib_kcq_ring_size(entries));
+	while (cq_id_taken(test->priv, id))
+		id++;
+	cq = rig_try_cq(test->priv, id, entries);
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, cq);
+	return cq;
 }
 
 void rig_destroy_cq(struct rig_cq *cq)
 {
-	mana_ib_kcq_silence(&cq->k);
-	mana_ib_kcq_cleanup(&cq->k);
+	ib_destroy_cq(cq->ibcq);
 	list_del(&cq->node);
-	free_ring(&cq->mem);
 	kfree(cq);
 }
 
@@ -132,80 +132,149 @@ struct rig_shape rig_shape(struct kunit *test, enum ib_qp_type type)
 			.max_send_sge = type == IB_QPT_RC ? 5 : 2,
 			.max_recv_sge = 4,
 		},
-		.max_read_sge = 15,
-		.features = BIT(4) | BIT(7) | BIT(8) | BIT(9) | BIT(14),
-		.dma_lkey = RIG_DMA_KEY,
 		.mtu = RIG_MTU,
 		.psn = RIG_PSN,
 		.ids = { send, send + 1, send + 2, recv + 1, recv },
 	};
 }
 
-static void fault_handler(struct mana_kqp *k, enum mana_fault fault, struct mana_cause cause)
+static void spy_on_fault(struct mana_kqp *k, enum mana_fault fault, struct mana_cause cause)
 {
-	struct rig_qp *qp = container_of(k, struct rig_qp, k);
+	struct rig_qp *qp = k->ibqp->qp_context;
 
 	if (!qp->faults++)
 		qp->first_fault = fault;
+	mana_ib_qp_fault(k, fault, cause);
 }
 
-/* In RESET. */
-struct rig_qp *rig_create_qp(struct kunit *test, const struct rig_shape *shape)
+static void qp_event_handler(struct ib_event *event, void *context)
 {
-	static const u8 rc_rings[] = {
-		[MANA_RC_SQ] = SREQ, [MANA_RC_RESP_SQ] = SRESP, [MANA_RC_MMQ] = MMQ,
-		[MANA_RC_READ_RQ] = RREQ, [MANA_RC_RQ] = RRESP,
-	};
-	static const u8 ud_rings[] = { [MANA_UD_SQ] = SREQ, [MANA_UD_RQ] = RRESP };
-	struct rig_qp *qp = rig_alloc(test, sizeof(*qp), 0);
-	bool rc = shape->type == IB_QPT_RC;
-	struct rig *rig = test->priv;
-	struct mana_kqp_attr attr = {
-		.ibqp = &qp->ibqp,
-		.type = shape->type,
+	struct rig_qp *qp = context;
+
+	/* A handler may call verbs. */
+	lockdep_assert_not_held(&to_mqp(qp->ibqp)->mutex);
+	qp->events++;
+	qp->last_event = event->event;
+}
+
+/* After a wrap a ring holds old bytes, so none may be relied on. */
+static void soil_rings(struct rig_qp *qp)
+{
+	struct mana_ring *ring;
+	u32 i;
+
+	for (ring = qp->rings; ring < qp->rings + FAKE_RINGS; ring++)
+		for (i = 0; ring->pages && i <= ring->mask / PAGE_SIZE; i++)
+			memset(ring->pages[i], 0xa5, PAGE_SIZE);
+}
+
+/* In RESET. Returns an ERR_PTR() if the driver refuses. */
+struct rig_qp *rig_try_qp(struct rig *rig, const struct rig_shape *shape)
+{
+	struct rig_qp *qp = rig_alloc(rig->test, sizeof(*qp), 0);
+	struct ib_qp_init_attr init = {
+		.event_handler = qp_event_handler,
+		.qp_context = qp,
 		.cap = shape->cap,
-		.max_send_sge = 29,
-		.max_read_sge = shape->max_read_sge,
-		.signal_all = shape->signal_all,
-		.serialized = shape->serialized,
-		.features = shape->features,
-		.dma_lkey = shape->dma_lkey,
-		.port_mtu = &qp->shape.mtu,
-		.db = rig->db,
-		.fault = fault_handler,
+		.sq_sig_type = shape->signal_all ? IB_SIGNAL_ALL_WR : IB_SIGNAL_REQ_WR,
+		.qp_type = shape->type,
+		.create_flags = shape->serialized ? MANA_IB_QP_CREATE_SERIALIZED : 0,
+		.port_num = 1,
 	};
-	u32 i, sizes[MANA_RC_RINGS];
+	struct ib_qp *ibqp;
 
 	qp->rig = rig;
 	qp->shape = *shape;
-	qp->ibqp.port = 1;
-	qp->send_cq = shape->send_cq ?: rig_cq(test, shape->cap.max_send_wr);
-	qp->recv_cq = shape->recv_cq ?: rig_cq(test, shape->cap.max_recv_wr);
-	attr.send_cq = &qp->send_cq->k;
-	attr.recv_cq = &qp->recv_cq->k;
+	qp->send_cq = shape->send_cq ?: rig_cq(rig->test, max(shape->cap.max_send_wr, 1));
+	qp->recv_cq = shape->recv_cq ?: rig_cq(rig->test, max(shape->cap.max_recv_wr, 1));
+	init.send_cq = qp->send_cq->ibcq;
+	init.recv_cq = qp->recv_cq->ibcq;
 
-	/* After a wrap a ring holds old bytes, so none may be relied on. */
-	mana_ib_kqp_ring_sizes(&attr, sizes);
-	for (i = 0; i < (rc ? ARRAY_SIZE(rc_rings) : ARRAY_SIZE(ud_rings)); i++) {
-		enum fake_ring ring = rc ? rc_rings[i] : ud_rings[i];
-
-		alloc_ring(test, &qp->rings[ring], shape->ids[ring], sizes[i], 0xa5);
-		attr.rings[i] = qp->rings[ring];
+	rig->fw.new_qp = qp;
+	ibqp = ib_create_qp(rig->pd, &init);
+	rig->fw.new_qp = NULL;
+	if (IS_ERR(ibqp)) {
+		kfree(qp);
+		return ERR_CAST(ibqp);
 	}
 
-	KUNIT_ASSERT_EQ(test, mana_ib_kqp_init(&qp->k, &attr), 0);
+	qp->ibqp = ibqp;
+	qp->k = &to_mqp(ibqp)->k;
+	qp->k->fault = spy_on_fault;
+	disable_work(&to_mqp(ibqp)->error_work);
+	soil_rings(qp);
 	list_add(&qp->node, &rig->qps);
 	return qp;
 }
 
-/* From RESET to RTS. */
+struct rig_qp *rig_create_qp(struct kunit *test, const struct rig_shape *shape)
+{
+	struct rig_qp *qp = rig_try_qp(test->priv, shape);
+
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, qp);
+	return qp;
+}
+
+/* Fill @attr for the usual way into @state, and return the mask that goes with it. */
+int rig_attr_for(struct rig_qp *qp, enum ib_qp_state state, struct ib_qp_attr *attr)
+{
+	static const int rc_masks[IB_QPS_ERR + 1] = {
+		[IB_QPS_INIT] = IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_ACCESS_FLAGS,
+		[IB_QPS_RTR] = IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN | IB_QP_RQ_PSN |
+			       IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER,
+		[IB_QPS_RTS] = IB_QP_SQ_PSN | IB_QP_TIMEOUT | IB_QP_RETRY_CNT | IB_QP_RNR_RETRY |
+			       IB_QP_MAX_QP_RD_ATOMIC,
+	};
+	static const int ud_masks[IB_QPS_ERR + 1] = {
+		[IB_QPS_INIT] = IB_QP_PKEY_INDEX | IB_QP_QKEY,
+		[IB_QPS_RTS] = IB_QP_SQ_PSN,
+	};
+
+	*attr = (struct ib_qp_attr) {
+		.qp_state = state,
+		.port_num = 1,
+		.path_mtu = ib_mtu_int_to_enum(qp->shape.mtu),
+		.sq_psn = qp->shape.psn,
+		.dest_qp_num = 0x654321,
+		.ah_attr = { .type = RDMA_AH_ATTR_TYPE_ROCE, .port_num = 1, .ah_flags = IB_AH_GRH },
+	};
+	if (qp->shape.type == IB_QPT_RC)
+		return IB_QP_STATE | rc_masks[state];
+	if (qp->shape.type == IB_QPT_UD && state == IB_QPS_INIT)
+		return IB_QP_STATE | IB_QP_PORT | ud_masks[state];
+	return IB_QP_STATE | ud_masks[state];
+}
+
+int rig_try_state(struct rig_qp *qp, enum ib_qp_state state)
+{
+	struct ib_qp_attr attr;
+	int mask = rig_attr_for(qp, state, &attr);
+
+	return ib_modify_qp(qp->ibqp, &attr, mask);
+}
+
+void rig_enter(struct rig_qp *qp, enum ib_qp_state state)
+{
+	KUNIT_ASSERT_EQ(qp->rig->test, rig_try_state(qp, state), 0);
+}
+
+enum ib_qp_state rig_state(struct rig_qp *qp)
+{
+	struct ib_qp_init_attr init;
+	struct ib_qp_attr attr;
+
+	KUNIT_EXPECT_EQ(qp->rig->test, ib_query_qp(qp->ibqp, &attr, IB_QP_STATE, &init), 0);
+	return attr.qp_state;
+}
+
+/* From RESET to RTS. The log of commands starts afresh. */
 void rig_connect(struct rig_qp *qp)
 {
 	qp->rig->nr_doorbells = 0;
-	qp->acked = qp->shape.psn - 1;
-	qp->reported = qp->acked;
-	mana_ib_kqp_open_recv(&qp->k);
-	mana_ib_kqp_open_send(&qp->k, qp->shape.psn, qp->shape.mtu);
+	rig_enter(qp, IB_QPS_INIT);
+	rig_enter(qp, IB_QPS_RTR);
+	rig_enter(qp, IB_QPS_RTS);
+	fake_commands(qp->rig);
 }
 
 struct rig_qp *rig_connected(struct kunit *test, const struct rig_shape *shape)
@@ -234,31 +303,31 @@ struct rig_qp *rig_qp_on(struct kunit *test, struct rig_cq *cq)
 	return rig_connected(test, &shape);
 }
 
-/* The move to ERR, whether the consumer or a fault asked for it. */
 void rig_stop(struct rig_qp *qp)
 {
-	qp->dead = true;
-	qp->armed = false;
-	mana_ib_kqp_stop(&qp->k);
+	rig_enter(qp, IB_QPS_ERR);
 }
 
 void rig_reset(struct rig_qp *qp)
 {
-	mana_ib_kqp_detach(&qp->k);
-	fake_reset(qp);
+	rig_enter(qp, IB_QPS_RESET);
 	qp->faults = 0;
-	mana_ib_kqp_attach(&qp->k);
+}
+
+/* Let the error work deal with the faults so far. */
+void rig_error_work(struct rig_qp *qp)
+{
+	struct work_struct *work = &to_mqp(qp->ibqp)->error_work;
+
+	enable_and_queue_work(qp->rig->dev->workqueue, work);
+	flush_work(work);
+	disable_work_sync(work);
 }
 
 void rig_destroy_qp(struct rig_qp *qp)
 {
-	enum fake_ring ring;
-
-	mana_ib_kqp_detach(&qp->k);
-	mana_ib_kqp_cleanup(&qp->k);
+	ib_destroy_qp(qp->ibqp);
 	list_del(&qp->node);
-	for (ring = SREQ; ring < FAKE_RINGS; ring++)
-		free_ring(&qp->rings[ring]);
 	kfree(qp);
 }
 
@@ -272,11 +341,11 @@ static void age_shadow(struct mana_shadow *shadow, u32 posts)
 /*
  * Make a new RC QP in RTS look as if each of its rings had carried @posts WQEs
  * of the least size; its PSN stays. That brings the wrap of every counter into
- * reach. Only this and rig_age_cq() write the driver's fields.
+ * reach.
  */
 void rig_age(struct rig_qp *qp, u32 posts)
 {
-	struct mana_kqp *k = &qp->k;
+	struct mana_kqp *k = qp->k;
 
 	age_shadow(&k->sq.shadow, posts);
 	age_shadow(&k->rq.shadow, posts);
@@ -301,21 +370,39 @@ void rig_age(struct rig_qp *qp, u32 posts)
 void rig_age_cq(struct rig_cq *cq, u32 cqes)
 {
 	cq->produced += cqes;
-	cq->k.ring.head += cqes;
-	cq->k.ring.rung += cqes;
+	cq->k->ring.head += cqes;
+	cq->k->ring.rung += cqes;
 }
 
-/* The payload has room for the largest mapping and no more. */
+/*
+ * The MR gets a payload buffer of ours, at @dma. It has room for the largest
+ * mapping and no more, so that KASAN sees a write beyond that.
+ */
 struct mana_fast_mr *rig_alloc_mr(struct kunit *test, u32 max_pages, u64 dma)
 {
-	struct rig_mr *mr = rig_alloc(test, sizeof(*mr), 0);
 	struct rig *rig = test->priv;
+	struct ib_mr *ibmr = ib_alloc_mr(rig->pd, IB_MR_TYPE_MEM_REG, max_pages);
+	struct rig_mr *mr;
 
-	mr->fast.pages = rig_alloc(test, ALIGN(8 * max_pages, 64) + 64, 0xa5);
-	mr->fast.pages_dma = dma;
-	mr->fast.max_pages = max_pages;
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, ibmr);
+	mr = rig_alloc(test, sizeof(*mr), 0);
+	mr->fast = &to_mmr(ibmr)->fast;
+	mr->own_pages = mr->fast->pages;
+	mr->own_dma = mr->fast->pages_dma;
+	mr->fast->pages = rig_alloc(test, ALIGN(8 * max_pages, 64) + 64, 0xa5);
+	mr->fast->pages_dma = dma;
 	list_add(&mr->node, &rig->mrs);
-	return &mr->fast;
+	return mr->fast;
+}
+
+static void free_mr(struct rig_mr *mr)
+{
+	kfree(mr->fast->pages);
+	mr->fast->pages = mr->own_pages;
+	mr->fast->pages_dma = mr->own_dma;
+	ib_dereg_mr(&mr->fast->ibmr);
+	list_del(&mr->node);
+	kfree(mr);
 }
 
 /* ib_map_mr_sg(), for the bus addresses and lengths in @pieces. */
@@ -332,19 +419,55 @@ int rig_map_mr(struct mana_fast_mr *mr, const struct ib_sge *pieces, u32 count, 
 		sg_dma_address(&sg[i]) = pieces[i].addr;
 		sg_dma_len(&sg[i]) = pieces[i].length;
 	}
-	mr->ibmr.page_size = page_size;
-	mr->nr_pages = 0;
-	return ib_sg_to_pages(&mr->ibmr, sg, count, NULL, mana_ib_fast_mr_add_page);
+	return ib_map_mr_sg(&mr->ibmr, sg, count, NULL, page_size);
+}
+
+static struct rig *only_rig;
+
+/* Like any consumer, give everything back when the device is removed. */
+static void remove_device(struct ib_device *ibdev, void *data)
+{
+	struct rig *rig = only_rig;
+
+	if (rig->on_removal)
+		rig->on_removal(rig);
+	while (!list_empty(&rig->qps))
+		rig_destroy_qp(list_first_entry(&rig->qps, struct rig_qp, node));
+	while (!list_empty(&rig->cqs))
+		rig_destroy_cq(list_first_entry(&rig->cqs, struct rig_cq, node));
+	while (!list_empty(&rig->mrs))
+		free_mr(list_first_entry(&rig->mrs, struct rig_mr, node));
+	if (!IS_ERR_OR_NULL(rig->pd))
+		ib_dealloc_pd(rig->pd);
+	rig->pd = NULL;
+	rig->dev = NULL;
+}
+
+/* Start over with a new device, whose probe sees the present settings of rig->fw. */
+void rig_plug(struct kunit *test)
+{
+	static const struct ib_sge page = { .addr = 0x7000, .length = SZ_4K };
+	struct rig *rig = test->priv;
+
+	fake_unplug(rig);
+	rig->dev = fake_plug(rig);
+	KUNIT_ASSERT_NOT_NULL(test, rig->dev);
+	disable_delayed_work_sync(&rig->dev->ad.sweep);
+
+	rig->pd = ib_alloc_pd(&rig->dev->ibdev, 0);
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, rig->pd);
+	if (rig->dev->kernel_rc) {
+		rig->mr = rig_alloc_mr(test, 1, 0xb0b0b0b000);
+		KUNIT_ASSERT_EQ(test, rig_map_mr(rig->mr, &page, 1, SZ_4K), 1);
+	}
+	fake_commands(rig);
 }
 
 int rig_init(struct kunit *test)
 {
-	static const struct ib_sge page = { .addr = 0x7000, .length = SZ_4K };
 	struct rig *rig = kunit_kzalloc(test, sizeof(*rig), GFP_KERNEL);
 
-	if (!rig)
-		return -ENOMEM;
-
+	KUNIT_ASSERT_NOT_NULL(test, rig);
 	INIT_LIST_HEAD(&rig->cqs);
 	INIT_LIST_HEAD(&rig->qps);
 	INIT_LIST_HEAD(&rig->mrs);
@@ -352,269 +475,37 @@ int rig_init(struct kunit *test)
 	rig->next_id = 0x5000;
 	rig->ah.av_dma = 0xa0a0a0a040;
 	prandom_seed_state(&rig->random, seed);
-	test->priv = rig;
+	fake_firmware_init(rig);
 
 	rig->db = fake_map_doorbells(rig);
-	rig->wq = alloc_ordered_workqueue("mana_rig", 0);
-	if (!rig->db || !rig->wq)
-		return -ENOMEM;
+	KUNIT_ASSERT_NOT_NULL(test, (void __force *)rig->db);
+	rig->client.name = "mana_rig";
+	rig->client.remove = remove_device;
+	KUNIT_ASSERT_EQ(test, ib_register_client(&rig->client), 0);
+	only_rig = rig;
+	test->priv = rig;
 
-	rig->mr = rig_alloc_mr(test, 1, 0xb0b0b0b000);
-	return rig_map_mr(rig->mr, &page, 1, SZ_4K) == 1 ? 0 : -EINVAL;
+	fake_mana_init(rig);
+	rig_plug(test);
+	return 0;
 }
 
 void rig_exit(struct kunit *test)
 {
 	struct rig *rig = test->priv;
-	struct rig_mr *mr, *next;
 
 	if (!rig)
 		return;
 
+	/* The hooks' data may have gone with the case's stack. */
 	rig->on_doorbell = NULL;
-	if (rig->wq)
-		flush_workqueue(rig->wq);
-	while (!list_empty(&rig->qps))
-		rig_destroy_qp(list_first_entry(&rig->qps, struct rig_qp, node));
-	while (!list_empty(&rig->cqs))
-		rig_destroy_cq(list_first_entry(&rig->cqs, struct rig_cq, node));
-	list_for_each_entry_safe(mr, next, &rig->mrs, node) {
-		kfree(mr->fast.pages);
-		kfree(mr);
-	}
-	if (rig->wq)
-		destroy_workqueue(rig->wq);
-	if (rig->db)
-		iounmap(rig->db);
+	rig->on_command = NULL;
+	rig->on_removal = NULL;
+	fake_unplug(rig);
+	ib_unregister_client(&rig->client);
+	iounmap(rig->db);
 
+	KUNIT_EXPECT_EQ_MSG(test, fake_firmware_forget(rig), rig->leaks, "objects left behind");
 	if (rig->violation)
 		KUNIT_FAIL(test, "%s", rig->violation);
-}
-
-static enum ib_wc_opcode completes_as(enum ib_wr_opcode opcode)
-{
-	switch (opcode) {
-	case IB_WR_RDMA_WRITE:
-	case IB_WR_RDMA_WRITE_WITH_IMM:
-		return IB_WC_RDMA_WRITE;
-	case IB_WR_RDMA_READ:
-		return IB_WC_RDMA_READ;
-	case IB_WR_REG_MR:
-		return IB_WC_REG_MR;
-	case IB_WR_LOCAL_INV:
-		return IB_WC_LOCAL_INV;
-	default:
-		return IB_WC_SEND;
-	}
-}
-
-/* Whatever the opcode does not use is garbage. SGE i is 8 bytes at wr_id << 32 | i << 8. */
-static u64 make_wr(struct rig_qp *qp, struct rig_wr *wr, enum ib_wc_opcode opcode)
-{
-	struct rig *rig = qp->rig;
-	u64 id = ++rig->last_wr_id;
-	u32 i;
-
-	memset(wr, 0x5c, offsetof(struct rig_wr, sge));
-	for (i = 0; i < RIG_MAX_SGE; i++)
-		wr->sge[i] = (struct ib_sge){ id << 32 | i << 8, 8, qp->shape.dma_lkey };
-	rig->history[id % RIG_HISTORY].qp = qp;
-	rig->history[id % RIG_HISTORY].opcode = opcode;
-	return id;
-}
-
-void rig_make_send(struct rig_qp *qp, struct rig_wr *wr, enum ib_wr_opcode opcode, u32 flags)
-{
-	u64 id = make_wr(qp, wr, completes_as(opcode));
-
-	wr->wr.next = NULL;
-	wr->wr.wr_id = id;
-	wr->wr.opcode = opcode;
-	wr->wr.send_flags = flags;
-
-	if (opcode == IB_WR_REG_MR) {
-		wr->reg.mr = &qp->rig->mr->ibmr;
-		wr->reg.key = RIG_MR_KEY;
-		wr->reg.access = IB_ACCESS_REMOTE_READ;
-	} else if (opcode == IB_WR_LOCAL_INV) {
-		wr->wr.ex.invalidate_rkey = RIG_MR_KEY;
-	} else {
-		wr->wr.sg_list = wr->sge;
-		wr->wr.num_sge = min(qp->shape.cap.max_send_sge, 1);
-	}
-	if (qp->shape.type != IB_QPT_RC) {
-		wr->ud.ah = &qp->rig->ah.ibah;
-		wr->ud.remote_qpn = 0x654321;
-		wr->ud.remote_qkey = 0x11223344;
-	}
-}
-
-void rig_make_recv(struct rig_qp *qp, struct rig_wr *wr)
-{
-	u64 id = make_wr(qp, wr, IB_WC_RECV);
-
-	wr->recv = (struct ib_recv_wr) {
-		.wr_id = id,
-		.sg_list = wr->sge,
-		.num_sge = min(qp->shape.cap.max_recv_sge, 1),
-	};
-}
-
-struct rig_wr *rig_make_chain(struct rig_qp *qp, u32 count, enum ib_wr_opcode opcode, u32 flags)
-{
-	struct rig_wr *wrs = kunit_kcalloc(qp->rig->test, count, sizeof(*wrs), GFP_KERNEL);
-	u32 i;
-
-	KUNIT_ASSERT_NOT_NULL(qp->rig->test, wrs);
-	for (i = 0; i < count; i++) {
-		rig_make_send(qp, &wrs[i], opcode, flags);
-		if (i)
-			wrs[i - 1].wr.next = &wrs[i].wr;
-	}
-	return wrs;
-}
-
-/* Verbs run with preemption off, so that one which might sleep is reported. */
-int rig_post(struct rig_qp *qp, const struct ib_send_wr *wr, const struct ib_send_wr **bad)
-{
-	const struct ib_send_wr *unused;
-
-	guard(preempt)();
-	qp->rig->nr_doorbells = 0;
-	if (qp->shape.type == IB_QPT_RC)
-		return mana_ib_kqp_post_rc(&qp->k, wr, bad ?: &unused);
-	return mana_ib_kqp_post_ud(&qp->k, wr, bad ?: &unused);
-}
-
-int rig_post_recv(struct rig_qp *qp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad)
-{
-	const struct ib_recv_wr *unused;
-
-	guard(preempt)();
-	qp->rig->nr_doorbells = 0;
-	return mana_ib_kqp_post_recv(&qp->k, wr, bad ?: &unused);
-}
-
-/* The work request dies with this frame, so KASAN sees a driver that keeps it. */
-int rig_try_send(struct rig_qp *qp, enum ib_wr_opcode opcode, u32 flags)
-{
-	struct rig_wr wr;
-
-	rig_make_send(qp, &wr, opcode, flags);
-	return rig_post(qp, &wr.wr, NULL);
-}
-
-int rig_try_recv(struct rig_qp *qp)
-{
-	struct rig_wr wr;
-
-	rig_make_recv(qp, &wr);
-	return rig_post_recv(qp, &wr.recv, NULL);
-}
-
-void rig_send_bytes(struct rig_qp *qp, enum ib_wr_opcode opcode, u32 flags, u32 length)
-{
-	struct rig_wr wr;
-
-	rig_make_send(qp, &wr, opcode, flags);
-	wr.sge[0].length = length;
-	KUNIT_ASSERT_EQ_MSG(qp->rig->test, rig_post(qp, &wr.wr, NULL), 0, "wr_id %llu",
-			    wr.wr.wr_id);
-}
-
-/* One packet, or one MMQ entry. */
-void rig_send(struct rig_qp *qp, enum ib_wr_opcode opcode, u32 flags)
-{
-	rig_send_bytes(qp, opcode, flags, 8);
-}
-
-void rig_recv(struct rig_qp *qp)
-{
-	KUNIT_ASSERT_EQ(qp->rig->test, rig_try_recv(qp), 0);
-}
-
-static void check_wc(struct rig_cq *cq, const struct ib_wc *wc)
-{
-	struct rig *rig = cq->rig;
-	enum ib_wc_opcode opcode = rig->history[wc->wr_id % RIG_HISTORY].opcode;
-	struct rig_qp *qp = rig->history[wc->wr_id % RIG_HISTORY].qp;
-
-	/* Made by the test itself, or too long ago */
-	if (!qp || rig->last_wr_id - wc->wr_id >= RIG_HISTORY)
-		return;
-
-	if (wc->qp != &qp->ibqp)
-		rig_violation(rig, "a completion names the wrong QP");
-	else if (cq != (opcode == IB_WC_RECV ? qp->recv_cq : qp->send_cq))
-		rig_violation(rig, "a completion came on the wrong CQ");
-	if (wc->opcode != opcode &&
-	    !(opcode == IB_WC_RECV && wc->opcode == IB_WC_RECV_RDMA_WITH_IMM))
-		rig_violation(rig, "a completion has the wrong opcode");
-}
-
-/* Every completion of every test passes the checks that hold for them all. */
-int rig_poll_into(struct rig_cq *cq, int budget, struct ib_wc *wc)
-{
-	int i, count;
-
-	guard(preempt)();
-	cq->rig->nr_doorbells = 0;
-	memset(wc, 0x6b, budget * sizeof(*wc));
-	count = mana_ib_kcq_poll(&cq->k, budget, wc);
-	if (count < 0 || count > budget) {
-		rig_violation(cq->rig, "a poll failed, or went beyond its budget");
-		return 0;
-	}
-	for (i = 0; i < count; i++)
-		check_wc(cq, &wc[i]);
-	return count;
-}
-
-/* The completions in the words of EXPECT_WCS(); they are also left in rig->wcs. */
-const char *rig_poll(struct rig_cq *cq, int budget)
-{
-	struct rig *rig = cq->rig;
-	int i, count = rig_poll_into(cq, budget, rig->wcs);
-	struct seq_buf text;
-
-	seq_buf_init(&text, rig->text, sizeof(rig->text));
-	for (i = 0; i < count; i++) {
-		const struct ib_wc *wc = &rig->wcs[i];
-
-		seq_buf_printf(&text, "%s%llu", i ? " " : "", wc->wr_id);
-		if (wc->status == IB_WC_WR_FLUSH_ERR)
-			seq_buf_puts(&text, ":flush");
-		else if (wc->status != IB_WC_SUCCESS)
-			seq_buf_printf(&text, ":%03x", wc->vendor_err);
-	}
-	return seq_buf_str(&text);
-}
-
-/* Arm as the RDMA core does, asking for missed events. */
-int rig_arm(struct rig_cq *cq)
-{
-	guard(preempt)();
-	cq->rig->nr_doorbells = 0;
-	return mana_ib_kcq_arm(&cq->k, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS);
-}
-
-/* Deliver the CQ's interrupt and run deferred work. Returns the handler's new calls. */
-u32 rig_events(struct rig_cq *cq)
-{
-	u32 calls;
-
-	do {
-		while (cq->interrupt) {
-			guard(irqsave)();
-			cq->interrupt = false;
-			cq->rig->in_interrupt = true;
-			mana_ib_kcq_event(&cq->k);
-			cq->rig->in_interrupt = false;
-		}
-		flush_workqueue(cq->rig->wq);
-	} while (cq->interrupt);
-
-	calls = cq->calls;
-	cq->calls = 0;
-	return calls;
 }

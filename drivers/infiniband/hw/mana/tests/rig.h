@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The fixture of every suite. rig.c plays the verbs layer and the consumer
- * above the data path; fake_device.c plays the adapter below it.
+ * The fixture of every suite. The whole driver runs, under the real RDMA core.
+ * rig.c and rig_post.c are its consumer. Below it, fake_mana.c stands for mana.ko,
+ * fake_firmware.c for the adapter's commands, and fake_device.c for its queues.
+ *
+ * Nothing happens behind a test's back: interrupts, the error work and the sweep
+ * for lost events run only when the test says so.
  *
  * Tests spell the adapter's formats as literal numbers, so that a wrong mask in
  * the driver's headers cannot agree with itself.
@@ -11,12 +15,17 @@
 
 #include <kunit/test.h>
 #include <linux/prandom.h>
+#include <linux/seq_buf.h>
 
-#include "datapath/datapath.h"
+#include "verbs/verbs.h"
+#include "adapter/cmd.h"
+
+#include <net/mana/hw_channel.h>
 
 #define SEQ_MASK	0xffffff
 #define RIG_DMA_KEY	0x00abcd00
 #define RIG_MR_KEY	0x00123401
+#define RIG_CQ_ID	0x31
 #define RIG_PSN		100
 #define RIG_MTU		1024
 #define RIG_DEPTH	16
@@ -40,13 +49,84 @@ struct fake_doorbell {
 	u64 value;
 };
 
+#define FAKE_CQ_IDS	1024
+
+/* The ids of the queues that the core creates for itself. Their doorbells are ignored. */
+#define FAKE_CORE_CQ	(FAKE_CQ_IDS - 1)
+#define FAKE_CORE_RING	0xfffff0
+
+/* Bus addresses from here on are free for tests to make up. */
+#define FAKE_NO_PAGE	BIT_ULL(40)
+
+struct fake_mana {
+	struct gdma_context gc;
+	struct hw_channel_context hwc;
+	struct mana_context eth;
+	struct device_dma_parameters dma_parms;
+	struct auxiliary_device *adev;
+	struct gdma_queue *event_eq;
+	struct gdma_queue *cq_table[FAKE_CQ_IDS];
+	int references;		/* to EQs and interrupt vectors */
+};
+
+/* Anything that has a handle */
+struct fake_object {
+	struct list_head node;
+	u64 handle;
+	struct rig_qp *qp;
+
+	/* Of a DMA region */
+	struct fake_object *owner;
+	u64 length;
+	u32 offset;
+	u32 page_order;
+	u32 total;
+	u32 count;
+	u64 *dma;
+	void **virt;
+};
+
+enum fake_answer {
+	FAKE_OBEY,
+	FAKE_REFUSE,
+	FAKE_LATE,	/* obeys, but the answer comes after the timeout */
+	FAKE_SILENT,	/* does nothing */
+};
+
+#define FAKE_ANY	0
+#define FAKE_ALWAYS	U32_MAX
+
+struct fake_script {
+	u32 code;
+	enum fake_answer answer;
+	u32 skip;
+	u32 count;
+};
+
+struct fake_firmware {
+	/* Read when the driver probes */
+	u64 features;
+	u32 max_recv_sge;
+	u32 dma_key;
+
+	struct list_head objects;
+	u64 last_handle;
+	struct rig_cq *new_cq;	/* being created, unless it is the core's */
+	struct rig_qp *new_qp;
+	struct fake_script script;
+	struct mana_cmd_req late;	/* whose answer is still on its way */
+	struct seq_buf log;
+	char log_text[512];
+};
+
 struct rig_cq {
 	struct rig *rig;
 	struct list_head node;
-	struct ib_cq ibcq;
-	struct mana_kcq k;
+	struct ib_cq *ibcq;
+	struct mana_kcq *k;
 
 	/* The adapter's side */
+	u32 id;
 	struct mana_ring mem;
 	u32 entries;
 	u32 produced;
@@ -66,11 +146,8 @@ struct rig_cq {
 struct rig_shape {
 	enum ib_qp_type type;
 	struct ib_qp_cap cap;
-	u32 max_read_sge;
 	bool signal_all;
 	bool serialized;
-	u64 features;
-	u32 dma_lkey;
 	u32 mtu;
 	u32 psn;
 	u32 ids[FAKE_RINGS];
@@ -84,8 +161,8 @@ struct rig_qp {
 	struct rig_shape shape;
 	struct rig_cq *send_cq;
 	struct rig_cq *recv_cq;
-	struct ib_qp ibqp;
-	struct mana_kqp k;
+	struct ib_qp *ibqp;
+	struct mana_kqp *k;
 
 	/* The adapter's side */
 	struct mana_ring rings[FAKE_RINGS];
@@ -99,16 +176,23 @@ struct rig_qp {
 	bool armed;
 	bool dead;			/* in error: doorbells are ignored */
 
-	/* The verbs layer's side */
+	/* What the data path has told the verbs layer since the last reset */
 	u32 faults;
 	enum mana_fault first_fault;
+
+	/* The consumer's side */
+	u32 events;
+	enum ib_event_type last_event;
 };
 
 struct rig {
 	struct kunit *test;
 	void __iomem *db;
-	struct workqueue_struct *wq;
-	struct mana_stats stats;
+	struct fake_mana mana;
+	struct fake_firmware fw;
+	struct ib_client client;
+	struct mana_ib_dev *dev;	/* NULL while there is none */
+	struct ib_pd *pd;
 	struct list_head cqs;
 	struct list_head qps;
 	struct list_head mrs;
@@ -118,12 +202,17 @@ struct rig {
 	/* Since the last call of a posting, polling or arming helper */
 	struct fake_doorbell doorbells[64];
 	u32 nr_doorbells;
+
+	/* Hooks. A command has not yet taken effect, and at removal all objects still exist. */
 	void (*on_doorbell)(struct rig *rig, const struct fake_doorbell *db);
+	void (*on_command)(struct rig *rig, const char *word);
+	void (*on_removal)(struct rig *rig);
 	void *context;
 
 	const char *violation;	/* the first rule that the driver broke */
 	bool forged_cqes;	/* so the driver cannot know whether a PSN is armed */
 	bool in_interrupt;
+	u32 leaks;		/* objects that the firmware should be left with */
 
 	u64 last_wr_id;
 	struct {
@@ -151,17 +240,24 @@ struct rig_wr {
 int rig_init(struct kunit *test);
 void rig_exit(struct kunit *test);
 void rig_violation(struct rig *rig, const char *rule);
-struct rig_cq *rig_create_cq(struct kunit *test, u32 id, u32 bytes);
+void rig_plug(struct kunit *test);
+struct rig_cq *rig_try_cq(struct rig *rig, u32 id, u32 entries);
 struct rig_cq *rig_cq(struct kunit *test, u32 entries);
 void rig_destroy_cq(struct rig_cq *cq);
 struct rig_shape rig_shape(struct kunit *test, enum ib_qp_type type);
+struct rig_qp *rig_try_qp(struct rig *rig, const struct rig_shape *shape);
 struct rig_qp *rig_create_qp(struct kunit *test, const struct rig_shape *shape);
+int rig_attr_for(struct rig_qp *qp, enum ib_qp_state state, struct ib_qp_attr *attr);
+int rig_try_state(struct rig_qp *qp, enum ib_qp_state state);
+void rig_enter(struct rig_qp *qp, enum ib_qp_state state);
+enum ib_qp_state rig_state(struct rig_qp *qp);
 void rig_connect(struct rig_qp *qp);
 struct rig_qp *rig_connected(struct kunit *test, const struct rig_shape *shape);
 struct rig_qp *rig_qp(struct kunit *test, enum ib_qp_type type);
 struct rig_qp *rig_qp_on(struct kunit *test, struct rig_cq *cq);
 void rig_stop(struct rig_qp *qp);
 void rig_reset(struct rig_qp *qp);
+void rig_error_work(struct rig_qp *qp);
 void rig_destroy_qp(struct rig_qp *qp);
 void rig_age(struct rig_qp *qp, u32 posts);
 void rig_age_cq(struct rig_cq *cq, u32 cqes);
@@ -169,7 +265,7 @@ struct mana_fast_mr *rig_alloc_mr(struct kunit *test, u32 max_pages, u64 dma);
 int rig_map_mr(struct mana_fast_mr *mr, const struct ib_sge *pieces, u32 count, u32 page_size);
 u32 rig_first_seed(void);
 
-/* rig.c: verbs. Work requests get the ids 1, 2, 3... in the order they are made. */
+/* rig_post.c. Work requests get the ids 1, 2, 3... in the order they are made. */
 void rig_make_send(struct rig_qp *qp, struct rig_wr *wr, enum ib_wr_opcode opcode, u32 flags);
 void rig_make_recv(struct rig_qp *qp, struct rig_wr *wr);
 struct rig_wr *rig_make_chain(struct rig_qp *qp, u32 count, enum ib_wr_opcode opcode, u32 flags);
@@ -191,6 +287,12 @@ u32 rig_events(struct rig_cq *cq);
  */
 #define EXPECT_WCS(test, cq, list) KUNIT_EXPECT_STREQ(test, rig_poll(cq, 64), list)
 
+/*
+ * The commands since the last check. @list has a word for each: a QP's new state,
+ * or "+qp", "-cq" and so on. "!" follows if it was refused, "?" if it timed out.
+ */
+#define EXPECT_COMMANDS(test, list) KUNIT_EXPECT_STREQ(test, fake_commands((test)->priv), list)
+
 #define RIG_SUITE(suite, cases)			\
 	static struct kunit_suite rig_suite = {	\
 		.name = suite,			\
@@ -205,9 +307,25 @@ static inline u32 rig_below(struct rig *rig, u32 limit)
 	return prandom_u32_state(&rig->random) % limit;
 }
 
+/* fake_mana.c */
+void fake_mana_init(struct rig *rig);
+struct mana_ib_dev *fake_plug(struct rig *rig);
+void fake_unplug(struct rig *rig);
+void fake_begin_reset(struct rig *rig);
+void fake_set_mtu(struct rig *rig, u32 mtu);
+void fake_cq_interrupt(struct rig *rig, u32 cq_id);
+void fake_fatal_interrupt(struct rig *rig, u32 qpn);
+
+/* fake_firmware.c */
+void fake_firmware_init(struct rig *rig);
+u32 fake_firmware_forget(struct rig *rig);
+struct fake_object *fake_find(struct rig *rig, u64 handle);
+void fake_script(struct rig *rig, u32 code, enum fake_answer answer, u32 skip, u32 count);
+const char *fake_commands(struct rig *rig);
+
 /* fake_device.c */
 void __iomem *fake_map_doorbells(struct rig *rig);
-void fake_reset(struct rig_qp *qp);
+void fake_enter(struct rig_qp *qp, enum ib_qp_state state, u32 psn);
 u32 fake_word(const struct rig_qp *qp, enum fake_ring ring, u32 offset);
 u32 fake_slot_size(const struct rig_qp *qp);
 struct rig_cq *fake_cq_of(const struct rig_qp *qp, enum fake_ring ring);
@@ -221,6 +339,7 @@ u32 fake_take_receive(struct rig_qp *qp);
 void fake_receive(struct rig_qp *qp, u32 type, u32 length, u32 imm);
 void fake_ud_sent(struct rig_qp *qp, u32 code);
 void fake_error(struct rig_qp *qp, enum fake_ring ring, u32 code, u32 seq);
+void fake_fatal(struct rig_qp *qp);
 void fake_nop(struct rig_cq *cq);
 
 #endif /* _MANA_IB_TESTS_RIG_H */

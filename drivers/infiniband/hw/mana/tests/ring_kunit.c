@@ -8,7 +8,7 @@
 static void shadow_holds_its_depth_across_the_index_wrap(struct kunit *test)
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
-	struct mana_shadow *shadow = &qp->k.sq.shadow;
+	struct mana_shadow *shadow = &qp->k->sq.shadow;
 	u32 head = -2 * RIG_DEPTH, tail = head, round;
 
 	rig_age(qp, head);
@@ -46,7 +46,7 @@ static void shadow_spare_never_overlaps_a_live_entry(struct kunit *test)
 
 static void work_ring_offsets_wrap_over_separate_pages(struct kunit *test)
 {
-	struct rig_cq *cq = rig_create_cq(test, 1, 4 * PAGE_SIZE);
+	struct rig_cq *cq = rig_cq(test, 128);
 	struct mana_ring *ring = &cq->mem;
 
 	KUNIT_EXPECT_PTR_EQ(test, mana_ring_at(ring, 0), ring->pages[0]);
@@ -57,7 +57,7 @@ static void work_ring_offsets_wrap_over_separate_pages(struct kunit *test)
 
 static void rewind_brings_any_offset_to_the_start(struct kunit *test)
 {
-	struct rig_cq *cq = rig_create_cq(test, 1, 2 * PAGE_SIZE);
+	struct rig_cq *cq = rig_cq(test, 1);
 	struct mana_ring ring = cq->mem;
 	u32 size = ring.mask + 1, start, i;
 
@@ -76,8 +76,8 @@ static void rewind_brings_any_offset_to_the_start(struct kunit *test)
 
 static void owner_bits_tell_new_entries_from_old_on_every_pass(struct kunit *test)
 {
-	struct rig_cq *cq = rig_create_cq(test, 1, SZ_4K);
-	struct mana_cq_ring *ring = &cq->k.ring;
+	struct rig_cq *cq = rig_cq(test, 1);
+	struct mana_cq_ring *ring = &cq->k->ring;
 	u32 i;
 
 	for (i = 0; i < 17 * cq->entries; i++) {
@@ -91,7 +91,7 @@ static void owner_bits_tell_new_entries_from_old_on_every_pass(struct kunit *tes
 
 static void completely_full_completion_ring_is_no_overflow(struct kunit *test)
 {
-	struct rig_cq *cq = rig_create_cq(test, 1, SZ_4K);
+	struct rig_cq *cq = rig_cq(test, 1);
 	struct rig_qp *qp = rig_qp_on(test, cq);
 	u32 i;
 
@@ -100,7 +100,7 @@ static void completely_full_completion_ring_is_no_overflow(struct kunit *test)
 		fake_nop(cq);
 	fake_receive(qp, CQE_SEND, 0, 0);
 
-	KUNIT_EXPECT_EQ(test, mana_ib_cq_ring_produced(&cq->k.ring), cq->produced);
+	KUNIT_EXPECT_EQ(test, mana_ib_cq_ring_produced(&cq->k->ring), cq->produced);
 	EXPECT_WCS(test, cq, "1");
 	KUNIT_EXPECT_EQ(test, qp->faults, 0);
 }

@@ -319,16 +319,19 @@ static void poll_cq(struct replay *r)
 
 static void set_up(struct replay *r)
 {
+	struct rig *rig = r->test->priv;
 	struct rig_shape shape = {};
 	u32 i;
 
-	shape.features = take(r);
-	shape.dma_lkey = take(r);
-	shape.max_read_sge = take(r);
+	rig->fw.features = take(r);
+	rig->fw.dma_key = take(r);
+	rig->fw.max_recv_sge = take(r);
+	rig_plug(r->test);
 	for (i = 0; i < ARRAY_SIZE(r->cqs); i++) {
-		u32 id = take(r), entries = max_t(u32, take(r), 64);
+		u32 id = take(r);
 
-		r->cqs[i] = rig_create_cq(r->test, id, 64 * roundup_pow_of_two(entries));
+		r->cqs[i] = rig_try_cq(rig, id, take(r));
+		KUNIT_ASSERT_NOT_ERR_OR_NULL(r->test, r->cqs[i]);
 	}
 	shape.send_cq = r->cqs[0];
 	shape.recv_cq = r->cqs[1];
@@ -343,8 +346,9 @@ static void set_up(struct replay *r)
 	for (i = 0; i < FAKE_RINGS; i++)
 		shape.ids[i] = take(r);
 
+	fake_set_mtu(rig, shape.mtu);
 	r->qp = rig_connected(r->test, &shape);
-	r->qp->rig->forged_cqes = true;
+	rig->forged_cqes = true;
 	compare_doorbells(r);
 }
 

@@ -252,7 +252,7 @@ static void invalidation_searches_nothing_if_no_request_has_used_an_mr(struct ku
 	struct rig_wr wr;
 
 	rig_age(qp, 0xc0000000);
-	qp->k.keyed_until = 0;
+	qp->k->keyed_until = 0;
 
 	rig_send(qp, IB_WR_SEND, 0);
 	rig_make_send(qp, &wr, IB_WR_LOCAL_INV, 0);
@@ -263,11 +263,12 @@ static void invalidation_searches_nothing_if_no_request_has_used_an_mr(struct ku
 
 static void registration_follows_the_metadata_feature_bit(struct kunit *test)
 {
-	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
+	struct rig *rig = test->priv;
 	struct rig_qp *qp;
 
-	shape.features &= ~BIT(8);
-	qp = rig_connected(test, &shape);
+	rig->fw.features &= ~BIT(8);
+	rig_plug(test);
+	qp = rig_qp(test, IB_QPT_RC);
 	rig_send(qp, IB_WR_REG_MR, SIGNALED);
 	EXPECT_WQE(qp, MMQ, 0, 0x20, 0x701, 0x14a);
 }
@@ -307,6 +308,7 @@ static void receive_wraps_between_its_sges(struct kunit *test)
 static void datagram_starts_with_its_address_vector(struct kunit *test)
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_UD);
+	struct ib_qp_attr attr = { .qkey = 0x4455 };
 	struct rig_wr wr;
 
 	KUNIT_EXPECT_EQ(test, qp->rig->nr_doorbells, 0);
@@ -316,7 +318,7 @@ static void datagram_starts_with_its_address_vector(struct kunit *test)
 	expect_doorbell(qp, 0, DB_SQ, SREQ, 0, 64);
 
 	/* The top bit of a Q_Key asks for the QP's own. */
-	mana_ib_kqp_set_qkey(&qp->k, 0x4455);
+	KUNIT_ASSERT_EQ(test, ib_modify_qp(qp->ibqp, &attr, IB_QP_QKEY), 0);
 	rig_make_send(qp, &wr, IB_WR_SEND, 0);
 	wr.ud.remote_qkey = 0x80000001;
 	post(qp, &wr);
