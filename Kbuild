@@ -25,5 +25,5 @@ export MANA_IB_IDENTITY := -DMANA_IB_VERSION='"$(version)"' -DMANA_IB_COMMIT='"$
 
 obj-$(CONFIG_MANA_INFINIBAND) += drivers/infiniband/hw/mana/
 
-# DKMS runs Kbuild once, and wants the test module of "mana-ib-check --loopback" too.
-obj-$(MANA_IB_CONSUMER) += tools/testing/selftests/rdma/consumer/
+# DKMS runs Kbuild once, and wants the module of "mana-ib-check --loopback" too.
+obj-$(MANA_IB_LOOPBACK) += tools/mana-ib-check/module/

@@ -6,14 +6,14 @@ install uninstall: override export DESTDIR := $(value DESTDIR)
 install uninstall: override export INSTALL_MOD_PATH := $(value INSTALL_MOD_PATH)
 install uninstall: override export PREFIX := $(value PREFIX)
 
-.PHONY: consumer-module check-command install uninstall deb rpm
+.PHONY: loopback-module consumer-module check-command install uninstall deb rpm
 
-all: consumer-module check-command
+all: loopback-module check-command
 
-# What "mana-ib-check --loopback" loads
-consumer-module:
+# What "mana-ib-check --loopback" loads. The second name is that of version 1.0.0.
+loopback-module consumer-module:
 	$(call stop,$(refusal))
-	+@sh scripts/build-module "$(KDIR)" tools/testing/selftests/rdma/consumer "$(MO)/consumer"
+	+@sh scripts/build-module "$(KDIR)" tools/mana-ib-check/module "$(MO)/loopback"
 
 check-command:
 	@$(MAKE) -C tools/mana-ib-check O="$(CURDIR)/build/mana-ib-check"
@@ -21,7 +21,7 @@ check-command:
 # This builds nothing, so that sudo leaves no file of root's in the checkout.
 install:
 	@sh scripts/install-files install "$(release)" build/mana-ib-check/mana-ib-check \
-		"$(MO)/drivers/infiniband/hw/mana/mana_ib.ko" "$(MO)/consumer/rdma_consumer.ko"
+		"$(MO)/drivers/infiniband/hw/mana/mana_ib.ko" "$(MO)/loopback/mana_ib_loopback.ko"
 
 uninstall:
 	@sh scripts/install-files uninstall

@@ -66,15 +66,19 @@ class Suite:
         return re.findall(r"^Version: (\S+)$",
                           self._apt("apt-cache", "showsrc", "--only-source", package), re.MULTILINE)
 
-    def unpack(self, packages: list[str], top: Path, with_dependencies: bool = False) -> None:
-        """No maintainer script runs, so the packages may be of any architecture."""
+    def download(self, packages: list[str], with_dependencies: bool = False) -> list[Path]:
+        """The files last as long as this object."""
         fetch = ["install", "--download-only", "--yes", "--no-install-recommends"]
         self._download(*(fetch if with_dependencies else ["download"]), *packages)
+        return list(self._downloads.glob("*.deb"))
+
+    def unpack(self, packages: list[str], top: Path, with_dependencies: bool = False) -> None:
+        """No maintainer script runs, so the packages may be of any architecture."""
         # Older packages have files in /lib, and newer ones expect it to be a link.
         for name in ("bin", "sbin", "lib"):
             (top / "usr" / name).mkdir(parents=True, exist_ok=True)
             (top / name).symlink_to(f"usr/{name}")
-        for package in self._downloads.glob("*.deb"):
+        for package in self.download(packages, with_dependencies):
             host.run("bash", "-o", "pipefail", "-c", 'dpkg-deb --fsys-tarfile "$0" | tar "$@"',
                      package, "-C", top, "-x", "--no-same-owner", "--keep-directory-symlink",
                      *(f"--exclude={path}" for path in _UNUSED))

@@ -89,19 +89,61 @@ class Nfs(Consumer):
     name = "nfs"
     store = nfs.EXPORT
 
+    def __init__(self, initiator: Guest, target: Guest, size: int = 8 * MIB,
+                 version: str = "4.2") -> None:
+        super().__init__(initiator, target, size)
+        self.version = version
+
+    def export(self) -> None:
+        """Export what is mounted on the store, or else a new tmpfs, unless already serving."""
+        self.target.run(f"""
+            [ ! -e /run/nfs-serving ] || exit 0
+            modprobe -a nfsd rpcrdma
+            mkdir -p {self.store} /run/rpcbind /run/rpc_pipefs
+            mountpoint -q {self.store} || mount -t tmpfs export {self.store}
+            if [ ! -e /proc/fs/nfsd/threads ]; then
+                mount -t nfsd nfsd /proc/fs/nfsd
+                mount -t rpc_pipefs pipefs /run/rpc_pipefs
+                rpcbind
+                # Its records show nfsd that no client can reclaim, so there is no grace period.
+                nfsdcld --pipefsdir /run/rpc_pipefs
+                rpc.mountd
+            fi
+            exportfs -o rw,no_root_squash,insecure,no_subtree_check,fsid=0 '*:{self.store}'
+            # A guest with little memory would default to RPCs of 128 KiB.
+            echo 1048576 >/proc/fs/nfsd/max_block_size
+            rpc.nfsd --rdma={nfs.PORT} --grace-time 10 8
+            touch /run/nfs-serving
+        """)
+
     def serve(self) -> None:
-        nfs.serve(self.target)
+        self.export()
         self.target.run(self._make_store())
 
     def stop(self) -> None:
-        nfs.stop(self.target)
+        self.target.run(f"""
+            [ -e /run/nfs-serving ] || exit 0
+            rpc.nfsd 0
+            exportfs -ua
+            exportfs -f
+            umount {self.store}
+            rm /run/nfs-serving
+        """)
 
-    def connect(self, version: str = "4.2", ipv6: bool = False) -> None:
-        nfs.mount(self.initiator, self.target, version, ipv6)
+    def connect(self, ipv6: bool = False) -> None:
+        address, family = (f"[{self.target.address6}]", "6") if ipv6 else (self.target.address, "")
+        options, path = f"vers={self.version},proto=rdma{family},port={nfs.PORT}", "/"
+        if self.version == "3":
+            options, path = f"{options},nolock,mountproto=tcp{family}", self.store
+        self.initiator.run(f"""
+            modprobe -a nfsv{self.version[0]} rpcrdma
+            mkdir -p {nfs.MOUNT}
+            mount -t nfs -o {options},retry=0 '{address}:{path}' {nfs.MOUNT}
+        """)
         self.path = f"{nfs.MOUNT}/data"
 
     def disconnect(self) -> None:
-        nfs.unmount(self.initiator)
+        self.initiator.run(f"umount {nfs.MOUNT}")
 
 
 class _Scsi(Consumer):

@@ -30,8 +30,8 @@ def newest(version: str, candidates: Iterable[str]) -> str | None:
         return [int(number) for number in re.findall(r"\d+", text)]
 
     wanted = numbers(version)
-    return max((text for text in candidates if numbers(text)[:len(wanted)] == wanted),
-               key=numbers, default=None)
+    matching = [text for text in candidates if numbers(text)[:len(wanted)] == wanted]
+    return max(matching, key=numbers) if matching else None
 
 
 def bootable(packages: set[str], flavour: str) -> list[str]:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Loads the test consumer, has it run cases, and unloads it. Its main.c has the protocol."""
+"""Loads the loopback module, has it run cases, and unloads it. module/main.c has the protocol."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .kernel import Kernel
 from .report import without_addresses
 from .trace import Cqe, NoTracing, Tracer
 
-MODULE = "rdma_consumer"
+MODULE = "mana_ib_loopback"
 # A case cannot be cut short, and gives up after waiting 10 seconds for anything.
 GRACE = 15.0
 
@@ -62,7 +62,7 @@ class Dialogue:
     def run(self, device: str, case: str, tracer: Tracer | None = None) -> Outcome:
         try:
             # Whether the adapter names the cause of a failure is for a probe to say, not a test.
-            self._say(f"{device} {case} vague")
+            self._say(f"{device} {case} any")
         except OSError as error:
             if error.errno == errno.ENOENT:
                 raise Unavailable(f"{MODULE} lacks the case {case}.",

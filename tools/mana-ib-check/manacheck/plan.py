@@ -1,9 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What --loopback runs, out of tools/testing/selftests/rdma/consumer.
-
-A case may be listed here only if it is safe on a machine in service: it uses no
-key or QP but its own, asks for no fault, and takes little memory and time.
-"""
+"""What --loopback runs: every case and probe of ../module, under the names of the report."""
 
 from __future__ import annotations
 

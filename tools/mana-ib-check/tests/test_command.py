@@ -62,7 +62,9 @@ def test_features_are_those_of_the_driver():
                                  re.findall(r"MANA_FEATURE_(\w+)\s+BIT_ULL\((\d+)\)", header)}
 
 
-def test_plan_has_only_cases_that_need_no_fault():
-    sources = (CHECKOUT / "tools/testing/selftests/rdma/consumer").glob("*.c")
-    harmless = re.findall(r"CT_CASE\((\w+)\)", "".join(path.read_text() for path in sources))
-    assert {*plan.TESTS.values(), *(probe.case for probe in plan.PROBES.values())} <= set(harmless)
+def test_the_module_holds_what_the_plan_runs_and_nothing_else():
+    sources = "".join(path.read_text()
+                      for path in (CHECKOUT / "tools/mana-ib-check/module").glob("*.c"))
+    assert "CT_CASE_WITH" not in sources
+    assert set(re.findall(r"CT_CASE\((\w+)\)", sources)) == {
+        *plan.TESTS.values(), *(probe.case for probe in plan.PROBES.values())}

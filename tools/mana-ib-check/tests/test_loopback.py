@@ -24,14 +24,14 @@ class Module:
         self.answers = {}
         self.cases = []
         self.machine = machine
-        self.loaded = machine.root / "sys/module/rdma_consumer"
+        self.loaded = machine.root / "sys/module/mana_ib_loopback"
         self.program("modprobe", f"mkdir '{self.loaded}'")
         self.program("rmmod", f"rmdir '{self.loaded}'")
 
         self.ours, self.theirs = pty.openpty()
         tty.setraw(self.theirs)
         (machine.root / "dev").mkdir()
-        (machine.root / "dev/rdma_consumer").symlink_to(os.ttyname(self.theirs))
+        (machine.root / "dev/mana_ib_loopback").symlink_to(os.ttyname(self.theirs))
         self.thread = threading.Thread(target=self.serve, daemon=True)
         self.thread.start()
 

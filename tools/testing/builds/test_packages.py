@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 import trees
-from manalab import host, kernel
-from manalab.errors import LabError
+from manalab import archive, host, kernel
+from manalab.errors import Unavailable
 from trees import ARM64_4K, DRIVER
 
 MANUAL = runpy.run_path(str(host.CHECKOUT / "tools/testing/selftests/manual.py"))
@@ -163,14 +163,11 @@ def machine(work):
 
 
 def download_old_dkms(directory):
-    mirror = re.search(r"^deb (\S+)", Path("/etc/apt/sources.list").read_text(), re.MULTILINE)[1]
-    (directory / "lists/partial").mkdir(parents=True)
-    (directory / "sources.list").write_text(f"deb {mirror} bookworm main\n")
-    apt = ["apt-get", f"-oDir::Etc::sourcelist={directory}/sources.list", "-oDir::Cache=/dev/null",
-           f"-oDir::State::lists={directory}/lists", f"-oDir::State::status={os.devnull}"]
-    host.run(*apt, "update")
-    host.run(*apt, "download", "dkms", "lsb-release", cwd=directory)
-    shutil.rmtree(directory / "lists")
+    for suite in archive.suites(["bookworm"]):
+        for package in suite.download(["dkms", "lsb-release"]):
+            shutil.move(package, directory)
+        return
+    raise Unavailable("the mirror has no bookworm")
 
 
 @pytest.fixture(params=["current-dkms", "dkms-3.0.10"])
@@ -179,8 +176,8 @@ def any_dkms(request, machine, work):
     if request.param == "dkms-3.0.10":
         try:
             old = host.cached("dkms-bookworm", download_old_dkms)
-        except LabError as error:
-            pytest.skip(f"Debian 12's DKMS cannot be downloaded: {error.detail}")
+        except Unavailable as error:
+            pytest.skip(f"Debian 12's DKMS cannot be downloaded: {error.cause}")
         shutil.copytree(old, work / "old", dirs_exist_ok=True)
         machine.run("""
             dpkg --purge dkms
@@ -203,7 +200,7 @@ def test_the_deb_serves_a_new_kernel_beside_a_refused_one(machine, any_dkms, com
     machine.install_kernel()
     machine.assert_has(VERSION)
     assert machine.module("commit") == commit
-    for name in "mana_ib", "rdma_consumer":
+    for name in "mana_ib", "mana_ib_loopback":
         sections = machine.run(f"xz -dcf $(modinfo -k $K -n {name}) >/tmp/ko; readelf -SW /tmp/ko")
         assert ".symtab" in sections and ".debug_" not in sections
     assert machine.run("mana-ib-check --version") == f"mana-ib-check {VERSION}\n"
@@ -236,8 +233,10 @@ def test_an_upgrade_from_the_first_release_and_a_rollback(machine, work):
 
     machine.run(install_first)
     machine.assert_has("1.0.0")
+    assert "rdma_consumer" in machine.run("ls -R /lib/modules/$K/updates")
     machine.follow("install-package")
     machine.assert_has(VERSION)
+    assert "rdma_consumer" not in machine.run("ls -R /lib/modules/$K/updates")
     assert "1.0.0" not in machine.run("dkms status; ls /usr/src")
     machine.run(install_first)
     machine.install_kernel()

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 import trees
-from manalab import debian, host, kernel
+from manalab import debian, graft, host, kernel
 from manalab.errors import Unavailable
 from trees import DRIVER
 

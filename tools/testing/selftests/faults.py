@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from manalab import Guest
 from manalab.consumers import Consumer, Iser, Nfs, Nvme
-from storage import (BIND, FUNCTION, UNBIND, VerifiedIo, assert_unbinds_without_a_trace,
+from storage import (FUNCTION, VerifiedIo, assert_unbinds_without_a_trace,
                      await_true, rc_qps, rescan, round_trip)
 
 # Working firmware never makes the driver wait out a command, so only the margin is left.
@@ -189,9 +189,9 @@ def _removal(scene: Scene) -> Iterator[None]:
 
 def unbinding(scene: Scene) -> None:
     with _removal(scene):
-        scene.initiator.run(UNBIND)
+        scene.initiator.run("adapter unbind")
     assert scene.initiator.model.objects() == scene.initiator.ethernet_objects
-    scene.initiator.run(f"{BIND}; wait-rdma")
+    scene.initiator.run("adapter bind; wait-rdma")
     scene.await_recovery_from_removal()
 
 

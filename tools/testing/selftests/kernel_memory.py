@@ -8,20 +8,14 @@ import re
 import time
 
 from manalab import Guest
-from manalab.consumers import Nfs
 
 # Pages that are free, or that belong to something other than a driver
 _ACCOUNTED = ("MemFree", "Buffers", "Cached", "AnonPages", "Slab", "KernelStack", "PageTables")
 # Behind an IOMMU, each page of a ring also takes one object from each of these caches.
 _WITH_A_MAPPED_PAGE = ("iommu_iova", "kmalloc-8", "kmalloc-96")
 _CQES_PER_PAGE = 4096 // 64
-
-
-class Nfs3(Nfs):
-    """For NFSv4.1 and later, the stock server leaks a backchannel with each connection."""
-
-    def connect(self, version: str = "3", ipv6: bool = False) -> None:
-        super().connect(version, ipv6)
+# For NFSv4.1 and later, the stock server leaks a backchannel with each connection.
+TIDY_NFS = "3"
 
 
 def _pooled_pages(guest: Guest) -> int:
@@ -37,7 +31,7 @@ def _pooled_pages(guest: Guest) -> int:
 def census(guest: Guest) -> dict[str, int]:
     """The objects in use in each slab cache, and the "pages" that were taken directly.
 
-    The core's pool of CQs is left out.
+    The rings of the core's pool of CQs are counted apart, as "pooled CQ pages".
     """
     text = guest.output("""
         sync
@@ -56,7 +50,7 @@ def census(guest: Guest) -> dict[str, int]:
     if guest.config.iommu:
         for name in _WITH_A_MAPPED_PAGE:
             slabs[name] -= pooled
-    return {**slabs, "pages": taken // 4 - free_on_cpus - pooled}
+    return {**slabs, "pages": taken // 4 - free_on_cpus - pooled, "pooled CQ pages": pooled}
 
 
 def assert_flat(guest: Guest, before: dict[str, int], limit: int) -> dict[str, int]:

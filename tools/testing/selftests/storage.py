@@ -17,9 +17,7 @@ KIB = 1 << 10
 MIB = 1 << 20
 SCRIPTS = "python3 -IS $CHECKOUT/tools/testing/selftests/guest"
 FUNCTION = "/sys/bus/pci/devices/0000:01:00.0"
-BIND = "(cd /sys/bus/auxiliary/devices; echo mana.rdma.* >../drivers/mana_ib/bind)"
-UNBIND = "(cd /sys/bus/auxiliary/devices; echo mana.rdma.* >../drivers/mana_ib/unbind)"
-UNBIND_IF_BOUND = f"[[ ! -e /sys/class/infiniband/$RDMA_DEV ]] || {UNBIND}"
+UNBIND_IF_BOUND = "[[ ! -e /sys/class/infiniband/$RDMA_DEV ]] || adapter unbind"
 
 
 def digest(data: bytes | bytearray) -> tuple[int, str]:
@@ -77,10 +75,10 @@ def fio(guest: Guest, path: str, options: str = "--ioengine=libaio") -> None:
 def assert_unbinds_without_a_trace(guest: Guest, limit: float) -> None:
     """Unbinding takes at most `limit` seconds and leaves the adapter as Ethernet alone had it."""
     start = time.monotonic()
-    guest.run(UNBIND)
+    guest.run("adapter unbind")
     assert time.monotonic() - start < limit * guest.kernel.slowdown
     assert guest.model.objects() == guest.ethernet_objects
-    guest.run(f"{BIND}; wait-rdma")
+    guest.run("adapter bind; wait-rdma")
 
 
 def rescan(guest: Guest) -> None:

@@ -70,7 +70,7 @@ def test_srp_carries_data(ends):
 @full
 @pytest.mark.parametrize("version", ["3", "4.2"])
 def test_nfs_runs_over_ipv6(ends, version):
-    with connected(Nfs(*ends), version=version, ipv6=True) as mount:
+    with connected(Nfs(*ends, version=version), ipv6=True) as mount:
         round_trip(mount)
         assert "proto=rdma6" in ends.active.output(f"grep {nfs.MOUNT} /proc/mounts")
 

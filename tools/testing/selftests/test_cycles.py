@@ -3,8 +3,9 @@
 
 import pytest
 
-from kernel_memory import Nfs3, assert_flat, census
+from kernel_memory import TIDY_NFS, assert_flat, census
 from manalab import nfs
+from manalab.consumers import Nfs
 from storage import await_true, connected, rc_qps, round_trip
 
 pytestmark = pytest.mark.full
@@ -30,7 +31,7 @@ def cycle(pair, count):
 
 
 def test_memory_stays_flat_over_many_connections(pair, record_property):
-    with connected(Nfs3(pair.client, pair.server)) as mount:
+    with connected(Nfs(pair.client, pair.server, version=TIDY_NFS)) as mount:
         pair.server.run(f"echo hello >{nfs.EXPORT}/greeting")
         mount.disconnect()
         # Pools and caches fill on first use.

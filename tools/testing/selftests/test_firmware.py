@@ -9,7 +9,7 @@ import collections
 import pytest
 
 from manalab.consumers import Nvme
-from storage import BIND, FUNCTION, UNBIND, UNBIND_IF_BOUND, rescan, round_trip, serving
+from storage import FUNCTION, UNBIND_IF_BOUND, rescan, round_trip, serving
 
 pytestmark = [pytest.mark.full, pytest.mark.lab(iommu=True)]
 
@@ -23,13 +23,13 @@ class Life:
         self.guest = disk.initiator
         self.model = self.guest.model
         self.scripts = {
-            "probe": BIND,
+            "probe": "adapter bind",
             "connect": f"wait-rdma; {disk.connect_command} --queue-size=16",
             "disconnect": "for c in /sys/class/nvme/*; do "
                           "[[ ! -e $c ]] || echo 1 >$c/delete_controller; done",
             "remove": UNBIND_IF_BOUND,
         }
-        self.guest.run(f"modprobe nvme_rdma; {UNBIND}")
+        self.guest.run("modprobe nvme_rdma; adapter unbind")
 
     def play(self, *phases, check=True):
         self.guest.run("\n".join(self.scripts[phase] for phase in phases), check=check)

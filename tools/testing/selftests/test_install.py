@@ -77,8 +77,11 @@ def test_a_staged_install_stays_in_its_directory(built, tmp_path, variable):
     root = tmp_path / "a $(b) 'c\""
     settings = [f"{variable}={root}", "PREFIX=/opt/x"]
     modules = f"lib/modules/{kernel.get('stock').release}/updates/mana-ib"
+    # What version 1.0.0 left
+    (root / modules).mkdir(parents=True)
+    (root / modules / "rdma_consumer.ko").touch()
     make(built, "install", *settings)
-    assert files(root) == {f"{modules}/mana_ib.ko", f"{modules}/rdma_consumer.ko",
+    assert files(root) == {f"{modules}/mana_ib.ko", f"{modules}/mana_ib_loopback.ko",
                            "opt/x/bin/mana-ib-check", "opt/x/share/man/man8/mana-ib-check.8",
                            "opt/x/include/mana-ib/rdma/mana_thread_domain.h"}
     make(built, "install", *settings)
@@ -120,7 +123,7 @@ def test_install_strips_a_module_unless_it_is_signed(built, tmp_path):
     # These builds have no debugging information, so the modules are given some.
     shutil.copytree(built / "build/module", tmp_path / "mo", symlinks=True)
     [driver], [consumer] = (list(tmp_path.rglob(f"{name}.ko"))
-                            for name in ("mana_ib", "rdma_consumer"))
+                            for name in ("mana_ib", "mana_ib_loopback"))
     for module in driver, consumer:
         host.run("objcopy", f"--add-section=.debug_ranges={built}/COPYING", module)
     host.run("bash", "-ec", f"HOME={tmp_path}\n{COMMANDS['make-key']}")
@@ -157,14 +160,14 @@ def compile_as_dkms_does(package, directory, kernel_name):
     host.run("dpkg-deb", "--extract", package, directory / "unpacked")
     (directory / f"unpacked/usr/src/mana-ib-{VERSION}").rename(tree)
     host.run("make", host.JOBS, "-C", kernel.get(kernel_name).headers, f"M={tree}",
-             "MANA_IB_CONSUMER=m", NO_DEBUG_INFO, NO_BTF)
+             "MANA_IB_LOOPBACK=m", NO_DEBUG_INFO, NO_BTF)
     return tree
 
 
 @pytest.mark.full
 def test_the_package_builds_for_the_long_term_kernel(package, tmp_path):
     tree = compile_as_dkms_does(package, tmp_path, "lts")
-    assert {path.name for path in tree.rglob("*.ko")} == {"mana_ib.ko", "rdma_consumer.ko"}
+    assert {path.name for path in tree.rglob("*.ko")} == {"mana_ib.ko", "mana_ib_loopback.ko"}
 
 
 def prepare(guest, work, compiled):
@@ -234,8 +237,8 @@ def test_a_clone_and_the_package_carry_nfs_and_leave_no_trace(pair, work, built,
                        ["install-package", "reload"])
     assert re.search(rf"CC .*/{LEFT_OUT}", output), output
     assert client.output(f"find {built} ! -user user") == ""
-    assert client.output("modinfo -F signer mana_ib rdma_consumer").split() == ["mana_ib"] * 2
-    assert server.output("modinfo -F signer mana_ib rdma_consumer").count("DKMS") == 2
+    assert client.output("modinfo -F signer mana_ib mana_ib_loopback").split() == ["mana_ib"] * 2
+    assert server.output("modinfo -F signer mana_ib mana_ib_loopback").count("DKMS") == 2
     for guest in pair.guests:
         assert loaded_version(guest) == VERSION
         guest.run("man --where mana-ib-check")

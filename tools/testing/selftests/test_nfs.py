@@ -8,19 +8,18 @@ import shutil
 import pytest
 
 from manalab import nfs
+from manalab.consumers import Nfs
 
 KIB = 1 << 10
 MIB = 1 << 20
 
 
-class Mount:
-    def __init__(self, client, server):
-        self.client = client
-        self.server = server
+class Mount(Nfs):
+    """Whole directories of files"""
 
     def stage(self, sizes):
         """Put random files in the client's /lab/files/in, and return their digests."""
-        directory = self.client.share / "files/in"
+        directory = self.initiator.share / "files/in"
         shutil.rmtree(directory, ignore_errors=True)
         directory.mkdir()
         for number, size in enumerate(sizes):
@@ -28,15 +27,15 @@ class Mount:
             (directory / f"{number}-{size}").write_bytes(data)
         return digests(directory)
 
-    def stored(self):
-        return fetch(self.server, nfs.EXPORT)
+    def on_server(self):
+        return fetch(self.target, nfs.EXPORT)
 
     def read_back(self):
-        self.client.run("sync; echo 1 >/proc/sys/vm/drop_caches")
-        return fetch(self.client, nfs.MOUNT)
+        self.initiator.run("sync; echo 1 >/proc/sys/vm/drop_caches")
+        return fetch(self.initiator, nfs.MOUNT)
 
     def assert_healthy(self):
-        transport = nfs.transport(self.client)
+        transport = nfs.transport(self.initiator)
         # Failed marshals are normal: the client counts one whenever its pool of MRs must grow.
         assert (transport.connects, transport.bad_replies) == (1, 0)
         return transport
@@ -57,9 +56,10 @@ def fetch(guest, directory):
 
 @pytest.fixture(params=["3", "4.2"], ids=["v3", "v4.2"])
 def mount(request, ends):
-    nfs.serve(ends.passive)
-    nfs.mount(ends.active, ends.passive, request.param)
-    yield Mount(*ends)
+    mount = Mount(*ends, version=request.param)
+    mount.export()
+    mount.connect()
+    yield mount
     if ends.active.running:
         ends.active.run(f"rm -f {nfs.MOUNT}/*; umount {nfs.MOUNT}")
 
@@ -68,8 +68,8 @@ def test_files_from_one_byte_to_16_mib_arrive_intact(mount):
     sizes = [1, 2, 3, 511, 1023, 1024, 1025, 4 * KIB - 1, 4 * KIB, 4 * KIB + 1, 64 * KIB + 1,
              MIB - 1, MIB + 1, 16 * MIB]
     written = mount.stage(sizes)
-    mount.client.run(f"cp /lab/files/in/* {nfs.MOUNT}")
-    assert mount.stored() == written
+    mount.initiator.run(f"cp /lab/files/in/* {nfs.MOUNT}")
+    assert mount.on_server() == written
     assert mount.read_back() == written
 
     transport = mount.assert_healthy()
@@ -78,16 +78,16 @@ def test_files_from_one_byte_to_16_mib_arrive_intact(mount):
 
 
 def test_unaligned_direct_io_touches_only_its_own_bytes(mount):
-    mount.client.run("python3 -IS $CHECKOUT/tools/testing/selftests/guest/direct_io.py "
+    mount.initiator.run("python3 -IS $CHECKOUT/tools/testing/selftests/guest/direct_io.py "
                      f"{nfs.MOUNT}/file /lab/files/expected")
-    expected = (mount.client.share / "files/expected").read_bytes()
-    assert mount.stored() == {"file": hashlib.sha256(expected).hexdigest()}
+    expected = (mount.initiator.share / "files/expected").read_bytes()
+    assert mount.on_server() == {"file": hashlib.sha256(expected).hexdigest()}
     mount.assert_healthy()
 
 
 def test_eight_writers_at_once_keep_their_data_apart(mount):
     written = mount.stage([256 * KIB + 1001 * writer for writer in range(8)])
-    mount.client.run(f"""
+    mount.initiator.run(f"""
         cd /lab/files/in
         for file in *; do
             dd if="$file" of={nfs.MOUNT}/"$file" bs=32k oflag=direct status=none &
@@ -95,7 +95,7 @@ def test_eight_writers_at_once_keep_their_data_apart(mount):
         done
         for writer in "${{writers[@]}}"; do wait "$writer"; done
     """)
-    assert mount.stored() == written
+    assert mount.on_server() == written
     assert mount.read_back() == written
     mount.assert_healthy()
 
@@ -103,8 +103,9 @@ def test_eight_writers_at_once_keep_their_data_apart(mount):
 @pytest.mark.parametrize("peer", [pytest.param(peer, marks=pytest.mark.lab(peer=peer))
                                   for peer in ("mana", "rxe")])
 def test_keys_are_invalidated_both_locally_and_by_the_server(pair, peer):
-    nfs.serve(pair.server)
-    nfs.mount(pair.client, pair.server, "4.2")
+    mount = Mount(pair.client, pair.server)
+    mount.export()
+    mount.connect()
     before = pair.client.model.counters()
     # The server can invalidate an RPC's key only if it has just one. A WRITE has one; a
     # READ of an odd length has a second, for its padding.
@@ -116,8 +117,8 @@ def test_keys_are_invalidated_both_locally_and_by_the_server(pair, peer):
     after = pair.client.model.counters()
     assert after["remote_inv"] - before["remote_inv"] >= 10
     assert after["local_inv"] - before["local_inv"] >= 10
-    assert Mount(pair.client, pair.server).assert_healthy().local_invalidations >= 10
-    nfs.unmount(pair.client)
+    assert mount.assert_healthy().local_invalidations >= 10
+    mount.disconnect()
 
 
 def test_module_unloads_without_a_trace_and_works_again(pair, ends):
@@ -125,16 +126,16 @@ def test_module_unloads_without_a_trace_and_works_again(pair, ends):
     adapters = [guest for guest in pair.guests if guest.config.device == "mana"]
 
     def round_trip():
-        nfs.serve(mount.server)
-        nfs.mount(mount.client, mount.server, "4.2")
+        mount.export()
+        mount.connect()
         written = mount.stage([100 * KIB])
-        mount.client.run(f"cp /lab/files/in/* {nfs.MOUNT}")
+        mount.initiator.run(f"cp /lab/files/in/* {nfs.MOUNT}")
         assert mount.read_back() == written
-        mount.client.run(f"rm {nfs.MOUNT}/*; umount {nfs.MOUNT}")
+        mount.initiator.run(f"rm {nfs.MOUNT}/*; umount {nfs.MOUNT}")
 
     round_trip()
-    for guest in pair.guests:
-        nfs.stop(guest)
+    mount.stop()
+    Mount(mount.target, mount.initiator).stop()
     for guest in adapters:
         assert guest.model.objects() != guest.ethernet_objects
         guest.run("rmmod mana_ib")

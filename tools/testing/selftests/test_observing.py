@@ -8,6 +8,7 @@ import time
 import pytest
 
 from manalab import nfs
+from manalab.consumers import Nfs
 from storage import await_true, rc_qps
 
 TRACING = "/sys/kernel/debug/tracing"
@@ -55,9 +56,10 @@ def assert_traced(events, *patterns):
 
 @pytest.fixture
 def operator(pair):
-    nfs.serve(pair.server)
+    mount = Nfs(pair.client, pair.server)
+    mount.export()
     operator = Operator(pair.client)
-    nfs.mount(pair.client, pair.server, "4.2")
+    mount.connect()
     yield operator
     if pair.client.running:
         pair.client.run(f"""

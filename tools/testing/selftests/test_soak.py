@@ -7,19 +7,21 @@ import time
 import pytest
 
 import faults
-from kernel_memory import Nfs3, assert_flat, census
-from manalab.consumers import Iser, Nvme
+from kernel_memory import TIDY_NFS, assert_flat, census
+from manalab.consumers import Iser, Nfs, Nvme
 
 pytestmark = [pytest.mark.full, pytest.mark.lab(iommu=True)]
 
 SECONDS = 20 * 60
 SEED = 1
-# Far fewer than the I/Os, and than the rings and MRs of the connections that are replaced
+# Far fewer than the I/Os, and than the rings and MRs of the connections that are replaced.
+# The pool of CQs has the same limit, which is one more CQ of 128 pages but not two.
 GROWTH = 250
 
 
 def test_memory_stays_flat_under_mixed_io_and_random_faults(pair, record_property):
-    consumers = [kind(pair.client, pair.server) for kind in (Nfs3, Iser, Nvme)]
+    ends = pair.client, pair.server
+    consumers = [Nfs(*ends, version=TIDY_NFS), Iser(*ends), Nvme(*ends)]
     scene = faults.Scene(*consumers, pause=1)
     # Pools and caches fill on first use.
     faults.fatal_qp_event_on_either_end(scene)

@@ -28,19 +28,16 @@ def guest(pair):
     if not (files / "mana-ib-check").exists():
         subprocess.run(["make", "-s", "-C", host.CHECKOUT / "tools/mana-ib-check", f"O={files}"],
                        check=True)
-        build.module(guest.kernel, contract.SOURCE, "rdma_consumer",
+        build.module(guest.kernel, host.CHECKOUT / "tools/mana-ib-check/module", "mana_ib_loopback",
                      copy_to=guest.share / "lib/modules" / guest.kernel.release / "updates")
         host.run("depmod", "-b", guest.share, guest.kernel.release)
         guest.run("mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing")
-    borrowed = guest.run("rmmod rdma_consumer", check=False).status == 0
     before = guest.model.command("options")
     yield guest
     if pair.guests:
         after = guest.model.command("options")
         if changed := {name: value for name, value in before.items() if after[name] != value}:
             contract.probe_again(guest, **changed)
-        if borrowed:
-            guest.run("modprobe rdma_consumer")
 
 
 def report(guest, status, options="", prefix=""):
@@ -63,8 +60,8 @@ def assert_no_address(guest, output):
 
 
 def assert_clean(guest, objects):
-    assert guest.output("ls /sys/kernel/tracing/instances; ls /sys/module | grep -c ^rdma_consumer"
-                        " || :") == "0"
+    assert guest.output("ls /sys/kernel/tracing/instances; "
+                        "ls /sys/module | grep -c ^mana_ib_loopback || :") == "0"
     assert guest.model.objects() == objects
 
 
@@ -178,7 +175,7 @@ def test_port_that_does_not_hear_itself_gets_no_verdict_and_time_is_kept(guest):
 
 @pytest.mark.full
 @pytest.mark.parametrize("signal, status, until", [
-    ("INT", 130, "/dev/rdma_consumer"),
+    ("INT", 130, "/dev/mana_ib_loopback"),
     ("TERM", 143, "/sys/kernel/tracing/instances/mana-ib-check"),
 ], ids=["testing", "probing"])
 def test_interrupted_run_cleans_up(guest, signal, status, until):
@@ -204,7 +201,7 @@ def test_case_outlives_a_killed_run_and_releases_what_it_has(guest):
              60 * guest.kernel.slowdown, guest.check)
     guest.run("kill -s KILL $(</run/check.pid)")
     assert job.wait(check=False).status == 137
-    guest.run("until rmmod rdma_consumer; do sleep 1; done")
+    guest.run("until rmmod mana_ib_loopback; do sleep 1; done")
     assert_clean(guest, objects)
 
 

@@ -159,7 +159,6 @@ def test_connections_work_again_after_each_error_on_the_gsi_qp(pair, adapter, se
 
 # The driver's own teardown may take one firmware timeout, here a second, and five more.
 REMOVAL_SECONDS = 1 + 5
-UNBIND = 'cd /sys/bus/auxiliary/devices; name=$(echo mana.rdma.*); echo $name >$name/driver/unbind'
 
 
 def remove_while_connecting(guest, kill_firmware):
@@ -170,7 +169,7 @@ def remove_while_connecting(guest, kill_firmware):
         for command in ("set timeout_ms=1000", "event timeout", "firmware dead-but-ethernet"):
             guest.model.command(command)
     start = time.monotonic()
-    guest.run(UNBIND, timeout=30)
+    guest.run("adapter unbind", timeout=30)
     assert time.monotonic() - start < REMOVAL_SECONDS * guest.kernel.slowdown
     clients.wait(30, check=False)
 

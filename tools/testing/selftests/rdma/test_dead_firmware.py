@@ -10,20 +10,20 @@ import time
 import pytest
 
 import contract
-from storage import BIND, UNBIND, await_true
+from storage import await_true
 
 pytestmark = [pytest.mark.full, pytest.mark.lab(iommu=True, peer="rxe")]
 
 TIMEOUT = 1
 MARGIN = 5
 CASE = "local_invalidation_ends_the_peers_access"
-PHASES = {"probe": BIND, "use": f"run-cases $RDMA_DEV {CASE}", "remove": UNBIND}
+PHASES = {"probe": "adapter bind", "use": f"run-cases $RDMA_DEV {CASE}", "remove": "adapter unbind"}
 AUTOPROBE = "/sys/bus/auxiliary/drivers_autoprobe"
 
 
 def reach(guest, phase):
     if phase != "probe":
-        guest.run(f"{BIND}; wait-rdma")
+        guest.run("adapter bind; wait-rdma")
 
 
 def first_of_each_command(guest, phase):
@@ -33,7 +33,7 @@ def first_of_each_command(guest, phase):
     guest.run(PHASES[phase])
     names = [command["name"] for command in guest.model.command("commands")["commands"]]
     if phase != "remove":
-        guest.run(UNBIND)
+        guest.run("adapter unbind")
     assert names
     return {name: names.index(name) + 1 for name in names}
 
@@ -57,7 +57,7 @@ def test_teardown_ends_in_time_whichever_command_goes_unanswered(pair, phase, re
     contract.load(guest)
     # In its reset mana.ko frees the netdev's receive buffers, which dead firmware still fills.
     pair.server.run("ip link set eth0 down")
-    guest.run(f"echo 0 >{AUTOPROBE}; {UNBIND}")
+    guest.run(f"echo 0 >{AUTOPROBE}; adapter unbind")
     resets = (guest.share / "dmesg.log").read_text().count("MANA reset cycle completed")
 
     seconds = {}
@@ -72,7 +72,7 @@ def test_teardown_ends_in_time_whichever_command_goes_unanswered(pair, phase, re
         start = time.monotonic()
         guest.run(f"""
             {PHASES[phase]} || true
-            {UNBIND} || true
+            adapter unbind || true
             [[ ! -e /sys/class/infiniband/$RDMA_DEV ]]
         """)
         seconds[name] = round(time.monotonic() - start, 1)
@@ -85,7 +85,7 @@ def test_teardown_ends_in_time_whichever_command_goes_unanswered(pair, phase, re
 
     record_property("seconds", seconds)
     pair.server.run("ip link set eth0 up")
-    guest.run(f"echo 1 >{AUTOPROBE}; {BIND}; wait-rdma")
+    guest.run(f"echo 1 >{AUTOPROBE}; adapter bind; wait-rdma")
     contract.check(guest, CASE)
 
 

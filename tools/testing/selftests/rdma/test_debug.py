@@ -13,7 +13,7 @@ import contract
 import faults
 from manalab import console
 from manalab.consumers import Nfs
-from storage import BIND, UNBIND, UNBIND_IF_BOUND
+from storage import UNBIND_IF_BOUND
 
 # Filling the core's 512 MAD receives would be most of the time that a probe takes.
 pytestmark = [pytest.mark.full, pytest.mark.lab(
@@ -50,7 +50,7 @@ def assert_nothing_leaked(guest):
     guest.run(UNBIND_IF_BOUND)
     assert guest.model.objects() == guest.ethernet_objects
     assert_kmemleak_finds_nothing(guest)
-    guest.run(f"{BIND}; wait-rdma")
+    guest.run("adapter bind; wait-rdma")
 
 
 def coherent_mappings(guest):
@@ -59,11 +59,11 @@ def coherent_mappings(guest):
 
 
 def test_each_allocation_of_each_object_may_fail(guest):
-    guest.run(UNBIND)
+    guest.run("adapter unbind")
     before = coherent_mappings(guest)
-    guest.run(f"{BIND}; wait-rdma")
+    guest.run("adapter bind; wait-rdma")
     contract.check(guest, STARVED)
-    guest.run(UNBIND)
+    guest.run("adapter unbind")
     assert coherent_mappings(guest) == before
     assert_nothing_leaked(guest)
 
@@ -80,7 +80,7 @@ def fail_only_near(guest, start, end):
 
 
 def test_each_allocation_of_the_probe_may_fail(guest, record_property):
-    guest.run(UNBIND)
+    guest.run("adapter unbind")
     before = coherent_mappings(guest)
     text = [int(line.split()[0], 16) for line in
             guest.output(r"grep -i ' t .*\[mana_ib\]' /proc/kallsyms").splitlines()]
@@ -91,10 +91,10 @@ def test_each_allocation_of_the_probe_may_fail(guest, record_property):
         outcome, left = guest.output(f"""
             cd /sys/bus/auxiliary/devices
             echo {nth} >/proc/self/fail-nth
-            if echo mana.rdma.* 2>&- >../drivers/mana_ib/bind; then is=bound; else is=refused; fi
+            if . adapter bind 2>&-; then is=bound; else is=refused; fi
             read -r left </proc/self/fail-nth
             echo 0 >/proc/self/fail-nth
-            [[ $is == refused ]] || echo mana.rdma.* >../drivers/mana_ib/unbind
+            [[ $is == refused ]] || . adapter unbind
             echo $is $left
         """).split()
         assert guest.model.objects() == guest.ethernet_objects, f"allocation {nth}"
@@ -167,7 +167,7 @@ def test_each_kind_of_command_may_be_refused(pair, guest):
     # The adapter may still write to those rings, so they are never freed. DMA debugging
     # would report them if the function were removed, and so the pair ends here.
     assert keep_rings == {"destroy_cq", "destroy_qp"}
-    guest.run(UNBIND)
+    guest.run("adapter unbind")
     assert_kmemleak_finds_nothing(guest)
     pair.verify()
     pair.close()

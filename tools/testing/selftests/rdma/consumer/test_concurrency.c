@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The data path from any context, and from several CPUs against changes of state. */
 
-#include "consumer.h"
+#include "tests.h"
 
 static void post_poll_and_arm_work_with_interrupts_off(struct ct *t)
 {

@@ -1,122 +1,59 @@
 // SPDX-License-Identifier: GPL-2.0
 /* UD QPs, which share their data path with the port's GSI QP. */
 
-#include "consumer.h"
+#include "tests.h"
 
-#define GRH	sizeof(struct ib_grh)
 #define SLOT	512
-
-static void destroy_ah(void *ah)
-{
-	rdma_destroy_ah(ah, RDMA_DESTROY_AH_SLEEPABLE);
-}
-
-/* Comes before the QPs, so that it is released after them. */
-static struct ib_ah *own_address(struct ct *t, bool ipv6)
-{
-	struct rdma_ah_attr attr;
-	struct ib_ah *ah;
-
-	ct_address(t, ipv6, &attr);
-	ah = ct_valid(t, rdma_create_ah(t->pd, &attr, RDMA_CREATE_AH_SLEEPABLE));
-	ct_defer(t, destroy_ah, ah);
-	return ah;
-}
-
-static void address(struct ib_ud_wr *wr, struct ib_ah *ah, struct ct_qp *to)
-{
-	wr->ah = ah;
-	wr->remote_qpn = to->qp->qp_num;
-	wr->remote_qkey = CT_QKEY;
-	wr->pkey_index = 0;
-	wr->port_num = CT_PORT;
-}
-
-static struct ct_wr *datagram(struct ct *t, struct ib_ah *ah, u64 id, int flags, u32 at, u32 length)
-{
-	struct ct_wr *wr = ct_send(t, id, flags, at, length);
-
-	address(&wr->ud, ah, t->b);
-	return wr;
-}
-
-static void check_datagrams(struct ct *t, bool ipv6)
-{
-	static const u32 sizes[] = { 0, 1, 256, 1024 };
-	struct ib_ah *ah = own_address(t, ipv6);
-
-	ct_connect(t, .datagram = true);
-	for (u32 i = 0; i < ARRAY_SIZE(sizes); i++) {
-		const struct ib_wc *wc;
-		union rdma_network_hdr *header = (void *)t->dst->cpu;
-
-		ct_blank(t->dst);
-		ct_recv(t->b, i, 0, SZ_4K);
-		ct_post(t->a, datagram(t, ah, i, CT_SIGNAL, i, sizes[i]));
-		ct_done(t->a, i, IB_WC_SEND);
-		wc = ct_received(t->b, i, GRH + sizes[i]);
-		ct_equal(t, wc->src_qp, t->a->qp->qp_num);
-		ct_equal(t, wc->wc_flags & IB_WC_GRH, IB_WC_GRH);
-		ct_same(t->dst, GRH, t->src, i, sizes[i]);
-		ct_untouched(t->dst, GRH + sizes[i], SZ_4K);
-		ct_equal(t, ib_get_rdma_header_version(header), ipv6 ? 6 : 4);
-	}
-}
-
-static void datagram_arrives_behind_its_ipv4_header(struct ct *t)
-{
-	check_datagrams(t, false);
-}
 
 static void datagram_arrives_behind_its_ipv6_header(struct ct *t)
 {
-	check_datagrams(t, true);
+	ct_check_datagrams(t, true);
 }
 
 static void datagram_needs_the_receivers_qkey(struct ct *t)
 {
-	struct ib_ah *ah = own_address(t, false);
+	struct ib_ah *ah = ct_own_ah(t, false);
 	struct ct_wr *wrong;
 
 	ct_connect(t, .datagram = true);
-	wrong = datagram(t, ah, 1, 0, 0, 10);
+	wrong = ct_datagram(t, ah, 1, 0, 0, 10);
 	wrong->ud.remote_qkey = CT_QKEY + 1;
 
 	ct_recv(t->b, 3, 0, SLOT);
-	ct_post(t->a, wrong, datagram(t, ah, 2, CT_SIGNAL, 0, 20));
+	ct_post(t->a, wrong, ct_datagram(t, ah, 2, CT_SIGNAL, 0, 20));
 	ct_done(t->a, 2, IB_WC_SEND);
-	ct_received(t->b, 3, GRH + 20);
+	ct_received(t->b, 3, CT_GRH + 20);
 }
 
 static void controlled_qkey_stands_for_the_senders_own(struct ct *t)
 {
-	struct ib_ah *ah = own_address(t, false);
+	struct ib_ah *ah = ct_own_ah(t, false);
 	struct ct_wr *wr;
 
 	ct_connect(t, .datagram = true);
-	wr = datagram(t, ah, 1, 0, 0, 10);
+	wr = ct_datagram(t, ah, 1, 0, 0, 10);
 	wr->ud.remote_qkey = BIT(31);
 
 	ct_recv(t->b, 3, 0, SLOT);
-	ct_post(t->a, wr, datagram(t, ah, 2, 0, 0, 20));
-	ct_received(t->b, 3, GRH + 10);
+	ct_post(t->a, wr, ct_datagram(t, ah, 2, 0, 0, 20));
+	ct_received(t->b, 3, CT_GRH + 10);
 }
 
 static void bad_datagrams_are_refused_and_change_nothing(struct ct *t)
 {
-	struct ib_ah *ah = own_address(t, false);
+	struct ib_ah *ah = ct_own_ah(t, false);
 	struct ct_wr *wr;
 
 	ct_connect(t, .datagram = true);
 	ct_recv(t->b, 1, 0, SZ_8K);
-	ct_refused(t->a, datagram(t, ah, 2, CT_SIGNAL, 0, SZ_4K + 1), -EINVAL);
-	wr = datagram(t, ah, 3, CT_SIGNAL, 0, 64);
+	ct_refused(t->a, ct_datagram(t, ah, 2, CT_SIGNAL, 0, SZ_4K + 1), -EINVAL);
+	wr = ct_datagram(t, ah, 3, CT_SIGNAL, 0, 64);
 	wr->wr.opcode = IB_WR_RDMA_WRITE;
 	ct_refused(t->a, wr, -EINVAL);
 
-	ct_post(t->a, datagram(t, ah, 4, CT_SIGNAL, 0, 64));
+	ct_post(t->a, ct_datagram(t, ah, 4, CT_SIGNAL, 0, 64));
 	ct_done(t->a, 4, IB_WC_SEND);
-	ct_received(t->b, 1, GRH + 64);
+	ct_received(t->b, 1, CT_GRH + 64);
 }
 
 /* As many as the MAD layer asks for, of its shape */
@@ -126,14 +63,14 @@ static void stalled_datagram_queue_holds_its_largest_requests(struct ct *t)
 {
 	struct ib_sge *sges = ct_alloc(t, 2 * (MADS + 2) * sizeof(*sges));
 	struct ct_wr **wrs = ct_alloc(t, (MADS + 2) * sizeof(*wrs));
-	struct ib_ah *ah = own_address(t, false);
+	struct ib_ah *ah = ct_own_ah(t, false);
 	u32 taken;
 
 	ct_connect(t, .datagram = true, .send_wr = MADS, .recv_wr = MADS + 2, .send_sge = 2);
 	for (u32 i = 0; i < MADS + 2; i++) {
 		sges[2 * i] = ct_sge(t->src, i * 256, 24);
 		sges[2 * i + 1] = ct_sge(t->src, i * 256 + 24, 232);
-		wrs[i] = datagram(t, ah, i, CT_SIGNAL, 0, 0);
+		wrs[i] = ct_datagram(t, ah, i, CT_SIGNAL, 0, 0);
 		wrs[i]->wr.sg_list = &sges[2 * i];
 		wrs[i]->wr.num_sge = 2;
 	}
@@ -146,20 +83,20 @@ static void stalled_datagram_queue_holds_its_largest_requests(struct ct *t)
 
 	for (u32 i = 0; i < taken; i++) {
 		ct_done(t->a, i, IB_WC_SEND);
-		ct_received(t->b, i, GRH + 256);
-		ct_same(t->dst, i * SLOT + GRH, t->src, i * 256, 256);
+		ct_received(t->b, i, CT_GRH + 256);
+		ct_same(t->dst, i * SLOT + CT_GRH, t->src, i * 256, 256);
 	}
 }
 
 static void failed_datagram_is_reported(struct ct *t)
 {
-	struct ib_ah *ah = own_address(t, false);
+	struct ib_ah *ah = ct_own_ah(t, false);
 	struct ct_wr *wr;
 
 	ct_connect(t, .datagram = true);
-	wr = datagram(t, ah, 1, CT_SIGNAL, 0, 64);
+	wr = ct_datagram(t, ah, 1, CT_SIGNAL, 0, 64);
 	wr->sge.lkey = 0x00abcdef;
-	ct_post(t->a, wr, datagram(t, ah, 2, CT_SIGNAL, 0, 64));
+	ct_post(t->a, wr, ct_datagram(t, ah, 2, CT_SIGNAL, 0, 64));
 	ct_expect(t->a, 1, IB_WC_SEND, IB_WC_LOC_PROT_ERR);
 	ct_flushed(t->a, IB_WC_SEND, 2, 1);
 }
@@ -197,7 +134,7 @@ static bool send_step(void *arg)
 
 	if (s->sent == EACH)
 		return false;
-	address(&wr, s->ah, s->t->b);
+	ct_set_destination(&wr, s->ah, s->t->b);
 	ct_equal(s->t, ct_post_send(s->t->a, &wr.wr, NULL), 0);
 	s->sent++;
 	return true;
@@ -206,7 +143,7 @@ static bool send_step(void *arg)
 static void two_cpus_post_datagrams_to_one_qp(struct ct *t)
 {
 	struct sender *senders = ct_alloc(t, 2 * sizeof(*senders));
-	struct ib_ah *ah = own_address(t, false);
+	struct ib_ah *ah = ct_own_ah(t, false);
 	u32 next[2] = { 1, 1 + EACH };
 
 	ct_connect(t, .datagram = true, .send_wr = 2 * EACH, .recv_wr = 2 * EACH,
@@ -221,12 +158,11 @@ static void two_cpus_post_datagrams_to_one_qp(struct ct *t)
 
 		ct_equal(t, wc->status, IB_WC_SUCCESS);
 		ct_equal(t, wc->wr_id, next[wc->wr_id > EACH]++);
-		ct_received(t->b, i, GRH + wc->wr_id);
+		ct_received(t->b, i, CT_GRH + wc->wr_id);
 	}
 }
 
 const struct ct_case ct_datagram_cases[] = {
-	CT_CASE(datagram_arrives_behind_its_ipv4_header),
 	CT_CASE(datagram_arrives_behind_its_ipv6_header),
 	CT_CASE(datagram_needs_the_receivers_qkey),
 	CT_CASE(controlled_qkey_stands_for_the_senders_own),

@@ -3,36 +3,7 @@
 
 #include <linux/sched/mm.h>
 
-#include "consumer.h"
-
-/* The peer has no receive, so all of these stay outstanding. */
-static void fill(struct ct_qp *qp, u32 sends, u32 recvs)
-{
-	for (u32 i = 0; i < sends; i++)
-		ct_post(qp, ct_send(qp->t, i, i % 2 ? CT_SIGNAL : 0, 0, 64));
-	ct_recvs(qp, 100, recvs, 64);
-}
-
-/* A drain has returned, so nothing may be left to wait for. */
-static void check_drained(struct ct_qp *qp, enum ib_wc_opcode side, u32 count)
-{
-	struct ct_cq *cq = side == IB_WC_RECV ? qp->rcq : qp->scq;
-
-	ct_equal(qp->t, kfifo_len(&cq->done), count);
-	ct_flushed(qp, side, side == IB_WC_RECV ? 100 : 0, count);
-}
-
-static void drain_works_in_every_polling_context(struct ct *t)
-{
-	for (enum ct_cq_kind kind = CT_CQ_DIRECT; kind <= CT_CQ_WORKQUEUE; kind++) {
-		ct_connect(t, .cq_kind = kind);
-		ct_ping(t->a, t->b);
-		fill(t->a, 5, 5);
-		ib_drain_qp(t->a->qp);
-		check_drained(t->a, IB_WC_SEND, 5);
-		check_drained(t->a, IB_WC_RECV, 5);
-	}
-}
+#include "tests.h"
 
 /*
  * Nobody polls the queue, so the marker finds it as full as it was. It is
@@ -45,7 +16,7 @@ static void drain_marker_fits_in_a_full_queue(struct ct *t)
 	ct_connect(t);
 	sends = t->a->cap.max_send_wr;
 	recvs = t->a->cap.max_recv_wr;
-	fill(t->a, sends, recvs);
+	ct_fill(t->a, sends, recvs);
 	ct_move(t->a, IB_QPS_ERR, NULL);
 	ct_post(t->a, ct_write(t, sends, 0, 0, 0, NULL));
 	ct_recv(t->a, 100 + recvs, 0, 0);
@@ -56,43 +27,17 @@ static void drain_marker_fits_in_a_full_queue(struct ct *t)
 static void each_side_drains_while_the_other_is_never_polled(struct ct *t)
 {
 	ct_connect(t, .cq_kind = CT_CQ_DIRECT);
-	fill(t->a, CT_DEPTH, CT_DEPTH);
+	ct_fill(t->a, CT_DEPTH, CT_DEPTH);
 	ib_drain_sq(t->a->qp);
-	check_drained(t->a, IB_WC_SEND, CT_DEPTH);
+	ct_check_drained(t->a, IB_WC_SEND, CT_DEPTH);
 	ct_flushed(t->a, IB_WC_RECV, 100, CT_DEPTH);
 
 	ct_reconnect(t);
-	fill(t->a, CT_DEPTH, CT_DEPTH);
+	ct_fill(t->a, CT_DEPTH, CT_DEPTH);
 	ib_drain_rq(t->a->qp);
-	check_drained(t->a, IB_WC_RECV, CT_DEPTH);
+	ct_check_drained(t->a, IB_WC_RECV, CT_DEPTH);
 	ct_flushed(t->a, IB_WC_SEND, 0, CT_DEPTH);
 	ct_quiet(t->a->rcq);
-}
-
-static void posts_in_error_flush_last_and_wake_the_cq(struct ct *t)
-{
-	struct ib_mr *mr = ct_mapped_mr(t->dst, 0, SZ_4K);
-	int events;
-
-	/* A mix of both kinds of request, across the PSN wrap */
-	ct_connect(t, .psn = 0xfffffd);
-	ct_post(t->a, ct_send(t, 0, 0, 0, 3000), ct_reg(t, 1, CT_SIGNAL, mr),
-		ct_send(t, 2, 0, 0, 3000), ct_inv(t, 3, CT_SIGNAL, mr->rkey));
-	ct_move(t->a, IB_QPS_ERR, NULL);
-	ct_post(t->a, ct_reg(t, 4, 0, mr), ct_write(t, 5, 0, 0, 0, NULL));
-	ct_flushed(t->a, IB_WC_SEND, 0, 6);
-	ct_quiet(t->a->scq);
-
-	events = atomic_read(&t->a->scq->events);
-	ct_arm(t->a->scq, IB_CQ_NEXT_COMP);
-	ct_post(t->a, ct_write(t, 6, 0, 0, 0, NULL));
-	ct_await_events(t->a->scq, events + 1);
-	ct_flushed(t->a, IB_WC_SEND, 6, 1);
-
-	ct_arm(t->a->rcq, IB_CQ_NEXT_COMP);
-	ct_recv(t->a, 7, 0, 0);
-	ct_await_events(t->a->rcq, 1);
-	ct_flushed(t->a, IB_WC_RECV, 7, 1);
 }
 
 /* A QP in each state from INIT to ERR, with one receive */
@@ -170,7 +115,7 @@ static void drain_during_removal(struct ct *t, bool firmware_dead)
 
 	prepare_states(t, qps);
 	ct_connect(t, .cq_kind = CT_CQ_WORKQUEUE);
-	fill(t->a, 5, 5);
+	ct_fill(t->a, 5, 5);
 	if (firmware_dead)
 		ct_ask(t, "kill-firmware");
 	ct_ask(t, "remove-device");
@@ -178,8 +123,8 @@ static void drain_during_removal(struct ct *t, bool firmware_dead)
 
 	ct_post(t->a, ct_send(t, 5, 0, 0, 64));
 	ib_drain_qp(t->a->qp);
-	check_drained(t->a, IB_WC_SEND, 6);
-	check_drained(t->a, IB_WC_RECV, 5);
+	ct_check_drained(t->a, IB_WC_SEND, 6);
+	ct_check_drained(t->a, IB_WC_RECV, 5);
 	fail_states(t, qps);
 }
 
@@ -194,10 +139,8 @@ static void removal_completes_every_request_with_firmware_dead(struct ct *t)
 }
 
 const struct ct_case ct_drain_cases[] = {
-	CT_CASE(drain_works_in_every_polling_context),
 	CT_CASE(drain_marker_fits_in_a_full_queue),
 	CT_CASE(each_side_drains_while_the_other_is_never_polled),
-	CT_CASE(posts_in_error_flush_last_and_wake_the_cq),
 	CT_CASE(every_state_moves_to_error_and_flushes),
 	CT_CASE_WITH(every_state_moves_to_error_though_firmware_refuses, "faults"),
 	CT_CASE(flush_and_teardown_are_safe_in_memory_reclaim),

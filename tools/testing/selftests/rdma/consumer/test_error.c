@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Which request takes the blame for a failure, and what becomes of the others. */
 
-#include "consumer.h"
+#include "tests.h"
 
 static struct ct_wr *with_bad_lkey(struct ct_wr *wr)
 {
@@ -21,7 +21,7 @@ static void check_broken(struct ct_qp *qp, u64 first_send, u32 sends, u64 first_
 
 static void await_qp_event(struct ct_qp *qp, enum ib_event_type type)
 {
-	unsigned long wanted = BIT(type) | (qp->t->vague ? BIT(IB_EVENT_QP_FATAL) : 0);
+	unsigned long wanted = BIT(type) | (ct_vague(qp->t) ? BIT(IB_EVENT_QP_FATAL) : 0);
 	unsigned long deadline = jiffies + HZ;
 
 	while (!(READ_ONCE(qp->events) & wanted)) {
@@ -161,14 +161,18 @@ static void finished_requests_are_not_flushed(struct ct *t)
 static void registration_before_a_rejected_send_is_not_flushed(struct ct *t)
 {
 	struct ib_mr *mr = ct_mapped_mr(t->dst, 0, SZ_4K);
+	const struct ib_wc *wc;
 
 	ct_connect(t, .no_rnr_retry = true);
 	ct_post(t->a, ct_reg(t, 1, 0, mr), ct_send(t, 2, 0, 0, 64));
 
 	/* Only the cause shows that the SEND left, and so that REG_MR ran. */
-	if (t->vague && ct_next(t->a->scq)->wr_id == 2)
-		return;
-	ct_expect(t->a, 2, IB_WC_SEND, IB_WC_RNR_RETRY_EXC_ERR);
+	wc = ct_next(t->a->scq);
+	if (ct_vague(t) && wc->wr_id == 1 && wc->status == IB_WC_WR_FLUSH_ERR)
+		wc = ct_next(t->a->scq);
+	ct_equal(t, wc->wr_id, 2);
+	if (!ct_vague(t) || wc->status != IB_WC_WR_FLUSH_ERR)
+		ct_equal(t, wc->status, IB_WC_RNR_RETRY_EXC_ERR);
 	ct_quiet(t->a->scq);
 }
 
@@ -196,29 +200,6 @@ static void flushed_requests_keep_their_opcodes(struct ct *t)
 	}
 }
 
-static void flushed_buffers_are_left_alone(struct ct *t)
-{
-	struct ib_mr *mr;
-
-	ct_connect(t, .send_wr = 32);
-	mr = ct_window(t->b, t->src);
-	ct_recvs(t->a, 100, 8, SZ_8K);
-	for (u32 i = 0; i < 8; i++) {
-		ct_post(t->a, ct_read(t, i, CT_SIGNAL, SZ_64K, SZ_64K, mr));
-		ct_post(t->b, ct_send(t, i, 0, 0, SZ_8K));
-	}
-	ct_move(t->a, IB_QPS_ERR, NULL);
-	for (u32 i = 0; i < 8; i++) {
-		ct_equal(t, ct_next(t->a->scq)->wr_id, i);
-		ct_equal(t, ct_next(t->a->rcq)->wr_id, 100 + i);
-	}
-
-	ct_blank(t->dst);
-	ct_post(t->b, ct_send(t, 8, 0, 0, SZ_8K));
-	ct_linger();
-	ct_untouched(t->dst, 0, t->dst->size);
-}
-
 /* Both CQs are polled by the core, as the fault may be reported on either. */
 static void check_injected(struct ct *t, const char *fault, const char *queue)
 {
@@ -240,7 +221,7 @@ static void check_injected(struct ct *t, const char *fault, const char *queue)
 		blamed[recv] += wc->status != IB_WC_WR_FLUSH_ERR;
 	}
 	ct_check(t, blamed[0] <= 1 && blamed[1] <= 1, "%s: a queue has two causes", queue);
-	ct_check(t, t->vague || !*queue || blamed[0] + blamed[1], "%s: no cause", queue);
+	ct_check(t, ct_vague(t) || !*queue || blamed[0] + blamed[1], "%s: no cause", queue);
 	check_broken(t->a, 0, 0, 0, 0);
 	ct_ask(t, "release %u memory", t->a->qp->qp_num);
 }
@@ -277,7 +258,6 @@ const struct ct_case ct_error_cases[] = {
 	CT_CASE(finished_requests_are_not_flushed),
 	CT_CASE(registration_before_a_rejected_send_is_not_flushed),
 	CT_CASE(flushed_requests_keep_their_opcodes),
-	CT_CASE(flushed_buffers_are_left_alone),
 	CT_CASE_WITH(error_on_any_hardware_queue_flushes_both_queues, "faults"),
 	CT_CASE_WITH(fatal_event_alone_flushes_both_queues, "faults"),
 	{}

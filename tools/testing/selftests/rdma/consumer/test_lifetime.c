@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Nothing that a QP or a CQ had under way outlives it. */
 
-#include "consumer.h"
+#include "tests.h"
 
 static void destroyed_qp_leaves_nothing_in_a_shared_cq(struct ct *t)
 {

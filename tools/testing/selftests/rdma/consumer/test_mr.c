@@ -1,58 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Fast registration: which bytes a key reaches, and for how long. */
 
-#include "consumer.h"
-
-/* The peer fills the range that @mr maps, which starts at @at in dst. */
-static void check_writable(struct ct *t, struct ib_mr *mr, u32 at, u32 length)
-{
-	struct ct_wr *wr = ct_write(t, 50, CT_SIGNAL, at, length, mr);
-
-	wr->rdma.remote_addr = mr->iova;
-	ct_post(t->b, wr);
-	ct_done(t->b, 50, IB_WC_RDMA_WRITE);
-	ct_arrived(t, at, length);
-}
-
-static void invalidate(struct ct *t, struct ib_mr *mr)
-{
-	ct_post(t->a, ct_inv(t, 51, CT_SIGNAL, mr->rkey));
-	ct_done(t->a, 51, IB_WC_LOCAL_INV);
-}
-
-static void key_and_address_are_read_when_registration_is_posted(struct ct *t)
-{
-	static const u8 tags[] = { 0x00, 0xff, 0xff, 0x5a };
-	struct ib_mr *mr = ct_mr(t, 3);
-
-	ct_connect(t);
-	for (u32 i = 0; i < ARRAY_SIZE(tags); i++) {
-		ct_map(mr, t->dst, 4000, 5000 - 1000 * i);
-		ib_update_fast_reg_key(mr, tags[i]);
-		mr->iova = (u64)(0xfedcba90 + i) << 32 | lower_32_bits(mr->iova);
-		ct_register(t->a, mr, CT_ACCESS);
-		check_writable(t, mr, 4000, mr->length);
-		invalidate(t, mr);
-	}
-}
-
-static void registration_grants_only_the_rights_posted(struct ct *t)
-{
-	struct ib_mr *mr = ct_mapped_mr(t->dst, 0, SZ_4K);
-
-	ct_connect(t);
-	ct_register(t->a, mr, CT_ACCESS);
-	invalidate(t, mr);
-	ct_register(t->a, mr, IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_READ);
-	ct_write_is_denied(t, mr->iova, mr->rkey);
-
-	ct_connect(t);
-	mr = ct_mapped_mr(t->src, 0, SZ_4K);
-	ct_register(t->a, mr, IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE);
-	ct_post(t->b, ct_read(t, 1, CT_SIGNAL, 0, 64, mr));
-	ct_expect(t->b, 1, IB_WC_RDMA_READ, IB_WC_REM_ACCESS_ERR);
-	ct_untouched(t->dst, 0, 64);
-}
+#include "tests.h"
 
 /* An MR may have one REG_MR outstanding, even with the LOCAL_INV before it. */
 static void rights_change_in_one_chain_with_the_invalidation(struct ct *t)
@@ -62,7 +11,7 @@ static void rights_change_in_one_chain_with_the_invalidation(struct ct *t)
 
 	ct_connect(t);
 	ct_register(t->a, mr, CT_ACCESS);
-	check_writable(t, mr, 0, SZ_4K);
+	ct_check_writable(t, mr, 0, SZ_4K);
 
 	inv = ct_inv(t, 1, 0, ct_next_key(mr));
 	reg = ct_reg(t, 2, CT_SIGNAL, mr);
@@ -75,67 +24,14 @@ static void rights_change_in_one_chain_with_the_invalidation(struct ct *t)
 	ct_write_is_denied(t, mr->iova, mr->rkey);
 }
 
-/* The tail of page 5, all of page 1, and the head of page 3 */
-static void check_scattered(struct ct *t, struct ct_buf *buf, struct ct_buf *data,
-			    struct ct_buf *copy, u32 page, u32 offset)
-{
-	const u32 starts[] = { 5 * page + offset, page, 3 * page };
-	const u32 lengths[] = { page - offset, page, 77 };
-	u32 total = 2 * page - offset + 77, done = 0;
-	struct ib_mr *mr = ct_mr(t, 3);
-	struct ct_wr *write, *read;
-	struct scatterlist sg[3];
-
-	sg_init_table(sg, 3);
-	for (u32 i = 0; i < 3; i++)
-		ct_set_sg(&sg[i], buf, starts[i], lengths[i]);
-	ct_equal(t, ib_map_mr_sg(mr, sg, 3, NULL, page), 3);
-	ct_equal(t, mr->length, total);
-	ct_register(t->a, mr, CT_ACCESS);
-
-	write = ct_write(t, 1, 0, 0, total, mr);
-	write->sge = ct_sge(data, 0, total);
-	read = ct_read(t, 2, CT_SIGNAL, 0, total, mr);
-	read->sge = ct_sge(copy, 0, total);
-	ct_post(t->b, write, read);
-	ct_done(t->b, 2, IB_WC_RDMA_READ);
-
-	ct_same(copy, 0, data, 0, total);
-	for (u32 i = 0; i < 3; done += lengths[i++]) {
-		ct_same(buf, starts[i], data, done, lengths[i]);
-		ct_untouched(buf, starts[i] - SZ_4K, SZ_4K);
-		ct_untouched(buf, starts[i] + lengths[i], SZ_4K);
-	}
-	ct_blank(buf);
-	ct_blank(copy);
-}
-
-static void scatter_with_pages_of(struct ct *t, u32 page)
-{
-	struct ct_buf *data = ct_buf(t, 4 * page), *copy = ct_buf(t, 4 * page);
-	struct ct_buf *buf = ct_buf(t, 8 * page);
-
-	ct_check(t, t->dev->attrs.page_size_cap & page, "pages of %u bytes are not offered", page);
-	ct_randomize(data);
-	ct_connect(t);
-	check_scattered(t, buf, data, copy, page, 0);
-	check_scattered(t, buf, data, copy, page, 1);
-	check_scattered(t, buf, data, copy, page, page - 1);
-}
-
-static void scattered_4k_pages_map_at_any_offset(struct ct *t)
-{
-	scatter_with_pages_of(t, SZ_4K);
-}
-
 static void scattered_64k_pages_map_at_any_offset(struct ct *t)
 {
-	scatter_with_pages_of(t, SZ_64K);
+	ct_scatter_with_pages_of(t, SZ_64K);
 }
 
 static void scattered_128k_pages_map_at_any_offset(struct ct *t)
 {
-	scatter_with_pages_of(t, SZ_128K);
+	ct_scatter_with_pages_of(t, SZ_128K);
 }
 
 static void list_with_a_gap_maps_short(struct ct *t)
@@ -150,7 +46,7 @@ static void list_with_a_gap_maps_short(struct ct *t)
 	ct_equal(t, ib_map_mr_sg(mr, sg, 2, NULL, SZ_4K), 1);
 	ct_equal(t, mr->length, 5000);
 	ct_register(t->a, mr, CT_ACCESS);
-	check_writable(t, mr, 100, 5000);
+	ct_check_writable(t, mr, 100, 5000);
 	ct_write_is_denied(t, mr->iova + 5000, mr->rkey);
 }
 
@@ -171,8 +67,8 @@ static void list_too_long_maps_short_and_continues(struct ct *t)
 
 	ct_register(t->a, first, CT_ACCESS);
 	ct_register(t->a, rest, CT_ACCESS);
-	check_writable(t, first, 100, first->length);
-	check_writable(t, rest, 100 + first->length, rest->length);
+	ct_check_writable(t, first, 100, first->length);
+	ct_check_writable(t, rest, 100 + first->length, rest->length);
 }
 
 static void region_reaches_only_its_latest_pages(struct ct *t)
@@ -188,7 +84,7 @@ static void region_reaches_only_its_latest_pages(struct ct *t)
 		struct ct_wr *wr;
 
 		if (i)
-			invalidate(t, mr);
+			ct_invalidate(t, mr);
 		if (at + length > buf->size)
 			at = 0;
 		ct_next_key(mr);
@@ -204,44 +100,6 @@ static void region_reaches_only_its_latest_pages(struct ct *t)
 	ct_write_is_denied(t, mr->iova + mr->length, mr->rkey);
 }
 
-static void local_invalidation_ends_the_peers_access(struct ct *t)
-{
-	struct ib_mr *mr;
-
-	ct_connect(t);
-	mr = ct_window(t->a, t->dst);
-	check_writable(t, mr, 0, 64);
-	invalidate(t, mr);
-	ct_write_is_denied(t, mr->iova, mr->rkey);
-}
-
-static void remote_invalidation_reports_the_key_and_ends_access(struct ct *t)
-{
-	struct ib_mr *mr = ct_mapped_mr(t->dst, 0, SZ_4K);
-
-	ct_connect(t);
-	for (u32 i = 0; i < 2; i++) {
-		struct ct_wr *wr = ct_send(t, i, CT_SIGNAL, SZ_8K, 3000);
-		const struct ib_wc *wc;
-
-		ct_next_key(mr);
-		ct_register(t->a, mr, CT_ACCESS);
-		check_writable(t, mr, 0, SZ_4K);
-
-		wr->wr.opcode = IB_WR_SEND_WITH_INV;
-		wr->wr.ex.invalidate_rkey = mr->rkey;
-		ct_recv(t->a, i, SZ_8K, SZ_4K);
-		ct_post(t->b, wr);
-		wc = ct_received(t->a, i, 3000);
-		ct_equal(t, wc->wc_flags & (IB_WC_WITH_IMM | IB_WC_WITH_INVALIDATE),
-			 IB_WC_WITH_INVALIDATE);
-		ct_equal(t, wc->ex.invalidate_rkey, mr->rkey);
-		ct_done(t->b, i, IB_WC_SEND);
-		ct_arrived(t, SZ_8K, 3000);
-	}
-	ct_write_is_denied(t, mr->iova, mr->rkey);
-}
-
 static void region_outlives_the_qp_that_registered_it(struct ct *t)
 {
 	struct ib_mr *mr;
@@ -252,11 +110,11 @@ static void region_outlives_the_qp_that_registered_it(struct ct *t)
 	ct_release(t, t->b);
 
 	ct_connect(t);
-	check_writable(t, mr, 0, 5000);
-	invalidate(t, mr);
+	ct_check_writable(t, mr, 0, 5000);
+	ct_invalidate(t, mr);
 	ct_next_key(mr);
 	ct_register(t->b, mr, CT_ACCESS);
-	check_writable(t, mr, 0, 5000);
+	ct_check_writable(t, mr, 0, 5000);
 }
 
 static void region_is_freed_when_fresh_valid_or_flushed(struct ct *t)
@@ -301,17 +159,12 @@ static void impossible_regions_are_refused(struct ct *t)
 }
 
 const struct ct_case ct_mr_cases[] = {
-	CT_CASE(key_and_address_are_read_when_registration_is_posted),
-	CT_CASE(registration_grants_only_the_rights_posted),
 	CT_CASE(rights_change_in_one_chain_with_the_invalidation),
-	CT_CASE(scattered_4k_pages_map_at_any_offset),
 	CT_CASE(scattered_64k_pages_map_at_any_offset),
 	CT_CASE(scattered_128k_pages_map_at_any_offset),
 	CT_CASE(list_with_a_gap_maps_short),
 	CT_CASE(list_too_long_maps_short_and_continues),
 	CT_CASE(region_reaches_only_its_latest_pages),
-	CT_CASE(local_invalidation_ends_the_peers_access),
-	CT_CASE(remote_invalidation_reports_the_key_and_ends_access),
 	CT_CASE(region_outlives_the_qp_that_registered_it),
 	CT_CASE(region_is_freed_when_fresh_valid_or_flushed),
 	CT_CASE(impossible_regions_are_refused),

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Polling, arming, and when a CQ's handler may run. */
 
-#include "consumer.h"
+#include "tests.h"
 
 #define ARM_OR_TELL	(IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS)
 
@@ -13,13 +13,6 @@ static void post_writes(struct ct_qp *qp, u64 first, u32 count, u32 nth)
 	for (u32 i = 0; i < count; i++)
 		wrs[i] = ct_write(qp->t, first + i, (i + 1) % nth ? 0 : CT_SIGNAL, 0, 0, NULL);
 	ct_post_all(qp, wrs);
-}
-
-static void send_one(struct ct *t, u64 id, int flags)
-{
-	ct_recv(t->b, id, 0, 0);
-	ct_post(t->a, ct_send(t, id, CT_SIGNAL | flags, 0, 0));
-	ct_done(t->a, id, IB_WC_SEND);
 }
 
 static void short_poll_leaves_nothing_behind(struct ct *t)
@@ -91,7 +84,7 @@ static void arming_reports_what_is_ready_but_unpolled(struct ct *t)
 	t->a->scq->never_arm = true;
 	t->b->rcq->never_arm = true;
 
-	send_one(t, 1, 0);
+	ct_send_one(t, 1, 0);
 	check_not_missed(t->b->rcq);
 	ct_received(t->b, 1, 0);
 
@@ -112,26 +105,6 @@ static void arming_reports_what_is_ready_but_unpolled(struct ct *t)
 	}
 }
 
-static void arming_again_and_again_loses_no_event(struct ct *t)
-{
-	struct ct_cq *cq;
-
-	ct_connect(t);
-	cq = t->b->rcq;
-	cq->never_arm = true;
-
-	/* Past the end of any likely ring, twice */
-	for (u32 i = 0; i < 2 * 64 + 2; i++) {
-		int events = atomic_read(&cq->events);
-
-		for (u32 arms = (i + 1) % 64 < 3 ? 1000 : 2; arms; arms--)
-			ct_arm(cq, IB_CQ_NEXT_COMP);
-		send_one(t, i, 0);
-		ct_await_events(cq, events + 1);
-		ct_received(t->b, i, 0);
-	}
-}
-
 static void arming_without_polling_wakes_for_the_next_completion(struct ct *t)
 {
 	struct ct_cq *cq;
@@ -142,7 +115,7 @@ static void arming_without_polling_wakes_for_the_next_completion(struct ct *t)
 		int events = atomic_read(&cq->events);
 
 		ct_arm(cq, IB_CQ_NEXT_COMP);
-		send_one(t, i, 0);
+		ct_send_one(t, i, 0);
 		ct_await_events(cq, events + 1);
 	}
 	for (u32 i = 0; i < 5; i++)
@@ -185,15 +158,15 @@ static void handler_runs_once_per_arm_and_never_unarmed(struct ct *t)
 	cq = t->b->rcq;
 	cq->never_arm = true;
 
-	send_one(t, 1, 0);
+	ct_send_one(t, 1, 0);
 	ct_received(t->b, 1, 0);
 	ct_linger();
 	ct_equal(t, atomic_read(&cq->events), 0);
 
 	ct_arm(cq, IB_CQ_NEXT_COMP);
-	send_one(t, 2, 0);
+	ct_send_one(t, 2, 0);
 	ct_await_events(cq, 1);
-	send_one(t, 3, 0);
+	ct_send_one(t, 3, 0);
 	ct_recv(t->b, 4, 0, 0);
 	ct_move(t->b, IB_QPS_ERR, NULL);
 	ct_recv(t->b, 5, 0, 0);
@@ -245,12 +218,12 @@ static void solicited_arming_wakes_for_solicited_receives_and_errors(struct ct *
 	cq->never_arm = true;
 
 	ct_arm(cq, IB_CQ_SOLICITED);
-	send_one(t, 1, IB_SEND_SOLICITED);
+	ct_send_one(t, 1, IB_SEND_SOLICITED);
 	ct_await_events(cq, 1);
 	ct_received(t->b, 1, 0);
 
 	ct_arm(cq, IB_CQ_SOLICITED_MASK);
-	send_one(t, 2, IB_SEND_SOLICITED);
+	ct_send_one(t, 2, IB_SEND_SOLICITED);
 	ct_await_events(cq, 2);
 	ct_received(t->b, 2, 0);
 
@@ -350,11 +323,11 @@ static void flush_is_not_starved_by_a_busy_qp_on_the_same_cq(struct ct *t)
 
 	/* No poll ever finds the CQ empty. */
 	for (u32 i = 0; i < 4; i++)
-		send_one(t, i, 0);
+		ct_send_one(t, i, 0);
 	ct_move(idle, IB_QPS_ERR, NULL);
 	for (u32 i = 4; ct_next(opts.cq)->qp != idle->qp; i++) {
 		ct_check(t, i < 100, "the flush is still waiting");
-		send_one(t, i, 0);
+		ct_send_one(t, i, 0);
 	}
 	ct_equal(t, opts.cq->wc.wr_id, 1000);
 }
@@ -364,7 +337,6 @@ const struct ct_case ct_notify_cases[] = {
 	CT_CASE(entries_without_a_completion_do_not_end_a_poll),
 	CT_CASE(one_acknowledgment_is_polled_a_completion_at_a_time),
 	CT_CASE(arming_reports_what_is_ready_but_unpolled),
-	CT_CASE(arming_again_and_again_loses_no_event),
 	CT_CASE(arming_without_polling_wakes_for_the_next_completion),
 	CT_CASE(arming_works_after_many_laps_of_polling),
 	CT_CASE(handler_runs_once_per_arm_and_never_unarmed),

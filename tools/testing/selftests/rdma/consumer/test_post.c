@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What fits in a queue, when its slots come free, and what a post refuses. */
 
-#include "consumer.h"
+#include "tests.h"
 
 static void unsignaled_requests_leave_no_completion(struct ct *t)
 {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Creating a QP, its state machine, and what a query says of both. */
 
-#include "consumer.h"
+#include "tests.h"
 
 static void query_reports_what_was_granted_and_set(struct ct *t)
 {
@@ -251,31 +251,6 @@ static void move_that_firmware_refuses_can_be_repeated(struct ct *t)
 	ct_ping(t->a, t->b);
 }
 
-/* Moves every ring of both QPs off its start. */
-static void use_every_queue(struct ct *t)
-{
-	struct ib_mr *mr = ct_window(t->a, t->src);
-
-	ct_ping(t->a, t->b);
-	ct_ping(t->b, t->a);
-	ct_post(t->b, ct_read(t, 1, CT_SIGNAL, 0, 3000, mr));
-	ct_done(t->b, 1, IB_WC_RDMA_READ);
-	ct_arrived(t, 0, 3000);
-}
-
-static void reset_qp_works_like_a_new_one(struct ct *t)
-{
-	ct_connect(t);
-	use_every_queue(t);
-	ct_reconnect(t);
-	use_every_queue(t);
-
-	ct_move(t->a, IB_QPS_ERR, NULL);
-	ct_move(t->b, IB_QPS_ERR, NULL);
-	ct_reconnect(t);
-	use_every_queue(t);
-}
-
 static void reset_forgets_requests_and_unread_completions(struct ct *t)
 {
 	ct_connect(t, .signal_all = true);
@@ -302,7 +277,6 @@ const struct ct_case ct_state_cases[] = {
 	CT_CASE(datagram_qp_is_taken_on_the_first_port_only),
 	CT_CASE(move_within_rts_keeps_the_connection),
 	CT_CASE_WITH(move_that_firmware_refuses_can_be_repeated, "faults"),
-	CT_CASE(reset_qp_works_like_a_new_one),
 	CT_CASE(reset_forgets_requests_and_unread_completions),
 	{}
 };

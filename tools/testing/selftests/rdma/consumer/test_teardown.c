@@ -4,7 +4,7 @@
  * The windows are microseconds wide, so each case holds one open from another CPU.
  */
 
-#include "consumer.h"
+#include "tests.h"
 
 /* Far longer than a destroy verb takes, if it waits for nothing */
 #define CT_OUTLAST_MS	150

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Creating QPs, and connecting them through their own port. */
 
-#include <linux/module.h>
 #include <net/ipv6.h>
 #include <rdma/ib_cache.h>
 #include <rdma/mana_thread_domain.h>
@@ -14,9 +13,7 @@
 #define CT_RETRY_MAX	7	/* for RNR, without end */
 #define CT_READS	2
 
-static bool thread_domain;
-module_param(thread_domain, bool, 0644);
-MODULE_PARM_DESC(thread_domain, "Promise the driver that posts to a QP never overlap");
+bool ct_thread_domain;
 
 static void ct_qp_event(struct ib_event *event, void *context)
 {
@@ -52,7 +49,7 @@ struct ct_qp *ct_qp(struct ct *t, const struct ct_opts *opts)
 	qp->t = t;
 	qp->opts = *opts;
 	spin_lock_init(&qp->send_lock);
-	if (READ_ONCE(thread_domain)) {
+	if (READ_ONCE(ct_thread_domain)) {
 		mana_ib_serialize_posts(t->dev, &attr);
 		qp->take_turns = opts->many_senders;
 	}

@@ -7,8 +7,8 @@
  * So helpers return no errors, and all that they create is released for the
  * case, newest first.
  */
-#ifndef RDMA_CONSUMER_H
-#define RDMA_CONSUMER_H
+#ifndef CT_CONSUMER_H
+#define CT_CONSUMER_H
 
 #include <linux/delay.h>
 #include <linux/kfifo.h>
@@ -28,6 +28,13 @@
 #define CT_DEPTH	16
 #define CT_SIGNAL	IB_SEND_SIGNALED
 #define CT_ACCESS	(IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE)
+
+/* How well a device names the cause of a failure. Success never stands in for one. */
+enum ct_precision {
+	CT_EXACT,	/* the right status */
+	CT_VAGUE,	/* the right status, or a flush */
+	CT_ANY,		/* any error: nothing is known of the device */
+};
 
 struct ct_buf {
 	struct ct *t;
@@ -49,7 +56,7 @@ struct ct_wr {
 /**
  * struct ct - one run of one case
  * @dev: the device under test
- * @vague: it may not know the cause of a failure, and report any status but success
+ * @precision: what it must report of a failure
  * @removing: completed when the core asks its clients to let go of @dev
  * @task: the case's thread
  * @ended: completed as it exits
@@ -66,7 +73,7 @@ struct ct_wr {
  */
 struct ct {
 	struct ib_device *dev;
-	bool vague;
+	enum ct_precision precision;
 	struct completion removing;
 	struct task_struct *task;
 	struct completion ended;
@@ -99,10 +106,9 @@ struct ct_case {
 #define CT_CASE_WITH(fn, what)	{ #fn, fn, what }
 #define CT_CASE(fn)		{ #fn, fn, "nothing" }
 
-extern const struct ct_case ct_transfer_cases[], ct_order_cases[], ct_post_cases[],
-	ct_mr_cases[], ct_notify_cases[], ct_error_cases[], ct_drain_cases[], ct_state_cases[],
-	ct_lifetime_cases[], ct_teardown_cases[], ct_datagram_cases[], ct_concurrency_cases[],
-	ct_probes[];
+/* What the module can run. Each module that is built from these files defines the first. */
+extern const struct ct_case *const ct_subjects[];
+extern const struct ct_case ct_probes[];
 
 /* main.c */
 __printf(2, 3) void ct_ask(struct ct *t, const char *fmt, ...);
@@ -232,6 +238,9 @@ struct ct_qp {
 	unsigned long events;	/* a bit for each &enum ib_event_type seen */
 	bool destroyed;
 };
+
+/* Promise the driver that posts to a QP never overlap. */
+extern bool ct_thread_domain;
 
 struct ct_qp *ct_qp(struct ct *t, const struct ct_opts *opts);
 void ct_address(struct ct *t, bool ipv6, struct rdma_ah_attr *ah);

@@ -174,7 +174,8 @@ const struct ib_wc *ct_expect(struct ct_qp *qp, u64 id, enum ib_wc_opcode opcode
 	const struct ib_wc *wc = ct_next(opcode & IB_WC_RECV ? qp->rcq : qp->scq);
 	struct ct *t = qp->t;
 	bool has_cause = status != IB_WC_SUCCESS && status != IB_WC_WR_FLUSH_ERR;
-	bool excused = t->vague && has_cause && wc->status != IB_WC_SUCCESS;
+	bool excused = has_cause && wc->status != IB_WC_SUCCESS &&
+		       t->precision >= (wc->status == IB_WC_WR_FLUSH_ERR ? CT_VAGUE : CT_ANY);
 
 	ct_check(t, wc->wr_id == id && (wc->status == status || excused),
 		 "expected %llu (%s), got %llu (%s, vendor %#x)", id, ib_wc_status_msg(status),

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The module's face. rdma_consumer/cases in debugfs lists each case and what
- * it needs. /dev/rdma_consumer runs a case or a probe, in a dialogue of lines:
+ * The module's interface. MODULE/cases in debugfs lists each case and what it
+ * needs. /dev/MODULE runs a case or a probe, in a dialogue of lines:
  *
- *	> DEVICE CASE exact|vague
+ *	> DEVICE CASE exact|vague|any
  *	< ask STEP			any number of times; see ct_ask()
  *	> done|failed
  *	< note WORD			from probes only; see ct_note()
@@ -20,12 +20,6 @@
 #include <linux/seq_file.h>
 
 #include "consumer.h"
-
-static const struct ct_case *const ct_subjects[] = {
-	ct_transfer_cases, ct_order_cases, ct_post_cases, ct_mr_cases, ct_notify_cases,
-	ct_error_cases, ct_drain_cases, ct_state_cases, ct_datagram_cases,
-	ct_concurrency_cases, ct_lifetime_cases, ct_teardown_cases, NULL
-};
 
 struct ct_device {
 	struct list_head node;
@@ -163,19 +157,23 @@ static struct ib_device *ct_find_device(const char *name)
 
 static int ct_begin(struct ct_dialogue *d, char *line)
 {
+	static const char *const precisions[] = {
+		[CT_EXACT] = "exact", [CT_VAGUE] = "vague", [CT_ANY] = "any",
+	};
 	const char *device = strsep(&line, " ");
 	const char *name = strsep(&line, " ");
+	int precision = match_string(precisions, ARRAY_SIZE(precisions), line ?: "");
 
 	if (d->t.dev)
 		return -EBUSY;
-	if (!line || (strcmp(line, "exact") && strcmp(line, "vague")))
+	if (precision < 0)
 		return -EINVAL;
 
 	d->test = ct_find_case(name);
 	if (!d->test)
 		return -ENOENT;
 
-	d->t = (struct ct) { .dev = ct_find_device(device), .vague = !strcmp(line, "vague") };
+	d->t = (struct ct) { .dev = ct_find_device(device), .precision = precision };
 	if (!d->t.dev)
 		return -ENODEV;
 
@@ -345,5 +343,4 @@ static void __exit ct_exit(void)
 module_init(ct_init);
 module_exit(ct_exit);
 
-MODULE_DESCRIPTION("Tests of what kernel consumers assume of an RDMA device");
 MODULE_LICENSE("GPL");

@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: GPL-2.0
+/* mana_ib_loopback.ko, which "mana-ib-check --loopback" loads: the safe cases and no others. */
+
+#include <linux/module.h>
+
+#include "cases.h"
+
+const struct ct_case *const ct_subjects[] = { CT_SAFE_SUBJECTS, NULL };
+
+MODULE_DESCRIPTION("Loopback tests and probes of an RDMA device, for mana-ib-check");
