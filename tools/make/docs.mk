@@ -11,4 +11,4 @@ docs:
 	tools/lab/lab exec env srctree="$$source" PYTHONDONTWRITEBYTECODE=1 \
 		sphinx-build -q -E -W --keep-going Documentation build/docs
 	@echo "build/docs/index.html"
-	@echo "1 passed, 0 failed"
+	@echo "1 passed, 0 failed, 0 skipped"

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # The long tests; see Documentation/support.rst.
 
-# Other files here add their long targets. Each ends with "N passed, N failed".
+# Other files here add their long targets. Each ends with "N passed, N failed, N skipped".
 FULL_TARGETS +=
 
 # A user's text travels in the environment, so that neither make nor the shell interprets it.

@@ -3,7 +3,7 @@
 
 lab := tools/lab/lab
 
-# What "make test" runs, quickest first. Each ends with "N passed, N failed".
+# What "make test" runs, quickest first. Each ends with "N passed, N failed, N skipped".
 TEST_TARGETS += lab-test model-test lint kunit $(if $(value VECTORS),vectors) system-test
 
 # A user's text travels in the environment, so that neither make nor the shell interprets it.

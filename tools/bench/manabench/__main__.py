@@ -92,7 +92,7 @@ def main() -> int:
     except LabError as error:
         host.report(error)
         report.failed += 1
-    print(f"{report.passed} passed, {report.failed} failed")
+    print(f"{report.passed} passed, {report.failed} failed, 0 skipped")
     return int(report.failed > 0)
 
 

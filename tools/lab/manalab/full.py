@@ -16,14 +16,31 @@ from typing import Any
 
 import pytest
 
-from . import host, sources, tally
+from . import host, tally
 from .tally import Total
 
-SELFTESTS = host.CHECKOUT / sources.SELFTESTS
-RECORDS = host.BUILD / "full"
+SELFTESTS = host.CHECKOUT / "tools/testing/selftests"
+_NOT_SOURCE = {"build", ".git", "__pycache__", ".mypy_cache", ".pytest_cache"}
 
 # These start first, so that no lane is left with a long part at the end.
 LONGEST = ("soak", "fuzz", "debug", "contract", "faults", "firmware", "dead_firmware", "cycles")
+
+
+def state(checkout: Path, root: Path) -> str:
+    """A digest of every file of the checkout, and of the versions of the lab root's packages."""
+    parts: list[str | bytes] = [(root / "var/lib/dpkg/status").read_bytes()]
+    for directory, below, files in checkout.walk():
+        below[:] = sorted(set(below) - _NOT_SOURCE)
+        for path in sorted(directory / name for name in set(files) - _NOT_SOURCE):
+            parts += [str(path.relative_to(checkout)), path.read_bytes()]
+    return host.digest(*parts)
+
+
+def _fetched_kernels() -> list[str]:
+    """These come and go apart from the root, and "6.17" may be a later release each time."""
+    return [str(path.relative_to(host.cache()))
+            for path in host.cache().glob("debian-*/usr/lib/modules/*")
+            if ".part/" not in str(path)]
 
 
 class Journal:
@@ -35,12 +52,13 @@ class Journal:
     def read(self) -> dict[str, dict[str, Any]]:
         lines = self.path.read_text().splitlines(keepends=True) if self.path.exists() else []
         entries = [json.loads(line) for line in lines if line.endswith("\n")]
-        return {entry["name"]: entry for entry in entries}
+        kernels = set(_fetched_kernels())
+        return {entry["name"]: entry for entry in entries if kernels >= set(entry["kernels"])}
 
     def add(self, name: str, **details: Any) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.path.open("a") as file:
-            file.write(json.dumps({"name": name, **details}) + "\n")
+            file.write(json.dumps({"name": name, "kernels": _fetched_kernels(), **details}) + "\n")
 
 
 class Resumer:
@@ -84,18 +102,12 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(Resumer(Journal(config.getoption("journal"))))
 
 
-def _journal(part: str, files: set[Path]) -> Journal:
-    return Journal(RECORDS / f"{part}-{sources.digest(host.CHECKOUT, files)}.jsonl")
-
-
-def _run_tests(part: str, file: Path, select: str) -> Total:
-    journal = _journal(part, sources.of_tests(host.CHECKOUT, file))
+def _run_tests(part: str, file: Path, select: str, journal: Journal) -> Total:
     return tally.run(["pytest", "-v", "-p", "manalab.full", f"--journal={journal.path}",
                       "-m", "full", "-k", select, str(file)], f"{part}: ")
 
 
-def _run_target(target: str) -> Total:
-    journal = _journal(target, sources.of_target(host.CHECKOUT, target))
+def _run_target(target: str, journal: Journal) -> Total:
     if entry := journal.read().get(target):
         print(f"{target}: passed earlier, on the same sources\n", end="", flush=True)
         return Total(entry["passed"], 0)
@@ -137,14 +149,18 @@ def main() -> int:
             host.say(f'no test matches "{args.select}"')
             return 2
 
+    records = host.cache() / "passed" / state(host.CHECKOUT, host.root())
+
     def run(part: str) -> tuple[Total, float]:
         start = time.monotonic()
-        total = _run_tests(part, files[part], args.select) if part in files else _run_target(part)
+        journal = Journal(records / f"{part}.jsonl")
+        total = (_run_tests(part, files[part], args.select, journal) if part in files else
+                 _run_target(part, journal))
         return total, time.monotonic() - start
 
     with ThreadPoolExecutor(int(jobs)) as lanes:
         results = dict(zip(parts, lanes.map(run, parts)))
-    return tally.summarize(results, f"summary; passes and measurements are in {RECORDS}")
+    return tally.summarize(results, f"summary; passes and measurements are in {records}")
 
 
 if __name__ == "__main__":

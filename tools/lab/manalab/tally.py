@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from . import host
 
-_TOTAL = re.compile(r"(\d+) passed, (\d+) failed(?:, (\d+) skipped)?")
+_TOTAL = re.compile(r"(\d+) passed, (\d+) failed, (\d+) skipped")
 
 
 @dataclass(frozen=True)
@@ -20,14 +20,13 @@ class Total:
     skipped: int = 0
 
     def __str__(self) -> str:
-        return (f"{self.passed} passed, {self.failed} failed"
-                + f", {self.skipped} skipped" * bool(self.skipped))
+        return f"{self.passed} passed, {self.failed} failed, {self.skipped} skipped"
 
 
 def judge(lines: list[str], status: int) -> Total:
     """A suite that failed without saying so, or that ran nothing, counts as one failure."""
     totals = [match for line in lines if (match := _TOTAL.fullmatch(line.strip()))]
-    passed, failed, skipped = map(int, totals[-1].groups("0")) if totals else (0, 0, 0)
+    passed, failed, skipped = map(int, totals[-1].groups()) if totals else (0, 0, 0)
     return Total(passed, failed or int(status != 0 or passed + skipped == 0), skipped)
 
 

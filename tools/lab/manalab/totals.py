@@ -1,8 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A pytest plugin that ends the output with "N passed, N failed", as all our suites do.
-
-", N skipped" follows if any test was.
-"""
+"""A pytest plugin that ends with "N passed, N failed, N skipped", as all our suites do."""
 
 import pytest
 

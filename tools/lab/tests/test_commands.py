@@ -42,11 +42,11 @@ def test_make_without_headers_says_so_in_one_line(tmp_path):
 
 
 @pytest.mark.parametrize("lines, status, total", [
-    (["1 passed, 1 failed", "5 passed, 0 failed\n"], 0, Total(5, 0)),
-    (["5 passed, 2 failed", "make: *** Error 1"], 2, Total(5, 2)),
-    (["5 passed, 0 failed"], 2, Total(5, 1)),
+    (["1 passed, 1 failed, 0 skipped", "5 passed, 0 failed, 0 skipped\n"], 0, Total(5, 0)),
+    (["5 passed, 2 failed, 0 skipped", "make: *** Error 1"], 2, Total(5, 2)),
+    (["5 passed, 0 failed, 0 skipped"], 2, Total(5, 1)),
     (["5 passed, 0 failed, 2 skipped"], 0, Total(5, 0, 2)),
-    (["0 passed, 0 failed"], 0, Total(0, 1)),
+    (["0 passed, 0 failed, 0 skipped"], 0, Total(0, 1)),
     (["nothing to say"], 0, Total(0, 1)),
 ])
 def test_a_suite_counts_as_passing_only_if_it_ran_and_succeeded(lines, status, total):

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from manalab import host, sources
-from manalab.full import Journal
+from manalab import host
+from manalab.full import Journal, state
 
 SUITE = """
 import pathlib, pytest
@@ -36,57 +36,41 @@ def test_only_what_has_not_passed_runs_again(tmp_path):
         return done.returncode, done.stdout.splitlines()[-1]
 
     (tmp_path / "test_suite.py").write_text(SUITE)
-    assert run() == (1, "1 passed, 2 failed")
+    assert run() == (1, "1 passed, 2 failed, 0 skipped")
     assert [entry["seconds"] for entry in Journal(tmp_path / "journal").read().values()] == [3]
-    assert run() == (1, "1 passed, 2 failed")
+    assert run() == (1, "1 passed, 2 failed, 0 skipped")
     (tmp_path / "mended").touch()
-    assert run() == (0, "3 passed, 0 failed")
-    assert run("-k", "broken") == (0, "2 passed, 0 failed")
+    assert run() == (0, "3 passed, 0 failed, 0 skipped")
+    assert run("-k", "broken") == (0, "2 passed, 0 failed, 0 skipped")
 
 
-TREE = {
-    "README.md": "",
-    "drivers/qp.c": "",
-    "tools/bench/rig.c": "",
-    "tools/checker/main.c": "",
-    "tools/lab/manalab/guest.py": "",
-    "tools/mana-model/core.c": "",
-    "tools/testing/kunit/mutants.toml": "",
-    "tools/testing/selftests/conftest.py": "",
-    "tools/testing/selftests/support.py": "SOURCE = HERE / 'module'",
-    "tools/testing/selftests/module/main.c": "",
-    "tools/testing/selftests/test_module.py": "from support import SOURCE",
-    "tools/testing/selftests/test_tool.py": "run('make -C $CHECKOUT/tools/checker')",
-    "tools/testing/selftests/test_package.py": "run('cp -r $CHECKOUT /tmp')",
-}
-
-
-@pytest.mark.parametrize("changed, rerun", [
-    ("README.md", ""),
-    ("drivers/qp.c", "module tool mutants"),
-    ("tools/bench/rig.c", ""),
-    ("tools/checker/main.c", "tool"),
-    ("tools/lab/manalab/guest.py", "module tool"),
-    ("tools/mana-model/core.c", "module tool fuzz"),
-    ("tools/testing/kunit/mutants.toml", "mutants"),
-    ("tools/testing/selftests/conftest.py", "module tool"),
-    ("tools/testing/selftests/support.py", "module"),
-    ("tools/testing/selftests/module/main.c", "module"),
-    ("tools/testing/selftests/test_tool.py", "tool"),
+@pytest.mark.parametrize("changed, matters", [
+    ("checkout/README.md", True), ("checkout/drivers/qp.c", True), ("checkout/new.c", True),
+    ("root/var/lib/dpkg/status", True),
+    ("checkout/build/log", False), ("checkout/drivers/__pycache__/a.pyc", False),
 ])
-def test_a_change_reruns_the_parts_that_depend_on_it(tmp_path, changed, rerun):
-    def digests():
-        parts = {name: sources.of_tests(tmp_path, tmp_path / sources.SELFTESTS / f"test_{name}.py")
-                 for name in ("module", "tool", "package")}
-        parts |= {name: sources.of_target(tmp_path, name) for name in ("fuzz", "mutants", "other")}
-        return {(name, sources.digest(tmp_path, files)) for name, files in parts.items()}
-
-    for name, text in TREE.items():
+def test_the_record_is_keyed_on_the_tree_and_the_packages(tmp_path, changed, matters):
+    def write(name, text):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    before = digests()
-    (tmp_path / changed).write_text(TREE[changed] + "\n")
-    assert {name for name, _ in digests() - before} == {*rerun.split(), "package", "other"}
+        return text and state(tmp_path / "checkout", tmp_path / "root")
+
+    for name in ("checkout/README.md", "checkout/drivers/qp.c"):
+        write(name, "")
+    before = write("root/var/lib/dpkg/status", "Package: qemu\nVersion: 1")
+    assert (write(changed, "other") != before) == matters
+
+
+def test_a_pass_is_forgotten_when_a_fetched_kernel_changes(tmp_path, monkeypatch):
+    monkeypatch.setenv("MANA_LAB_CACHE", str(tmp_path))
+    old = tmp_path / "debian-6.17-amd64/usr/lib/modules/6.17.1"
+    old.mkdir(parents=True)
+    journal = Journal(tmp_path / "journal")
+    journal.add("test")
+    (tmp_path / "debian-6.18-amd64/usr/lib/modules/6.18.1").mkdir(parents=True)
+    assert "test" in journal.read()
+    old.rename(old.with_name("6.17.2"))
+    assert not journal.read()
 
 
 @pytest.mark.parametrize("argument, complaint", [

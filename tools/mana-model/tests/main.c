@@ -57,17 +57,16 @@ static unsigned int run_suite(const struct suite *suite, const char *pattern, un
 
 int main(int argc, char **argv)
 {
-	unsigned int run = 0, failed = 0;
+	unsigned int run = 0, failed = 0, skipped;
 
 	setlinebuf(stdout);
 	for (size_t i = 0; i < suite_count; i++)
 		failed += run_suite(&suites[i], argc > 1 ? argv[1] : "*", &run);
 
-	if (run > passed + failed)
-		printf("%u skipped\n", run - passed - failed);
+	skipped = run - passed - failed;
 	/* A failed test leaves its memory behind, so only a clean run is checked for leaks. */
 	if (!failed && __lsan_do_recoverable_leak_check())
 		failed++;
-	printf("%u passed, %u failed\n", passed, failed);
+	printf("%u passed, %u failed, %u skipped\n", passed, failed, skipped);
 	_exit(failed || !passed);
 }

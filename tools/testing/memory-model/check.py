@@ -74,7 +74,8 @@ STEPS = {
     "SET_GATE_LOCKS": Code("post_mode.h", "mana_kwq_set_mode",
                            r"scoped_guard\(spinlock_irqsave, &wq->lock\)"),
     "SET_GATE_WAITS": Code("post_mode.h", "mana_kwq_set_mode", r"synchronize_rcu(_expedited)?\(\)"),
-    "POST_LOCKS": Code("post_mode.h", "mana_post_begin", r"spin_lock_irqsave\(&wq->lock, \*flags\)"),
+    "POST_LOCKS": Code("post_mode.h", "mana_post_begin",
+                       r"spin_lock_irqsave\(&wq->lock, \*flags\)"),
     "POST_IS_READER": Code("post_mode.h", "mana_post_begin", r"rcu_read_lock\(\)"),
     "LATE_POST_LISTS": Code("flush.c", "mana_kwq_add_flushed", r"mana_kwq_request_flush\(wq\)"),
 }
@@ -119,7 +120,7 @@ def primitive(source: Source, barrier: Code) -> str:
 
 
 def check_gate(serialized: bool, promise: str, source: Source, directory: Path) -> Verdict:
-    """Check one promise of gate.pml, or all of them if none is named."""
+    """Check one promise of post_mode.pml, or all of them if none is named."""
     macros = {name: primitive(source, barrier) for name, barrier in BARRIERS.items()}
     switches = {name: step.is_in(source) for name, step in STEPS.items()}
     macros |= {name: str(int(on)) for name, on in (switches | {"SERIALIZED": serialized}).items()}
@@ -129,7 +130,7 @@ def check_gate(serialized: bool, promise: str, source: Source, directory: Path) 
     for model in HERE.glob("*.pml"):
         shutil.copy(model, directory)
     run(directory, "spin", *(f"-D{name}={value}" for name, value in macros.items()),
-        "-a", "gate.pml")
+        "-a", "post_mode.pml")
     run(directory, "gcc", "-w", "-DSAFETY", "-DCOLLAPSE", "-o", "pan", "pan.c")
     output = run(directory, "./pan", "-n")
 
@@ -222,7 +223,7 @@ def main() -> int:
     if all(results) and (count := unchecked_barriers(source)):
         print(f"FAIL {count} releases or acquires in {', '.join(FILES)} are not in BARRIERS")
         results.append(False)
-    print(f"{results.count(True)} passed, {results.count(False)} failed")
+    print(f"{results.count(True)} passed, {results.count(False)} failed, 0 skipped")
     return not all(results)
 
 
