@@ -12,7 +12,7 @@ from .tree import CHECKOUT, Tree
 
 
 def run(tools: list[Tool], passes: Passes, pool: ThreadPoolExecutor) -> tuple[int, int]:
-    """Print what the tools find, and return the numbers of checks passed and failed."""
+    """Print what the tools find, and return the numbers of tools that passed and failed."""
     work = []
     for tool in tools:
         stamps = passes.stamps(tool)
@@ -22,7 +22,7 @@ def run(tools: list[Tool], passes: Passes, pool: ThreadPoolExecutor) -> tuple[in
 
     total = sum(len(tool.files) for tool in tools)
     print(f"lint: {sum(len(due) for _, _, due, _ in work)} of {total} checks are due", flush=True)
-    failed = 0
+    failed = set()
     for tool, stamps, due, singles in work:
         # A batch runs in this thread, so that it may use the pool itself.
         findings = tool.run(due) if tool.batch and due else {}
@@ -33,10 +33,10 @@ def run(tools: list[Tool], passes: Passes, pool: ThreadPoolExecutor) -> tuple[in
         for file in due:
             if findings.get(file):
                 print(f"FAILED {tool.name}: {file}\n{findings[file]}", flush=True)
-                failed += 1
+                failed.add(tool.name)
             elif now[file] == stamps[file]:
                 stamps[file].touch()
-    return total - failed, failed
+    return len({tool.name for tool in tools if tool.files} - failed), len(failed)
 
 
 def main() -> int:
@@ -59,10 +59,10 @@ def main() -> int:
         for tool in tools:
             tool.files = [f for f in tool.files if f.resolve().is_relative_to(args.only.resolve())]
         if not any(tool.files for tool in tools):
-            print(f"FAILED: nothing to check in {args.only}\n0 passed, 1 failed")
+            print(f"FAILED: nothing to check in {args.only}\n0 passed, 1 failed, 0 skipped")
             return 1
         passed, failed = run(tools, passes, pool)
-    print(f"{passed} passed, {failed} failed")
+    print(f"{passed} passed, {failed} failed, 0 skipped")
     return 1 if failed else 0
 
 

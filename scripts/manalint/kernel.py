@@ -8,6 +8,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import layers
 from .check import Findings, Tool, by_file, capture, complaint
 from .tree import CANARIES, CHECKOUT, SEMANTIC_PATCHES, Tree, is_kernel_code
 
@@ -52,7 +53,7 @@ class Kernel:
         with tempfile.TemporaryDirectory(prefix="mana-lint-") as scratch:
             top = Path(scratch, "src")
             top.mkdir()
-            for name in {"drivers", "include", "scripts", file.parts[0]}:
+            for name in ("drivers", "include", "scripts", "tools"):
                 (top / name).symlink_to(CHECKOUT / name)
             (top / "Kbuild").write_text(KBUILD.format(target=target))
             # Debian's headers lack the script that vouches for sparse; without it C=1 is ignored.
@@ -116,7 +117,14 @@ def tools(tree: Tree, kernel: Kernel) -> list[Tool]:
     stock = kernel.stock_patches()
     headers = [SPARSE_SHIM, *(file for file in tree.kernel_c if file.suffix == ".h")]
     units = [file for file in tree.kernel_c if file.suffix == ".c"]
+    driver = [file for file in tree.kernel_c
+              if file.parts[0] == "drivers" and file.parent.name != "tests"]
+    planted = sorted(CANARIES.glob("layers/*/*.c"))
     return [
+        # The result for one file depends on all the others.
+        Tool("layers", driver, lambda due: layers.check(driver), driver, batch=True),
+        Tool("layers canary", planted, canary(lambda due: layers.check(planted)), planted,
+             batch=True),
         Tool("coccinelle", tree.kernel_c, kernel.coccinelle(stock + ours), ours, batch=True),
         Tool("coccinelle canary", [CANARIES / "coccinelle.c"],
              canary(kernel.coccinelle(stock + ours)), ours, batch=True),

@@ -16,7 +16,7 @@ def import_root(file: Path) -> Path:
 
 
 def flake8(files: Sequence[Path]) -> Findings:
-    return by_file(files, complaint("flake8", "--isolated", "--max-line-length=100", "--", *files))
+    return by_file(files, complaint("flake8", "--", *files))
 
 
 def shellcheck(files: Sequence[Path]) -> Findings:
@@ -30,21 +30,23 @@ def mypy_tools(tree: Tree, cache: Path) -> list[Tool]:
     groups = defaultdict(list)
     for file in source:
         groups[import_root(file)].append(file)
-    packages = sorted({str(import_root(file)) for file in source if file.name == "__init__.py"})
 
     def mypy(files: Sequence[Path]) -> Findings:
         state = cache / "mypy" / digest([], str(import_root(files[0]).resolve()))
-        status, output = capture("mypy", "--strict", "--scripts-are-modules", "--no-error-summary",
-                                 f"--cache-dir={state}", "--", *files,
-                                 env={"MYPYPATH": ":".join(packages), "PYTHONPATH": ""})
+        # Users run mana-ib-check with their own Python. All else runs in the lab root.
+        version = ["--python-version=3.9"] if "mana-ib-check" in files[0].parts else []
+        status, output = capture("mypy", "--no-error-summary", *version, f"--cache-dir={state}",
+                                 "--", *files,
+                                 env={"PYTHONPATH": ""})
         return by_file(files, output or f"mypy exited with {status}\n") if status else {}
 
-    return [Tool("mypy", files, mypy, inputs=source, batch=True) for files in groups.values()]
+    return [Tool("mypy", files, mypy, inputs=[Path("pyproject.toml"), *source], batch=True)
+            for files in groups.values()]
 
 
 def tools(tree: Tree, cache: Path) -> list[Tool]:
     return [
         *mypy_tools(tree, cache),
-        Tool("flake8", tree.python, flake8, batch=True),
+        Tool("flake8", tree.python, flake8, [Path(".flake8")], batch=True),
         Tool("shellcheck", tree.shell, shellcheck, inputs=tree.shell),
     ]

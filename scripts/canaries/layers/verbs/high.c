@@ -1,0 +1,5 @@
+// SPDX-License-Identifier: GPL-2.0
+void high(void)
+{
+	low();			/* planted: a circle */
+}
