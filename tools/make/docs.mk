@@ -7,6 +7,7 @@ TEST_TARGETS += docs
 
 # -E, because Sphinx would not repeat its warnings about a page that it has cached.
 docs:
+	@tools/lab/lab exec python3 -m manalab.make --list-model-options build/model-options.txt
 	@source=$$(tools/lab/lab kernel-source) && \
 	tools/lab/lab exec env srctree="$$source" PYTHONDONTWRITEBYTECODE=1 \
 		sphinx-build -q -E -W --keep-going Documentation build/docs

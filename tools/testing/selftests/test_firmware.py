@@ -15,6 +15,22 @@ pytestmark = [pytest.mark.full, pytest.mark.lab(iommu=True)]
 
 PHASES = ["probe", "connect", "disconnect", "remove"]
 
+# What may stay when the firmware refuses to destroy an object: that object, and what it holds.
+# The stock mana.ko makes an EQ's region, and loses its handle if the EQ is refused.
+_ADAPTER = {"adapter": 1, "eq": 1, "mac": 1, "ip": 3}
+_QP = {"qp": 1, "pd": 1, "cq": 2, **_ADAPTER, "eq": 3}
+MAY_STAY = {
+    "create_eq": {"region": 1},
+    "destroy_region": {"region": 1},
+    "disable_queue": {"eq": 1},
+    "destroy_mr": {"mr": 1, "pd": 1},
+    "destroy_pd": {"pd": 1},
+    "destroy_adapter": _ADAPTER,
+    "destroy_cq": {"cq": 1, **_ADAPTER, "eq": 2},
+    "destroy_qp": _QP,
+    "destroy_ud_qp": _QP,
+}
+
 
 class Life:
     """The driver's life with one NVMe controller, from and to an unbound device."""
@@ -86,11 +102,9 @@ def test_each_command_may_be_refused(disk, phase, record_property):
             assert life.model.command("faults clear") == {"waiting": 0, "fired": 1}
             life.play("disconnect", "remove")
             left = life.leftovers()
-            if name == "create_eq":
-                # The stock mana.ko makes this region, and loses its handle on failure.
-                assert left in ({}, {"region": 1})
-            elif phase in ("probe", "connect"):
-                assert not left
+            allowed = MAY_STAY.get(name, {})
+            print(f"left {left}")
+            assert all(0 < count <= allowed.get(kind, 0) for kind, count in left.items()), name
             if left:
                 # What was not destroyed stays until the function starts afresh.
                 life.guest.run(f"echo 1 >{FUNCTION}/remove")

@@ -87,7 +87,7 @@ struct mana_kcq {
 /* What ib_post_send() or ib_post_recv() does with a request; see post_mode.h. */
 enum mana_post_mode {
 	MANA_POST_REFUSE,	/* returns -EINVAL */
-	MANA_POST_NORMAL,		/* writes a WQE, and rings the doorbell */
+	MANA_POST_NORMAL,	/* writes a WQE, and rings the doorbell */
 	MANA_POST_HELD,		/* writes a WQE, but no doorbell yet: GSI restart */
 	MANA_POST_SHADOW,	/* writes only a shadow entry, to be flushed */
 };
