@@ -75,8 +75,10 @@ def symvers(data: bytes, owner: str) -> Iterator[str]:
         if table := sections.get(f"__ksymtab{suffix}"):
             strings = sections["__ksymtab_strings"].offset
             targets = _targets(data, sections, f"__ksymtab{suffix}")
-            crcs = struct.unpack_from(f"<{table.size // 12}I", data,
-                                      sections[f"__kcrctab{suffix}"].offset)
+            crcs = (0,) * (table.size // 12)
+            # Debian's 6.18 is built without CONFIG_MODVERSIONS.
+            if versions := sections.get(f"__kcrctab{suffix}"):
+                crcs = struct.unpack_from(f"<{len(crcs)}I", data, versions.offset)
             for n, crc in enumerate(crcs):
                 name, space = (_string(data, strings + targets[at]) if at in targets else ""
                                for at in (12 * n + 4, 12 * n + 8))

@@ -17,12 +17,12 @@ PHASES = ["probe", "connect", "disconnect", "remove"]
 
 # What may stay when the firmware refuses to destroy an object: that object, and what it holds.
 # The stock mana.ko makes an EQ's region, and loses its handle if the EQ is refused.
-_ADAPTER = {"adapter": 1, "eq": 1, "mac": 1, "ip": 3}
+_ADAPTER = {"adapter": 1, "eq": 1, "ip": 3}
 _QP = {"qp": 1, "pd": 1, "cq": 2, **_ADAPTER, "eq": 3}
 MAY_STAY = {
     "create_eq": {"region": 1},
     "destroy_region": {"region": 1},
-    "disable_queue": {"eq": 1},
+    "destroy_eq": {"eq": 1},
     "destroy_mr": {"mr": 1, "pd": 1},
     "destroy_pd": {"pd": 1},
     "destroy_adapter": _ADAPTER,

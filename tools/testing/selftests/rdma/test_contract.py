@@ -36,6 +36,7 @@ RXE_DIFFERS = {
 RXE_UNFIT = {
     "completions_wait_for_an_earlier_send": "a retry runs REG_MR again, which then fails",
     "memory_requests_behind_unsignaled_sends_complete_unprompted": "the same",
+    "random_verbs_from_several_threads_complete_as_posted": "the same",
     "drain_marker_fits_in_a_full_queue": "no slot is spare, unless its flush has run first",
     "error_does_not_outlive_a_reset_or_a_destroy": "a QP can enter ERR after its reset",
     "solicited_arming_wakes_for_solicited_receives_and_errors": "a flush is not solicited",
