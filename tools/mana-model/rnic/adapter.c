@@ -10,7 +10,7 @@ static u64 features(const struct rnic_settings *opt)
 	       (opt->device_counters ? MANA_FEATURE_DEV_COUNTERS : 0) |
 	       (opt->multi_port ? MANA_FEATURE_MULTI_PORT : 0) |
 	       (opt->msn_in_wqe ? MANA_FEATURE_MSN_IN_WQE : 0) |
-	       (opt->fmr_in_oob ? MANA_FEATURE_REG_IN_OOB : 0) |
+	       (opt->fmr_in_oob ? MANA_FEATURE_FMR_IN_OOB : 0) |
 	       (opt->extended_wqe ? MANA_FEATURE_EXTENDED_WQE : 0) |
 	       (opt->pow2_sq ? MANA_FEATURE_POW2_SQ : 0) |
 	       (opt->multi_gsi ? MANA_FEATURE_MULTI_GSI : 0) |

@@ -73,7 +73,7 @@ static void mana_rc_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
 	qp->sq.max_sge = min(qp->slot_sges, attr->max_send_sge);
 	qp->max_read_sge = mana_read_sges(attr);
 	qp->reg_ctrl = 1 | FIELD_PREP(MANA_WQE_OOB_SIZE, MANA_OOB_LONG);
-	if (attr->features & MANA_FEATURE_REG_IN_OOB)
+	if (attr->features & MANA_FEATURE_FMR_IN_OOB)
 		qp->reg_ctrl |= MANA_WQE_OOB_IN_SGL;
 }
 

@@ -21,12 +21,19 @@ static bool spin_for(const bool *flag, unsigned int ms)
 static struct {
 	struct ct *t;
 	ib_comp_handler handler;
+	int cpu;		/* to which the case is bound */
 	bool entered, freeing, met, freed;
 } late;
 
 /* Passes the event on just after ib_free_cq() has cancelled the poller's work. */
 static void late_handler(struct ib_cq *cq, void *context)
 {
+	/* Spinning here would keep the case from running. Ask for the event again. */
+	if (raw_smp_processor_id() == late.cpu) {
+		ib_req_notify_cq(cq, IB_CQ_NEXT_COMP);
+		return;
+	}
+
 	WRITE_ONCE(late.entered, true);
 	WRITE_ONCE(late.met, spin_for(&late.freeing, jiffies_to_msecs(CT_TIMEOUT)));
 	mdelay(20);
@@ -51,6 +58,8 @@ static void event_during_free_cq_leaves_no_poller_behind(struct ct *t)
 	flush_work(&cq->cq->work);
 
 	late = (typeof(late)) { .t = t, .handler = cq->cq->comp_handler };
+	late.cpu = raw_smp_processor_id();
+	ct_equal(t, set_cpus_allowed_ptr(current, cpumask_of(late.cpu)), 0);
 	cq->cq->work.func = slow_poller;
 	WRITE_ONCE(cq->cq->comp_handler, late_handler);
 
