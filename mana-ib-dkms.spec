@@ -23,7 +23,7 @@ the adapter, for NFS over RDMA, iSER and NVMe-oF. DKMS builds it for each kernel
 whose headers are installed and whose mana.ko supports RDMA.
 
 The package also has mana-ib-check, which tells whether RDMA storage will work
-on this machine, and the source of the test module which that command loads.
+on this machine, and the source of the module which that command loads.
 
 The driver has run on a model of the adapter, and never on Azure hardware.
 
@@ -54,4 +54,7 @@ cat >/dev/null
 /etc/kernel/*.d/dkms-mana-ib
 /usr/bin/mana-ib-check
 /usr/include/mana-ib
+/usr/lib/systemd/system/mana-ib-storage.*
+/usr/lib/udev/rules.d/70-mana-ib-storage.rules
+/usr/libexec/mana-ib
 /usr/share/man/man8/mana-ib-check.8*

@@ -18,5 +18,5 @@ position p;
 @script:python depends on report@
 p << call.p;
 @@
-if not p[0].file.endswith(("/notify.c", "/cq.c")):
+if not p[0].file.endswith(("/cq_notify.c", "/cq.c")):
     coccilib.report.print_report(p[0], "ERROR: list the queue and use mana_ib_kcq_kick()")

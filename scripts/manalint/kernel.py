@@ -18,10 +18,14 @@ USER_SPACE = ("--ignore=CAMELCASE,PREFER_DEFINED_ATTRIBUTE_MACRO",)
 # The kernel's own layout for TRACE_EVENT(), and lists that are expanded in two ways.
 TRACE_HEADER = ("--ignore=PARENTHESIS_ALIGNMENT,OPEN_ENDED_LINE,"
                 "COMPLEX_MACRO,MACRO_ARG_REUSE,TRAILING_SEMICOLON",)
+# Stand-ins for the kernel's macros, which must take the same arguments
+SHIMS = ("--ignore=MACRO_ARG_UNUSED,MACRO_ARG_REUSE",)
 KBUILD = """\
 NOSTDINC_FLAGS += -I$(src)/include -I$(src)/include/uapi
 ccflags-y += -I$(src)/drivers/infiniband/hw/mana
 ccflags-y += -DMANA_IB_VERSION='"0"' -DMANA_IB_COMMIT='"0"'
+# For the tests, which the stock kernel is not configured for
+ccflags-y += -DCONFIG_KUNIT_MODULE
 obj-m := lint.o
 lint-y := {target}
 """
@@ -30,6 +34,8 @@ Run = Callable[[Sequence[Path]], Findings]
 
 
 def exemptions(file: Path) -> tuple[str, ...]:
+    if file.name in ("backport.h", "compat.h"):
+        return SHIMS
     if not is_kernel_code(file):
         return USER_SPACE
     return TRACE_HEADER if file.match("trace*.h") else ()

@@ -15,6 +15,7 @@
 enum mana_cmd_code {
 	MANA_CMD_QUERY_LIMITS		= 2,
 	MANA_CMD_TEST_EQE		= 10,
+	MANA_CMD_DESTROY_EQ		= 13,
 	MANA_CMD_ALLOC_RANGE		= 22,
 	MANA_CMD_FREE_RANGE		= 24,
 	MANA_CMD_CREATE_REGION		= 25,
@@ -116,6 +117,13 @@ struct mana_cmd_limits_resp {
 struct mana_cmd_test_eqe_req {
 	struct mana_cmd_req hdr;
 	__le32 eq_id;
+};
+
+struct mana_cmd_destroy_eq_req {
+	struct mana_cmd_req hdr;
+	__le32 type;
+	__le32 eq_id;
+	__le32 id_from_firmware;	/* 1 */
 };
 
 #define MANA_RANGE_DOORBELL_PAGE	27

@@ -20,6 +20,7 @@ class GuestConfig:
     kernel: str = "stock"
     model: tuple[str, ...] = ()  # each is the argument of one --set
     azure: bool = False
+    systemd: bool = False  # as process 1, up to basic.target; only with azure
     cpus: int = 1
     memory: int = 1024  # MiB
     iommu: bool = False

@@ -170,14 +170,12 @@ class Iser(_Scsi):
     store = "/srv/iser"
     _IQN = "iqn.2003-01.com.example:target"
     _GROUP = f"{_LIO}/iscsi/{_IQN}/tpgt_1"
-
-    @property
-    def _portal(self) -> str:
-        return f"{self.target.address}:3260"
+    # A listener that is bound to an address would die with its RDMA device.
+    _portal = "0.0.0.0:3260"
 
     @property
     def _node(self) -> str:
-        return f"iscsiadm -m node -T {self._IQN} -p {self._portal}"
+        return f"iscsiadm -m node -T {self._IQN} -p {self.target.address}:3260"
 
     def serve(self) -> None:
         self.target.run(f"""
@@ -211,6 +209,7 @@ class Iser(_Scsi):
                 echo InitiatorName=iqn.2003-01.com.example:$ROLE >/etc/iscsi/initiatorname.iscsi
                 iscsid
                 {self._node} -o new -I iser
+                {self._node} -o update -n node.session.timeo.replacement_timeout -v 600
             fi
             {self._node} --login
             [[ $(iscsiadm -m session) == iser:* ]]
@@ -298,7 +297,7 @@ class Nvme(Consumer):
             cd {_NVMET}/ports/1
             echo rdma >addr_trtype
             echo ipv4 >addr_adrfam
-            echo $ADDR >addr_traddr
+            echo 0.0.0.0 >addr_traddr
             echo 4420 >addr_trsvcid
             ln -s {self._SUBSYSTEM} subsystems/
         """)

@@ -171,6 +171,7 @@ class Guest:
                     for name, value in self._environment.items()]
         settings += [f"device={self.config.device}", f"mtu={self._pair.mtu}",
                      f"azure={str(self._azure).lower()}", f"mac={self.mac}",
+                     f"systemd={str(self._azure and self.config.systemd).lower()}",
                      f"set -- {shlex.join(map(str, self._shares))}"]
         (self.share / "settings").write_text("\n".join(settings) + "\n")
 

@@ -9,15 +9,12 @@
 #include <linux/module.h>
 #include <linux/pci.h>
 #include <linux/rtnetlink.h>
-#if __has_include(<linux/hex.h>)
-#include <linux/hex.h>
-#endif
 
 #define OPEN_DELAY	(HZ / 10)
 
-static char *mac = "";
-module_param(mac, charp, 0444);
-MODULE_PARM_DESC(mac, "The address of the master and its VF");
+static unsigned long long mac;
+module_param(mac, ullong, 0444);
+MODULE_PARM_DESC(mac, "The address of the master and its VF, as a number");
 
 static struct net_device *master;
 static struct net_device __rcu *slave;	/* written under RTNL */
@@ -138,9 +135,7 @@ static int __init stand_in_init(void)
 	u8 address[ETH_ALEN];
 	int err;
 
-	if (!mac_pton(mac, address))
-		return -EINVAL;
-
+	u64_to_ether_addr(mac, address);
 	master = alloc_etherdev(0);
 	if (!master)
 		return -ENOMEM;

@@ -14,8 +14,6 @@
 
 extern const struct ct_case ct_safe_transfer_cases[], ct_safe_keys_cases[], ct_safe_queues_cases[];
 
-#define CT_SAFE_SUBJECTS	ct_safe_transfer_cases, ct_safe_keys_cases, ct_safe_queues_cases
-
 /* cases_transfer.c */
 void ct_send_every_size(struct ct *t);
 void ct_check_immediate(struct ct *t, const struct ib_wc *wc, u32 length);

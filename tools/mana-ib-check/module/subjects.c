@@ -5,6 +5,8 @@
 
 #include "cases.h"
 
-const struct ct_case *const ct_subjects[] = { CT_SAFE_SUBJECTS, NULL };
+const struct ct_case *const ct_subjects[] = {
+	ct_safe_transfer_cases, ct_safe_keys_cases, ct_safe_queues_cases, NULL
+};
 
 MODULE_DESCRIPTION("Loopback tests and probes of an RDMA device, for mana-ib-check");

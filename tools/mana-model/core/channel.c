@@ -172,8 +172,14 @@ bool channel_run(struct model *m)
 	if (m->core->halted || (m->core->unanswered && channel->rq.head == channel->rq.tail) ||
 	    wq_fetch(m, sq, sq->head, &wqe) != WQE_OK) {
 		sq->head = sq->tail;
+		channel->due = 0;
 		return false;
 	}
+	if (m->opt.command_us && !channel->due)
+		channel->due = m->now + m->opt.command_us * 1000ULL;
+	if (channel->due > m->now)
+		return false;
+	channel->due = 0;
 	sq->head += wqe.size;
 	serve(m, &wqe);
 	return true;

@@ -7,7 +7,6 @@
 #define CMD_REGISTER_DEVICE	4
 #define CMD_DEREGISTER_DEVICE	5
 #define CMD_CREATE_QUEUE	12
-#define CMD_DISABLE_QUEUE	13
 #define CMD_QUERY_TIMEOUT	84
 
 #define PROTOCOL_VERSION	1
@@ -268,7 +267,7 @@ const struct command_def device_commands[] = {
 	{ "deregister_device", CMD_DEREGISTER_DEVICE, 40, DEVICE_NONE, deregister_device },
 	{ "test_eq", MANA_CMD_TEST_EQE, 44, DEVICE_NONE, test_eq },
 	{ "create_eq", CMD_CREATE_QUEUE, 80, DEVICE_NONE, create_eq },
-	{ "destroy_eq", CMD_DISABLE_QUEUE, 52, DEVICE_NONE, destroy_eq },
+	{ "destroy_eq", MANA_CMD_DESTROY_EQ, 52, DEVICE_NONE, destroy_eq },
 	{ "alloc_doorbell_page", MANA_CMD_ALLOC_RANGE, 56, DEVICE_NONE, alloc_doorbell_page },
 	{ "free_doorbell_page", MANA_CMD_FREE_RANGE, 52, DEVICE_NONE, free_doorbell_page },
 	{ "query_timeout", CMD_QUERY_TIMEOUT, 44, DEVICE_NONE, query_timeout },

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The control commands that raise the adapter's events. */
 #include "core/internal.h"
+#include "eth/ethernet.h"
 
 #define CONFIGURE_TIMEOUT	0x01000000
 #define CONFIGURE_LINK_UP	0x02000000
@@ -50,6 +51,7 @@ static void raise_event(struct model *m, char **args, struct json_object *reply)
 		if (m->opt.suspend_forgets) {
 			rnic_ops.reset(m);
 			core->suspended = true;
+			core->forgotten = core->last_handle;
 		}
 		eq_post(m, eq, EVENT_SERVICE, SERVICE_SUSPEND);
 		break;
@@ -58,8 +60,11 @@ static void raise_event(struct model *m, char **args, struct json_object *reply)
 		eq_post(m, eq, EVENT_SERVICE, SERVICE_RESUME);
 		break;
 	case RESET:
-		/* The driver will free its rings without waiting for any answer. */
-		model_forget(m);
+		/* mana.ko will free the Ethernet rings without waiting for any answer. */
+		if (m->opt.dma_after_notice)
+			ethernet_reset(m);
+		else
+			model_forget(m);
 		core->halted = true;
 		core->channel.sq.stopped = true;
 		eq_post(m, eq, EVENT_RESET_REQUEST, 0);

@@ -58,6 +58,7 @@ struct channel {
 	struct cq *cq;
 	struct wq sq, rq;
 	u32 cq_ids;	/* as announced */
+	u64 due;	/* with command_us, when the next command is run; or 0 */
 };
 
 struct object_table {
@@ -93,6 +94,7 @@ struct core {
 	const char *command;	/* the name of the one that is running */
 	bool halted;		/* by a reset request, until the channel is destroyed */
 	bool suspended;		/* with suspend_forgets, until the resume event */
+	u64 forgotten;		/* it may have dropped any of this many first handles */
 	bool refused;		/* since the last reset, a command was made to fail */
 	bool unanswered;	/* or to time out */
 	u32 throttle_next[DEVICE_TYPES];

@@ -103,6 +103,8 @@ u64 model_run(struct model *m)
 	next = rnic_ops.run(m);
 	more |= channel_run(m);
 	raise_interrupts(m->core);
+	if (m->core->channel.due)
+		next = MIN(next, m->core->channel.due);
 	return more ? m->now : MIN(next, net_deadline(m));
 }
 

@@ -43,6 +43,7 @@ struct settings {
 	u32 ports;
 	u32 vectors;
 	u32 timeout_ms;
+	u32 command_us;
 	u32 large_pages;
 	u32 moderation;
 	u32 max_queues;
@@ -65,6 +66,7 @@ struct settings {
 	u32 eq_repeats_ignored;
 	u32 throttle;
 	u32 suspend_forgets;
+	u32 dma_after_notice;
 	u32 max_mtu;
 	u32 port_queues;
 	u32 rss_entries;

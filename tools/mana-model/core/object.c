@@ -44,7 +44,8 @@ void *object_get(struct model *m, enum object_kind kind, u64 handle)
 {
 	void *object = object_find(m, kind, handle);
 
-	if (!object)
+	/* A driver cannot know which objects a suspension has dropped. */
+	if (!object && (kind < OBJECT_ADAPTER || handle - HANDLE_BASE - 1 >= m->core->forgotten))
 		violation(m, "handle", "no %s has the handle %#" PRIx64, kind_names[kind], handle);
 	return object;
 }

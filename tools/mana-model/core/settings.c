@@ -19,6 +19,7 @@ const struct option_def core_options[] = {
 	NUMBER(ports, 1, 1, PORTS_MAX, NULL, "Ethernet ports, all on the one link"),
 	NUMBER(vectors, 16, 2, VECTORS_MAX, NULL, "MSI-X vectors"),
 	NUMBER(timeout_ms, 30000, 1, 0xffffff, NULL, "command timeout reported to the driver"),
+	NUMBER(command_us, 0, 0, 60000000, NULL, "how long the firmware takes over each command"),
 	BOOL(large_pages, 1, NULL, "offer pages of 4 MiB, 1 GiB and 2 GiB"),
 	BOOL(moderation, 0, NULL, "offer interrupt moderation (accepted, without effect)"),
 
@@ -49,6 +50,8 @@ const struct option_def core_options[] = {
 	CHANCE(throttle, "RNIC completion events that become throttle events"),
 	BOOL(suspend_forgets, 0, NULL,
 	     "a suspend drops the RNIC's objects, and its commands fail until the resume"),
+	BOOL(dma_after_notice, 0, NULL,
+	     "after a reset request the RNIC runs on, until the command channel is destroyed"),
 
 	NUMBER(max_mtu, 9000, 68, FRAME_MAX - 18, NULL, "greatest MTU of a port"),
 	NUMBER(port_queues, 16, 1, 64, NULL, "send queues, and receive queues, reported by a port"),

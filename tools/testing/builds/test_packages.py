@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import trees
-from manalab import archive, host, kernel
+from manalab import archive, graft, host, kernel
 from manalab.errors import Unavailable
 from trees import ARM64_4K, DRIVER
 
@@ -204,6 +204,7 @@ def test_the_deb_serves_a_new_kernel_beside_a_refused_one(machine, any_dkms, com
         sections = machine.run(f"xz -dcf $(modinfo -k $K -n {name}) >/tmp/ko; readelf -SW /tmp/ko")
         assert ".symtab" in sections and ".debug_" not in sections
     assert machine.run("mana-ib-check --version") == f"mana-ib-check {VERSION}\n"
+    assert machine.run("systemctl is-enabled mana-ib-storage.path", status=1) == "disabled\n"
     assert f"mana_ib {VERSION}" in machine.run("man mana-ib-check")
 
     # A kernel that is replaced under the same release must not inherit the old build.

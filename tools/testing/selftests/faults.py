@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 
 from manalab import Guest
-from manalab.consumers import Consumer, Iser, Nfs, Nvme
+from manalab.consumers import Consumer, Iser, Nvme
 from storage import (FUNCTION, VerifiedIo, assert_unbinds_without_a_trace,
                      await_true, rc_qps, rescan, round_trip)
 
@@ -19,6 +19,8 @@ from storage import (FUNCTION, VerifiedIo, assert_unbinds_without_a_trace,
 TEARDOWN_SECONDS = 5
 # A stopped adapter also costs one of the connection manager's timeouts, but not all sixteen.
 RESET_SECONDS = TEARDOWN_SECONDS + 10
+# mana.ko waits over two minutes for any frame that is queued to the stopped adapter.
+RESET_TIMEOUT = 300
 TRACING = "/sys/kernel/tracing"
 
 
@@ -70,8 +72,10 @@ class Scene:
         self._seen = len(self._trace.output)
 
     def await_recovery_from_removal(self) -> None:
-        # NVMe deletes a controller with its device, and fails the I/O.
-        for disk in [consumer for consumer in self.loads if isinstance(consumer, Nvme)]:
+        # NVMe deletes a controller with its device, and fails the I/O; test_servicing.py has
+        # the remedies. Only a controller that had lost its connection before is spared.
+        for disk in [consumer for consumer in self.loads if isinstance(consumer, Nvme)
+                     and not self.initiator.output("ls /sys/class/nvme")]:
             load = self.loads.pop(disk)
             assert load.failed
             load.finish(errors=True)
@@ -171,24 +175,8 @@ def link_down(scene: Scene) -> None:
     scene.await_recovery()
 
 
-@contextlib.contextmanager
-def _removal(scene: Scene) -> Iterator[None]:
-    """Times the going of the RDMA device, and keeps NFS from reconnecting meanwhile.
-
-    An attempt that the core's own removal overtakes gets EINVAL from rdma_resolve_route(),
-    before any verb is called, and NFS fails the I/O. A connection that exists needs no route.
-    """
-    nfs = any(isinstance(consumer, Nfs) for consumer in scene.consumers)
-    if nfs:
-        scene.initiator.run("ip route add unreachable $PEER")
-    with scene.timing("removal"):
-        yield
-    if nfs:
-        scene.initiator.run("ip route delete unreachable $PEER")
-
-
 def unbinding(scene: Scene) -> None:
-    with _removal(scene):
+    with scene.timing("removal"):
         scene.initiator.run("adapter unbind")
     assert scene.initiator.model.objects() == scene.initiator.ethernet_objects
     scene.initiator.run("adapter bind; wait-rdma")
@@ -197,12 +185,13 @@ def unbinding(scene: Scene) -> None:
 
 def _await_device(guest: Guest, present: bool) -> None:
     negation = "" if present else "!"
-    guest.run(f"until [[ {negation} -d /sys/class/infiniband/$RDMA_DEV ]]; do sleep 0.1; done")
+    guest.run(f"until [[ {negation} -d /sys/class/infiniband/$RDMA_DEV ]]; do sleep 0.1; done",
+              timeout=RESET_TIMEOUT)
 
 
 def suspension_for_service(scene: Scene) -> None:
     guest = scene.initiator
-    with _removal(scene):
+    with scene.timing("removal"):
         guest.model.command("event suspend")
         await_true(guest, lambda: not guest.model.objects()["adapter"], "the suspension")
     guest.model.command("event resume")
@@ -212,25 +201,18 @@ def suspension_for_service(scene: Scene) -> None:
 
 
 def reset_request(scene: Scene) -> None:
-    guest, target = scene.guests
-    # mana.ko would wait two minutes for any frame that was queued for the stopped adapter.
-    guest.run(f"""
-        echo 0 >/proc/sys/net/ipv6/conf/eth0/accept_ra
-        ip neighbour replace $PEER lladdr {target.mac} dev eth0 nud permanent
-    """)
-    with _removal(scene):
+    guest = scene.initiator
+    with scene.timing("removal"):
         guest.model.command("event reset")
         _await_device(guest, False)
-    # NVMe waits out a command of its own to shut the controller down.
-    if not any(isinstance(consumer, Nvme) for consumer in scene.consumers):
-        assert scene.seconds["removal"][-1] < RESET_SECONDS * guest.kernel.slowdown
+    assert scene.seconds["removal"][-1] < RESET_SECONDS * guest.kernel.slowdown
     _await_device(guest, True)
-    guest.run("wait-rdma; ip neighbour flush dev eth0 nud permanent")
+    guest.run("wait-rdma")
     scene.await_recovery_from_removal()
 
 
 def pci_removal(scene: Scene) -> None:
-    with _removal(scene):
+    with scene.timing("removal"):
         scene.initiator.run(f"echo 1 >{FUNCTION}/remove")
     assert not any(scene.initiator.model.objects().values())
     rescan(scene.initiator)

@@ -17,7 +17,8 @@ KIB = 1 << 10
 MIB = 1 << 20
 SCRIPTS = "python3 -IS $CHECKOUT/tools/testing/selftests/guest"
 FUNCTION = "/sys/bus/pci/devices/0000:01:00.0"
-UNBIND_IF_BOUND = "[[ ! -e /sys/class/infiniband/$RDMA_DEV ]] || adapter unbind"
+UNBIND_IF_BOUND = ("! compgen -G '/sys/bus/auxiliary/drivers/mana_ib/mana.rdma.*' >/dev/null || "
+                   "adapter unbind")
 
 
 def digest(data: bytes | bytearray) -> tuple[int, str]:

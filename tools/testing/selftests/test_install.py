@@ -83,7 +83,11 @@ def test_a_staged_install_stays_in_its_directory(built, tmp_path, variable):
     make(built, "install", *settings)
     assert files(root) == {f"{modules}/mana_ib.ko", f"{modules}/mana_ib_loopback.ko",
                            "opt/x/bin/mana-ib-check", "opt/x/share/man/man8/mana-ib-check.8",
-                           "opt/x/include/mana-ib/rdma/mana_thread_domain.h"}
+                           "opt/x/include/mana-ib/rdma/mana_thread_domain.h",
+                           "opt/x/libexec/mana-ib/mana-ib-storage",
+                           "opt/x/lib/udev/rules.d/70-mana-ib-storage.rules",
+                           "opt/x/lib/systemd/system/mana-ib-storage.path",
+                           "opt/x/lib/systemd/system/mana-ib-storage.service"}
     make(built, "install", *settings)
     make(built, "uninstall", "KDIR=/nonexistent", *settings)
     assert not files(root)

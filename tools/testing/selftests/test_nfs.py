@@ -79,7 +79,7 @@ def test_files_from_one_byte_to_16_mib_arrive_intact(mount):
 
 def test_unaligned_direct_io_touches_only_its_own_bytes(mount):
     mount.initiator.run("python3 -IS $CHECKOUT/tools/testing/selftests/guest/direct_io.py "
-                     f"{nfs.MOUNT}/file /lab/files/expected")
+                        f"{nfs.MOUNT}/file /lab/files/expected")
     expected = (mount.initiator.share / "files/expected").read_bytes()
     assert mount.on_server() == {"file": hashlib.sha256(expected).hexdigest()}
     mount.assert_healthy()

@@ -26,7 +26,7 @@
 #endif
 
 #ifndef kzalloc_obj
-#define kzalloc_obj(obj)		((typeof(obj) *)kzalloc(sizeof(obj), GFP_KERNEL))
+#define kzalloc_obj(obj)		kzalloc(sizeof(obj), GFP_KERNEL)
 #endif
 
 #ifndef FIELD_PREP_CONST
@@ -92,6 +92,14 @@ static inline void disable_work_sync(struct work_struct *work)
 #define MANA_IF_PORT_EVENTS(...)
 #else
 #define MANA_IF_PORT_EVENTS(...)	__VA_ARGS__
+#endif
+
+/* A device that lingers then keeps its GIDs, and rdma_cm goes on choosing it. */
+#ifdef MANA_NO_DEL_GIDS
+static inline void roce_del_all_netdev_gids(struct ib_device *ibdev, u32 port,
+					    struct net_device *ndev)
+{
+}
 #endif
 
 /* The last parameter of create_cq, which is NULL for a kernel CQ */

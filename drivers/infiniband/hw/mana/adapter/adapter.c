@@ -5,7 +5,6 @@
 
 #include "adapter/cmd.h"
 
-#include <net/mana/hw_channel.h>
 #include <net/mana/mana_auxiliary.h>
 
 #define MANA_PAGE_SIZES		GENMASK_ULL(ilog2(SZ_2M), ilog2(SZ_4K))
@@ -127,17 +126,17 @@ static int mana_rnic_open(struct mana_adapter *ad)
 	if (!ad->raw)
 		ad->nr_ports = ad->roce_ports;
 
-	err = mana_ib_eqs_create(ad);
-	if (err)
-		goto deregister;
-
-	err = mana_create_adapter(ad);
-	if (!err)
+	err = mana_ib_eqs_create(ad) ?: mana_create_adapter(ad);
+	if (!err) {
+		mana_ib_function_rnic_opened(ad);
 		return 0;
+	}
 
+	mana_ib_adapter_begin_close(ad);
 	mana_ib_eqs_destroy(ad);
 deregister:
-	mana_rnic_deregister(ad->gd);
+	if (err != -ETIMEDOUT)
+		mana_rnic_deregister(ad->gd);
 	return err;
 }
 
@@ -156,13 +155,13 @@ static u32 mana_probed_ports(const struct mana_context *eth)
  * @ad: zeroed, but for its qp_fatal callback
  * @adev: the device; nothing about it survives a reset of the function
  *
- * Return: 0 or an errno.
+ * Return: 0 or an errno; -EBUSY if the device before this one is still going.
  */
 int mana_ib_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev)
 {
 	struct gdma_dev *gd = container_of(adev, struct mana_adev, adev)->mdev;
 	struct gdma_context *gc = gd->gdma_context;
-	int err = -ENODEV;
+	int err;
 
 	ad->gc = gc;
 	ad->dma_dev = gc->dev;
@@ -172,6 +171,16 @@ int mana_ib_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev)
 	if (!ad->nr_ports)
 		return -ENODEV;
 
+	init_rwsem(&ad->users);
+	mutex_init(&ad->cmd_lock);
+	mutex_init(&ad->objects_lock);
+	INIT_LIST_HEAD(&ad->objects);
+	init_completion(&ad->dma_ended);
+	err = mana_ib_function_join(ad, ad->raw ? adev : gc->mana.adev);
+	if (err)
+		return err;
+
+	err = -ENODEV;
 	if ((!ad->raw || MANA_SHARED_ADEV) && gc->mana_ib.dev_id.type == GDMA_DEVICE_MANA_IB) {
 		ad->gd = &gc->mana_ib;
 		err = mana_rnic_open(ad);
@@ -182,8 +191,10 @@ int mana_ib_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev)
 		ad->gd = gd;
 		err = mana_query_raw_caps(ad);
 	}
-	if (err)
+	if (err) {
+		mana_ib_function_leave(ad);
 		return err;
+	}
 
 	ad->db_page = ad->gd->doorbell;
 	ad->db = gc->db_page_base + gc->db_page_size * ad->db_page;
@@ -191,38 +202,84 @@ int mana_ib_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev)
 	return 0;
 }
 
+/*
+ * Keep the adapter from closing until mana_ib_adapter_put(). Returns false once
+ * removal has begun. This never waits, so it may be called under mmap_lock.
+ */
+bool mana_ib_adapter_get(struct mana_adapter *ad)
+{
+	if (!down_read_trylock(&ad->users))
+		return false;
+	if (!mana_adapter_closing(ad))
+		return true;
+
+	up_read(&ad->users);
+	return false;
+}
+
+void mana_ib_adapter_put(struct mana_adapter *ad)
+{
+	up_read(&ad->users);
+}
+
+/* On return nobody is between mana_ib_adapter_get() and its put, nor will be. */
+void mana_ib_adapter_begin_close(struct mana_adapter *ad)
+{
+	/* Pairs with the acquire in mana_adapter_closing(). */
+	smp_store_release(&ad->closing, true);
+
+	down_write(&ad->users);
+	up_write(&ad->users);
+}
+
+/* Does the RNIC still serve us? Suspended firmware may refuse, and dead firmware is silent. */
+bool mana_ib_adapter_alive(struct mana_adapter *ad)
+{
+	int err = ad->rnic ? mana_ib_cmd_ping(ad, ad->handle) : 0;
+
+	return !err || err == -EOPNOTSUPP;
+}
+
+/* During remove(): will mana.ko go on to tear the whole function down? */
+bool mana_ib_adapter_resetting(const struct mana_adapter *ad)
+{
+	return mana_rnic_in_teardown(ad->gd);
+}
+
+/*
+ * Destroy all that is left in the firmware, and stop using mana.ko. Call this after
+ * mana_ib_adapter_begin_close(), once nothing can ring a doorbell. Afterwards every
+ * command fails, and objects can still be destroyed.
+ */
 void mana_ib_adapter_close(struct mana_adapter *ad)
 {
-	/* Destroying the adapter object also removes the MAC addresses that were given to it. */
+	int err;
+
+	mana_ib_sweep_stop(ad);
+	mana_ib_objects_destroy_all(ad);
+
+	/* Destroying the adapter object also removes the addresses that were given to it. */
 	if (ad->rnic) {
-		mana_ib_cmd_on_handle(ad, MANA_CMD_DESTROY_ADAPTER, ad->handle);
+		err = mana_ib_cmd_on_handle(ad, MANA_CMD_DESTROY_ADAPTER, ad->handle);
+		mana_ib_function_rnic_closed(ad, err);
 		mana_ib_eqs_destroy(ad);
-		mana_rnic_deregister(ad->gd);
+		if (!READ_ONCE(ad->no_commands))
+			mana_rnic_deregister(ad->gd);
 	}
-	mana_ib_cq_table_cleanup(ad);
+	mana_ib_cq_table_withdraw(ad);
+
+	guard(mutex)(&ad->cmd_lock);
+	ad->no_commands = true;
 }
 
-/**
- * mana_ib_dma_stopped() - may memory be reused after a destroy command?
- * @ad: the adapter
- * @err: the command's result
- *
- * After a failed command the adapter may still be using the memory, which then
- * has to be leaked. The exception is a reset of the whole PCI function, during
- * which mana.ko sets the command timeout to 0. It starts a reset when the device
- * asks for one or has stopped answering; we assume that DMA has ended in either
- * case.
- *
- * Return: true if the adapter will not touch the object's memory again.
- */
-bool mana_ib_dma_stopped(const struct mana_adapter *ad, int err)
+/* Once it is closed, and has no objects or DMA mappings but those in quarantine */
+void mana_ib_adapter_free(struct mana_adapter *ad)
 {
-	const struct hw_channel_context *hwc = ad->gc->hwc.driver_data;
-
-	return !err || !READ_ONCE(hwc->hwc_timeout);
+	mana_ib_cq_table_free(ad);
+	mana_ib_function_leave(ad);
 }
 
-/* The port's own netdev, not its master. It outlives @ad. Does not sleep. */
+/* The port's own netdev, not its master. It lasts until @ad is closed. Does not sleep. */
 struct net_device *mana_ib_adapter_netdev(const struct mana_adapter *ad, u32 port)
 {
 	return mana_eth_context(ad)->ports[port - 1];

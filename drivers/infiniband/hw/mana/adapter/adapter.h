@@ -4,6 +4,8 @@
  * touches mana.ko or knows the layout of a message. Every function sleeps unless
  * it says otherwise, and a command can fail with -EPROTO (refused), -EOPNOTSUPP
  * (unknown) or -ETIMEDOUT (it may yet take effect).
+ *
+ * Lock order: mana_adapter.users, then objects_lock, then cmd_lock.
  */
 #ifndef _MANA_IB_ADAPTER_H
 #define _MANA_IB_ADAPTER_H
@@ -20,6 +22,7 @@ struct gdma_context;
 struct gdma_dev;
 struct gdma_queue;
 struct ib_umem;
+struct mana_function;
 
 #define MANA_NO_ID	U32_MAX
 
@@ -54,7 +57,21 @@ struct mana_caps {
  * @nr_vectors: completion vectors
  * @db_page: the kernel's doorbell page
  * @db: that page, mapped
+ * @users: held for reading by whoever uses mana.ko other than by a command
+ * @closing: removal has begun
+ * @cmd_lock: serialises commands, and protects the next two fields
  * @activity: numbers the commands
+ * @no_commands: they fail at once: one has timed out during removal, or the
+ *	adapter is closed
+ * @objects_lock: protects @objects
+ * @objects: &struct mana_object, newest first
+ * @destroy_calls: counts them being destroyed, to show that a removal progresses
+ * @function: what outlasts the adapter
+ * @function_node: in its list
+ * @serial: tells the adapter from all before it
+ * @dma_ended: completed once the adapter can write to no memory of this device
+ * @awaits_reset: mana_ib_dma_stopped() sleeps until then
+ * @stepped_aside: a new device of the same kind may be made, though this one lingers
  * @qp_fatal: RNIC: called in hard interrupt context when a QP has failed
  * @eqs: RNIC: the EQ for such events, then one for each completion vector
  * @stubs: by CQ id, what this device has put into mana.ko's CQ table
@@ -75,7 +92,22 @@ struct mana_adapter {
 	u32 nr_vectors;
 	u32 db_page;
 	void __iomem *db;
-	atomic_t activity;
+
+	struct rw_semaphore users;
+	bool closing;
+	struct mutex cmd_lock;		/* see above */
+	u32 activity;
+	bool no_commands;
+	struct mutex objects_lock;	/* see above */
+	struct list_head objects;
+	atomic_t destroy_calls;
+
+	struct mana_function *function;
+	struct list_head function_node;
+	u64 serial;
+	struct completion dma_ended;
+	bool awaits_reset;
+	bool stepped_aside;
 
 	void (*qp_fatal)(struct mana_adapter *ad, u32 qpn);
 	struct gdma_queue **eqs;
@@ -87,21 +119,64 @@ struct mana_adapter {
 
 /* adapter.c */
 int mana_ib_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev);
-void mana_ib_adapter_close(struct mana_adapter *ad);
-bool mana_ib_dma_stopped(const struct mana_adapter *ad, int err);
+bool mana_ib_adapter_get(struct mana_adapter *ad);
+void mana_ib_adapter_put(struct mana_adapter *ad);
 struct net_device *mana_ib_adapter_netdev(const struct mana_adapter *ad, u32 port);
+void mana_ib_adapter_begin_close(struct mana_adapter *ad);
+bool mana_ib_adapter_alive(struct mana_adapter *ad);
+bool mana_ib_adapter_resetting(const struct mana_adapter *ad);
+void mana_ib_adapter_close(struct mana_adapter *ad);
+void mana_ib_adapter_free(struct mana_adapter *ad);
+
+static inline bool mana_adapter_closing(const struct mana_adapter *ad)
+{
+	/* Pairs with the release in mana_ib_adapter_begin_close(). */
+	return smp_load_acquire(&ad->closing);
+}
+
+static inline void mana_ib_adapter_await_reset(struct mana_adapter *ad)
+{
+	WRITE_ONCE(ad->awaits_reset, true);
+}
+
+static inline void mana_ib_adapter_step_aside(struct mana_adapter *ad)
+{
+	WRITE_ONCE(ad->stepped_aside, true);
+}
+
+/* function.c */
+bool mana_ib_dma_stopped(struct mana_adapter *ad, int err);
+unsigned long mana_ib_quarantined_pages(const struct mana_adapter *ad);
+void mana_ib_functions_exit(void);
+
+/**
+ * struct mana_object - a PD, MR, window, CQ, QP, doorbell page or piece of device memory
+ * @node: in &mana_adapter.objects, until the firmware has been told to destroy it
+ * @handle: the firmware's; for a doorbell page, its number
+ * @destroy_code: the command for that
+ * @result: of that command
+ */
+struct mana_object {
+	struct list_head node;
+	u64 handle;
+	u32 destroy_code;
+	int result;
+};
+
+/* object.c */
+int mana_ib_object_destroy(struct mana_adapter *ad, struct mana_object *obj);
+bool mana_ib_object_try_destroy(struct mana_adapter *ad, struct mana_object *obj);
 
 /* doorbell.c */
-int mana_ib_doorbell_alloc(struct mana_adapter *ad, u32 *page, phys_addr_t *addr);
-void mana_ib_doorbell_free(struct mana_adapter *ad, u32 page);
+int mana_ib_doorbell_alloc(struct mana_adapter *ad, struct mana_object *obj, phys_addr_t *addr);
 
 /**
  * struct mana_ring_mem - the memory of one ring
  * @region: its DMA region, until an object of the adapter takes that over
  * @size: in bytes
  * @id: the adapter's number for the ring, once there is such an object
- * @lost: the command to destroy that object failed, so the memory must be
- *	leaked
+ * @lost: the command to destroy that object failed, so the memory must go
+ *	into quarantine
  * @umem: the pinned memory, for a ring of user space
  * @pages: for a ring of the kernel: each is a coherent allocation of its own
  * @dma: their bus addresses
@@ -122,7 +197,7 @@ struct mana_ring_mem {
 int mana_ib_region_create(struct mana_adapter *ad, struct ib_umem *umem, u64 iova,
 			  u64 *region);
 int mana_ib_region_destroy(struct mana_adapter *ad, u64 region);
-void mana_ib_umem_release(struct ib_umem *umem, bool safe);
+void mana_ib_umem_release(struct mana_adapter *ad, struct ib_umem *umem, bool safe);
 int mana_ib_ring_alloc(struct mana_adapter *ad, struct mana_ring_mem *ring, u32 size);
 int mana_ib_ring_pin(struct mana_adapter *ad, struct mana_ring_mem *ring,
 		     struct ib_device *ibdev, u64 addr, u32 size);
@@ -138,7 +213,7 @@ static inline void mana_ring_adopted(struct mana_ring_mem *ring, u32 id)
 /**
  * struct mana_cq_sink - where the events of one CQ go
  * @event: called in hard interrupt context
- * @sweep: if set, called twice a second under RCU, to look for a lost event
+ * @sweep: if set, called twice a second, to look for a lost event
  */
 struct mana_cq_sink {
 	void (*event)(struct mana_cq_sink *sink);
@@ -149,7 +224,6 @@ struct mana_cq_sink {
 int mana_ib_cq_table_add(struct mana_adapter *ad, u32 cq_id, struct mana_cq_sink *sink);
 void mana_ib_cq_table_del(struct mana_adapter *ad, u32 cq_id);
 void mana_ib_sweep_start(struct mana_adapter *ad, struct workqueue_struct *workqueue);
-void mana_ib_sweep_stop(struct mana_adapter *ad);
 
 struct mana_pd_spec {
 	bool dma_mr;	/* allows keys for bus addresses */
@@ -177,8 +251,7 @@ struct mana_mr_spec {
 	u32 max_pages;
 };
 
-struct mana_mr_ids {
-	u64 handle;
+struct mana_mr_keys {
 	u32 lkey;
 	u32 rkey;
 };
@@ -189,14 +262,11 @@ struct mana_mr_ids {
 int mana_ib_cmd_config_ip(struct mana_adapter *ad, const union ib_gid *gid, bool add);
 int mana_ib_cmd_config_mac(struct mana_adapter *ad, const u8 *mac, bool add);
 int mana_ib_cmd_create_pd(struct mana_adapter *ad, const struct mana_pd_spec *spec,
-			  u64 *handle, u32 *pdn);
-int mana_ib_cmd_destroy_pd(struct mana_adapter *ad, u64 handle);
+			  struct mana_object *obj, u32 *pdn);
 int mana_ib_cmd_create_mr(struct mana_adapter *ad, const struct mana_mr_spec *spec,
-			  struct mana_mr_ids *ids);
-int mana_ib_cmd_destroy_mr(struct mana_adapter *ad, u64 handle);
+			  struct mana_object *obj, struct mana_mr_keys *keys);
 int mana_ib_cmd_alloc_dm(struct mana_adapter *ad, const struct ib_dm_alloc_attr *attr,
-			 u64 *handle);
-int mana_ib_cmd_free_dm(struct mana_adapter *ad, u64 handle);
+			 struct mana_object *obj);
 int mana_ib_cmd_port_counters(struct mana_adapter *ad, u64 *values);
 int mana_ib_cmd_dev_counters(struct mana_adapter *ad, u64 *values);
 
@@ -240,13 +310,11 @@ struct mana_qp_change {
 
 /* cmd_qp.c */
 int mana_ib_cmd_create_cq(struct mana_adapter *ad, struct mana_ring_mem *ring,
-			  u32 vector, u32 db_page, u64 *handle);
-int mana_ib_cmd_destroy_cq(struct mana_adapter *ad, u64 handle);
+			  u32 vector, u32 db_page, struct mana_object *obj);
 int mana_ib_cmd_create_qp(struct mana_adapter *ad, const struct mana_qp_spec *spec,
-			  u64 *handle);
+			  struct mana_object *obj);
 int mana_ib_cmd_modify_qp(struct mana_adapter *ad, u64 handle,
 			  const struct mana_qp_change *change);
-int mana_ib_cmd_destroy_qp(struct mana_adapter *ad, enum ib_qp_type type, u64 handle);
 void mana_ib_av_fill(struct mana_av *av, const struct rdma_ah_attr *attr);
 
 /* vport.c */

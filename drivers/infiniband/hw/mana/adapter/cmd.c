@@ -29,6 +29,11 @@ int mana_ib_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req
 {
 	int err;
 
+	/* mana.ko runs one command at a time too, but those that queue there cannot be recalled. */
+	guard(mutex)(&ad->cmd_lock);
+	if (ad->no_commands)
+		return -ETIMEDOUT;
+
 	mana_cmd_describe(&req->req, code, req_size);
 	mana_cmd_describe(&req->resp, code, resp_size);
 	if (code >= MANA_CMD_FIRST_OF_RNIC)
@@ -36,7 +41,7 @@ int mana_ib_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req
 	else if (code >= MANA_CMD_FIRST_OF_ETHERNET)
 		req->dev_id = cpu_to_le32(ad->gc->mana.dev_id.as_uint32);
 	/* The top bit tells our activity ids from 0, and from those of the netdev. */
-	req->activity = cpu_to_le32(atomic_inc_return(&ad->activity) | BIT(31));
+	req->activity = cpu_to_le32(++ad->activity | BIT(31));
 
 	/* Older firmware answers with less, and the rest has to read as 0. */
 	memset(resp, 0, resp_size);
@@ -56,6 +61,10 @@ int mana_ib_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req
 	    (resp->activity && resp->activity != req->activity) ||
 	    (resp->resp.code && resp->resp.code != req->req.code))
 		err = -ETIMEDOUT;
+
+	/* An older mana.ko waits the whole timeout each time, and a removal can take thousands. */
+	if (err == -ETIMEDOUT && mana_adapter_closing(ad))
+		WRITE_ONCE(ad->no_commands, true);
 
 	trace_mana_ib_cmd(ad, code, le32_to_cpu(resp->status), err);
 	return err;
@@ -96,7 +105,7 @@ int mana_ib_cmd_config_mac(struct mana_adapter *ad, const u8 *mac, bool add)
 }
 
 int mana_ib_cmd_create_pd(struct mana_adapter *ad, const struct mana_pd_spec *spec,
-			  u64 *handle, u32 *pdn)
+			  struct mana_object *obj, u32 *pdn)
 {
 	struct mana_cmd_create_pd_req req = {
 		.flags = cpu_to_le32((spec->dma_mr ? MANA_PD_DMA_MR : 0) |
@@ -110,18 +119,13 @@ int mana_ib_cmd_create_pd(struct mana_adapter *ad, const struct mana_pd_spec *sp
 	if (err)
 		return err;
 
-	*handle = le64_to_cpu(resp.handle);
+	mana_ib_object_add(ad, obj, le64_to_cpu(resp.handle), MANA_CMD_DESTROY_PD);
 	*pdn = le32_to_cpu(resp.id);
 	return 0;
 }
 
-int mana_ib_cmd_destroy_pd(struct mana_adapter *ad, u64 handle)
-{
-	return mana_ib_cmd_on_handle(ad, MANA_CMD_DESTROY_PD, handle);
-}
-
 int mana_ib_cmd_create_mr(struct mana_adapter *ad, const struct mana_mr_spec *spec,
-			  struct mana_mr_ids *ids)
+			  struct mana_object *obj, struct mana_mr_keys *keys)
 {
 	__le32 access = cpu_to_le32(mana_access_bits(spec->access));
 	struct mana_cmd_create_mr_resp resp;
@@ -161,19 +165,14 @@ int mana_ib_cmd_create_mr(struct mana_adapter *ad, const struct mana_mr_spec *sp
 	if (err)
 		return err;
 
-	ids->handle = le64_to_cpu(resp.handle);
-	ids->lkey = le32_to_cpu(resp.lkey);
-	ids->rkey = le32_to_cpu(resp.rkey);
+	mana_ib_object_add(ad, obj, le64_to_cpu(resp.handle), MANA_CMD_DESTROY_MR);
+	keys->lkey = le32_to_cpu(resp.lkey);
+	keys->rkey = le32_to_cpu(resp.rkey);
 	return 0;
 }
 
-int mana_ib_cmd_destroy_mr(struct mana_adapter *ad, u64 handle)
-{
-	return mana_ib_cmd_on_handle(ad, MANA_CMD_DESTROY_MR, handle);
-}
-
 int mana_ib_cmd_alloc_dm(struct mana_adapter *ad, const struct ib_dm_alloc_attr *attr,
-			 u64 *handle)
+			 struct mana_object *obj)
 {
 	struct mana_cmd_alloc_dm_req req = {
 		.length = cpu_to_le64(attr->length),
@@ -185,26 +184,36 @@ int mana_ib_cmd_alloc_dm(struct mana_adapter *ad, const struct ib_dm_alloc_attr 
 
 	err = mana_cmd(ad, MANA_CMD_ALLOC_DM, req, resp);
 	if (!err)
-		*handle = le64_to_cpu(resp.handle);
+		mana_ib_object_add(ad, obj, le64_to_cpu(resp.handle), MANA_CMD_FREE_DM);
 	return err;
 }
 
-int mana_ib_cmd_free_dm(struct mana_adapter *ad, u64 handle)
+static int mana_cmd_vf_counters(struct mana_adapter *ad, u64 handle,
+				struct mana_cmd_vf_counters_resp *resp)
 {
-	return mana_ib_cmd_on_handle(ad, MANA_CMD_FREE_DM, handle);
+	struct mana_cmd_handle_req req = {
+		.hdr.resp.version = cpu_to_le16(2),
+		.handle = cpu_to_le64(handle),
+	};
+
+	return mana_cmd(ad, MANA_CMD_VF_COUNTERS, req, *resp);
+}
+
+/* A command that changes nothing, and needs the adapter object with this handle. */
+int mana_ib_cmd_ping(struct mana_adapter *ad, u64 handle)
+{
+	struct mana_cmd_vf_counters_resp resp;
+
+	return mana_cmd_vf_counters(ad, handle, &resp);
 }
 
 /* MANA_VF_COUNTERS values. They cover the whole function, not one port. */
 int mana_ib_cmd_port_counters(struct mana_adapter *ad, u64 *values)
 {
-	struct mana_cmd_handle_req req = {
-		.hdr.resp.version = cpu_to_le16(2),
-		.handle = cpu_to_le64(ad->handle),
-	};
 	struct mana_cmd_vf_counters_resp resp;
 	int i, err;
 
-	err = mana_cmd(ad, MANA_CMD_VF_COUNTERS, req, resp);
+	err = mana_cmd_vf_counters(ad, ad->handle, &resp);
 	if (err)
 		return err;
 

@@ -9,6 +9,7 @@
 int mana_ib_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req,
 		     u32 req_size, struct mana_cmd_resp *resp, u32 resp_size);
 int mana_ib_cmd_on_handle(struct mana_adapter *ad, u32 code, u64 handle);
+int mana_ib_cmd_ping(struct mana_adapter *ad, u64 handle);
 
 /* @req and @resp are whole messages. Versions left at 0 are sent as 1. */
 #define mana_cmd(ad, code, req, resp)						\
@@ -35,6 +36,26 @@ u32 mana_ib_vector_eq_id(const struct mana_adapter *ad, u32 vector);
 
 /* cq_table.c */
 void mana_ib_cq_table_init(struct mana_adapter *ad);
-void mana_ib_cq_table_cleanup(struct mana_adapter *ad);
+void mana_ib_sweep_stop(struct mana_adapter *ad);
+void mana_ib_cq_table_withdraw(struct mana_adapter *ad);
+void mana_ib_cq_table_free(struct mana_adapter *ad);
+
+/* doorbell.c */
+int mana_ib_doorbell_free(struct mana_adapter *ad, u32 page);
+
+/* object.c */
+void mana_ib_object_add(struct mana_adapter *ad, struct mana_object *obj, u64 handle,
+			u32 destroy_code);
+void mana_ib_objects_destroy_all(struct mana_adapter *ad);
+
+/* function.c */
+typedef void mana_release_fn(struct device *dma_dev, void *memory);
+
+int mana_ib_function_join(struct mana_adapter *ad, struct auxiliary_device *eth);
+void mana_ib_function_leave(struct mana_adapter *ad);
+void mana_ib_function_rnic_opened(struct mana_adapter *ad);
+void mana_ib_function_rnic_closed(struct mana_adapter *ad, int err);
+void mana_ib_quarantine(struct mana_adapter *ad, mana_release_fn *release, void *memory,
+			size_t size, size_t bytes);
 
 #endif /* _MANA_IB_CMD_H */

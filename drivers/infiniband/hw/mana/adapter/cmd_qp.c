@@ -6,19 +6,8 @@
 
 #include "adapter/cmd.h"
 
-static int mana_cmd_on_object(struct mana_adapter *ad, u32 code, u64 handle)
-{
-	struct mana_cmd_object_req req = {
-		.adapter = cpu_to_le64(ad->handle),
-		.handle = cpu_to_le64(handle),
-	};
-	struct mana_cmd_resp resp;
-
-	return mana_cmd(ad, code, req, resp);
-}
-
 int mana_ib_cmd_create_cq(struct mana_adapter *ad, struct mana_ring_mem *ring,
-			  u32 vector, u32 db_page, u64 *handle)
+			  u32 vector, u32 db_page, struct mana_object *obj)
 {
 	struct mana_cmd_create_cq_req req = {
 		.adapter = cpu_to_le64(ad->handle),
@@ -33,14 +22,9 @@ int mana_ib_cmd_create_cq(struct mana_adapter *ad, struct mana_ring_mem *ring,
 	if (err)
 		return err;
 
-	*handle = le64_to_cpu(resp.handle);
+	mana_ib_object_add(ad, obj, le64_to_cpu(resp.handle), MANA_CMD_DESTROY_CQ);
 	mana_ring_adopted(ring, le32_to_cpu(resp.id));
 	return 0;
-}
-
-int mana_ib_cmd_destroy_cq(struct mana_adapter *ad, u64 handle)
-{
-	return mana_cmd_on_object(ad, MANA_CMD_DESTROY_CQ, handle);
 }
 
 /* Fill the parts that every create-QP request has, though at different offsets. */
@@ -64,7 +48,7 @@ static void mana_qp_describe(const struct mana_adapter *ad, const struct mana_qp
 }
 
 static int mana_qp_submit(struct mana_adapter *ad, const struct mana_qp_spec *spec, u32 code,
-			  void *req, u32 size, u32 nr_rings, u64 *handle)
+			  void *req, u32 size, u32 nr_rings, struct mana_object *obj)
 {
 	struct mana_cmd_create_qp_resp resp;
 	u32 i, resp_size;
@@ -75,7 +59,9 @@ static int mana_qp_submit(struct mana_adapter *ad, const struct mana_qp_spec *sp
 	if (err)
 		return err;
 
-	*handle = le64_to_cpu(resp.handle);
+	mana_ib_object_add(ad, obj, le64_to_cpu(resp.handle),
+			   code == MANA_CMD_CREATE_UD_QP ? MANA_CMD_DESTROY_UD_QP :
+							   MANA_CMD_DESTROY_QP);
 	for (i = 0; i < nr_rings; i++)
 		if (spec->rings[i].region)
 			mana_ring_adopted(&spec->rings[i], le32_to_cpu(resp.ids[i]));
@@ -83,7 +69,7 @@ static int mana_qp_submit(struct mana_adapter *ad, const struct mana_qp_spec *sp
 }
 
 static int mana_cmd_create_rc(struct mana_adapter *ad, const struct mana_qp_spec *spec,
-			      u64 *handle)
+			      struct mana_object *obj)
 {
 	struct mana_cmd_create_rc_req req = {};
 
@@ -98,21 +84,21 @@ static int mana_cmd_create_rc(struct mana_adapter *ad, const struct mana_qp_spec
 
 	mana_qp_describe(ad, spec, &req.owners, &req.limits, req.regions, MANA_RC_RINGS);
 	return mana_qp_submit(ad, spec, MANA_CMD_CREATE_RC_QP, &req, sizeof(req),
-			      MANA_RC_RINGS, handle);
+			      MANA_RC_RINGS, obj);
 }
 
 static int mana_cmd_create_uc(struct mana_adapter *ad, const struct mana_qp_spec *spec,
-			      u64 *handle)
+			      struct mana_object *obj)
 {
 	struct mana_cmd_create_uc_req req = {};
 
 	mana_qp_describe(ad, spec, &req.owners, &req.limits, req.regions, MANA_UC_RINGS);
 	return mana_qp_submit(ad, spec, MANA_CMD_CREATE_UC_QP, &req, sizeof(req),
-			      MANA_UC_RINGS, handle);
+			      MANA_UC_RINGS, obj);
 }
 
 static int mana_cmd_create_ud(struct mana_adapter *ad, const struct mana_qp_spec *spec,
-			      u64 *handle)
+			      struct mana_object *obj)
 {
 	bool gsi = spec->type == IB_QPT_GSI;
 	struct mana_cmd_create_ud_req req = {
@@ -128,26 +114,18 @@ static int mana_cmd_create_ud(struct mana_adapter *ad, const struct mana_qp_spec
 	}
 
 	mana_qp_describe(ad, spec, &req.owners, &req.limits, req.regions, MANA_UD_RINGS);
-	return mana_qp_submit(ad, spec, MANA_CMD_CREATE_UD_QP, &req, size, MANA_UD_RINGS, handle);
+	return mana_qp_submit(ad, spec, MANA_CMD_CREATE_UD_QP, &req, size, MANA_UD_RINGS, obj);
 }
 
 /* On success each ring has its id, and the QP owns the rings' regions. */
 int mana_ib_cmd_create_qp(struct mana_adapter *ad, const struct mana_qp_spec *spec,
-			  u64 *handle)
+			  struct mana_object *obj)
 {
 	if (spec->type == IB_QPT_RC)
-		return mana_cmd_create_rc(ad, spec, handle);
+		return mana_cmd_create_rc(ad, spec, obj);
 	if (spec->type == IB_QPT_UC)
-		return mana_cmd_create_uc(ad, spec, handle);
-	return mana_cmd_create_ud(ad, spec, handle);
-}
-
-int mana_ib_cmd_destroy_qp(struct mana_adapter *ad, enum ib_qp_type type, u64 handle)
-{
-	bool datagram = type == IB_QPT_UD || type == IB_QPT_GSI;
-
-	return mana_cmd_on_object(ad, datagram ? MANA_CMD_DESTROY_UD_QP : MANA_CMD_DESTROY_QP,
-				  handle);
+		return mana_cmd_create_uc(ad, spec, obj);
+	return mana_cmd_create_ud(ad, spec, obj);
 }
 
 static bool mana_route_is_ipv4(const struct ib_global_route *grh)

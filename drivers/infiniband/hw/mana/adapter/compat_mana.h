@@ -37,6 +37,55 @@ static inline void mana_rnic_deregister(struct gdma_dev *gd)
 }
 #endif
 
+static inline bool mana_rnic_in_teardown(const struct gdma_dev *gd)
+{
+#ifdef MANA_NO_RDMA_TEARDOWN
+	return false;
+#else
+	return READ_ONCE(gd->rdma_teardown);
+#endif
+}
+
+/* mana.ko's queues are then always contiguous. */
+#ifdef MANA_NO_PAGED_QUEUES
+static inline void mana_take_eq_pages(struct gdma_context *gc, struct gdma_queue *eq)
+{
+}
+
+static inline bool mana_free_queue_pages(struct device *dev, struct gdma_mem_info *mem)
+{
+	return false;
+}
+#else
+/* The interrupt handler reads the list of pages, so the EQ has to leave its vector first. */
+static inline void mana_take_eq_pages(struct gdma_context *gc, struct gdma_queue *eq)
+{
+	struct gdma_irq_context *irq = xa_load(&gc->irq_contexts, eq->eq.msix_index);
+
+	if (!eq->mem_info.nr_pages)
+		return;
+
+	scoped_guard(spinlock_irqsave, &irq->lock)
+		list_del_rcu(&eq->entry);
+	synchronize_rcu();
+	eq->mem_info.nr_pages = 0;
+}
+
+static inline bool mana_free_queue_pages(struct device *dev, struct gdma_mem_info *mem)
+{
+	unsigned int left = mem->nr_pages;
+
+	if (!left)
+		return false;
+
+	while (left--)
+		dma_free_coherent(dev, PAGE_SIZE, mem->pages_va[left], mem->pages_dma[left]);
+	kvfree(mem->pages_dma);
+	kvfree(mem->pages_va);
+	return true;
+}
+#endif
+
 /* All ports then share EQs, which last as long as the Ethernet device. */
 #ifdef MANA_NO_PORT_EQS
 static inline int mana_create_eq(struct mana_port_context *vport)

@@ -7,6 +7,7 @@
  * closed. Only the stub's pointer to the CQ comes and goes.
  */
 
+#include <linux/delay.h>
 #include <linux/iopoll.h>
 
 #include "adapter/cmd.h"
@@ -16,20 +17,39 @@
 
 struct mana_cq_stub {
 	struct gdma_queue entry;		/* never changes once it is published */
-	struct mana_cq_sink __rcu *sink;
+	struct mana_cq_sink *sink;
+	atomic_t readers;			/* of sink */
 };
 
 /* The raw-packet device and the RNIC share one table, so each must know the other's stubs. */
 static LIST_HEAD(mana_adapters);
 static DEFINE_SPINLOCK(mana_adapters_lock);
 
+/*
+ * Readers are counted, although the interrupt holds rcu_read_lock(). A grace period
+ * for each CQ that is destroyed would let a program with many hold a removal up.
+ */
+static struct mana_cq_sink *mana_cq_stub_enter(struct mana_cq_stub *stub)
+{
+	/* A full barrier. It pairs with the smp_store_mb() in mana_ib_cq_table_del(). */
+	atomic_inc_return(&stub->readers);
+	/* Pairs with the release in mana_ib_cq_table_add(). */
+	return smp_load_acquire(&stub->sink);
+}
+
+static void mana_cq_stub_leave(struct mana_cq_stub *stub)
+{
+	/* Pairs with the acquire in mana_ib_cq_table_del(). */
+	atomic_dec_return_release(&stub->readers);
+}
+
 static void mana_cq_stub_event(void *context, struct gdma_queue *entry)
 {
-	struct mana_cq_stub *stub = context;
-	struct mana_cq_sink *sink = rcu_dereference(stub->sink);
+	struct mana_cq_sink *sink = mana_cq_stub_enter(context);
 
 	if (likely(sink))
 		sink->event(sink);
+	mana_cq_stub_leave(context);
 }
 
 /*
@@ -44,12 +64,11 @@ static void mana_cq_table_sweep(struct work_struct *work)
 	unsigned long id;
 
 	xa_for_each(&ad->stubs, id, stub) {
-		struct mana_cq_sink *sink;
+		struct mana_cq_sink *sink = mana_cq_stub_enter(stub);
 
-		guard(rcu)();
-		sink = rcu_dereference(stub->sink);
 		if (sink && sink->sweep)
 			sink->sweep(sink);
+		mana_cq_stub_leave(stub);
 	}
 	queue_delayed_work(ad->sweep_workqueue, &ad->sweep, MANA_SWEEP_INTERVAL);
 }
@@ -61,7 +80,7 @@ void mana_ib_sweep_start(struct mana_adapter *ad, struct workqueue_struct *workq
 	queue_delayed_work(workqueue, &ad->sweep, MANA_SWEEP_INTERVAL);
 }
 
-/* Call before the adapter is closed. The cancel also stops the sweep from queueing itself. */
+/* The cancel also stops the sweep from queueing itself. */
 void mana_ib_sweep_stop(struct mana_adapter *ad)
 {
 	cancel_delayed_work_sync(&ad->sweep);
@@ -77,7 +96,7 @@ void mana_ib_cq_table_init(struct mana_adapter *ad)
 }
 
 /* Call once our EQs are gone, so that no event can name one of these ids. */
-void mana_ib_cq_table_cleanup(struct mana_adapter *ad)
+void mana_ib_cq_table_withdraw(struct mana_adapter *ad)
 {
 	struct mana_cq_stub *stub;
 	unsigned long id;
@@ -88,6 +107,13 @@ void mana_ib_cq_table_cleanup(struct mana_adapter *ad)
 	scoped_guard(spinlock, &mana_adapters_lock)
 		list_del(&ad->node);
 	synchronize_rcu();
+}
+
+/* The CQs of a device that lingers use their stubs until they are destroyed. */
+void mana_ib_cq_table_free(struct mana_adapter *ad)
+{
+	struct mana_cq_stub *stub;
+	unsigned long id;
 
 	xa_for_each(&ad->stubs, id, stub)
 		kfree(stub);
@@ -161,7 +187,8 @@ int mana_ib_cq_table_add(struct mana_adapter *ad, u32 cq_id, struct mana_cq_sink
 	if (err)
 		return -EBUSY;
 
-	rcu_assign_pointer(stub->sink, sink);
+	/* Pairs with the acquire in mana_cq_stub_enter(). */
+	smp_store_release(&stub->sink, sink);
 	/* Pairs with the dependent loads in mana.ko's interrupt handler. */
 	smp_store_release(slot, &stub->entry);
 	return 0;
@@ -176,6 +203,8 @@ void mana_ib_cq_table_del(struct mana_adapter *ad, u32 cq_id)
 {
 	struct mana_cq_stub *stub = xa_load(&ad->stubs, cq_id);
 
-	RCU_INIT_POINTER(stub->sink, NULL);
-	synchronize_rcu();
+	/* Either a reader finds no sink, or we see its count. Pairs with mana_cq_stub_enter(). */
+	smp_store_mb(stub->sink, NULL);
+	while (atomic_read_acquire(&stub->readers))
+		usleep_range(10, 20);
 }

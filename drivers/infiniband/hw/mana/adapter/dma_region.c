@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* DMA regions, which tell the adapter the pages of a ring or of an MR. */
 
-#include <linux/kmemleak.h>
 #include <linux/log2.h>
 #include <linux/sizes.h>
 #include <rdma/ib_umem.h>
@@ -148,13 +147,26 @@ int mana_ib_region_destroy(struct mana_adapter *ad, u64 region)
 	return mana_ib_cmd_on_handle(ad, MANA_CMD_DESTROY_REGION, region);
 }
 
-/* Unless @safe, leak the pages, pinned and mapped: the adapter may still write to them. */
-void mana_ib_umem_release(struct ib_umem *umem, bool safe)
+static void mana_umem_free(struct device *dma_dev, void *memory)
 {
-	if (safe)
+	struct ib_umem *umem = *(struct ib_umem **)memory;
+	struct ib_device *ibdev = umem->ibdev;
+
+	ib_umem_release(umem);
+	put_device(&ibdev->dev);
+}
+
+/* Unless @safe, the pages stay pinned and mapped in quarantine. */
+void mana_ib_umem_release(struct mana_adapter *ad, struct ib_umem *umem, bool safe)
+{
+	if (safe) {
 		ib_umem_release(umem);
-	else
-		kmemleak_not_leak(umem);
+		return;
+	}
+
+	/* ib_umem_release() finds the DMA device through this one. */
+	get_device(&umem->ibdev->dev);
+	mana_ib_quarantine(ad, mana_umem_free, &umem, sizeof(struct ib_umem *), umem->length);
 }
 
 static u32 mana_ring_page_size(const struct mana_ring_mem *ring)
@@ -237,30 +249,34 @@ int mana_ib_ring_pin(struct mana_adapter *ad, struct mana_ring_mem *ring,
 	return err;
 }
 
+static void mana_ring_free_pages(struct device *dma_dev, void *memory)
+{
+	struct mana_ring_mem *ring = memory;
+	u32 i;
+
+	for (i = 0; i < ring->nr_pages; i++)
+		dma_free_coherent(dma_dev, mana_ring_page_size(ring), ring->pages[i], ring->dma[i]);
+	kvfree(ring->pages);
+	kvfree(ring->dma);
+}
+
 /**
- * mana_ib_ring_release() - give back a ring, or leak it if that is not safe
+ * mana_ib_ring_release() - give back a ring, or quarantine it if that is not safe
  * @ad: the adapter
  * @ring: is zeroed on return; releasing a zeroed one does nothing
  * @safe: no object of the adapter uses it, see mana_ib_dma_stopped()
  */
 void mana_ib_ring_release(struct mana_adapter *ad, struct mana_ring_mem *ring, bool safe)
 {
-	u32 i;
-
 	if (ring->lost ||
 	    (ring->region && !mana_ib_dma_stopped(ad, mana_ib_region_destroy(ad, ring->region))))
 		safe = false;
 
-	if (!safe && ring->size)
-		dev_warn_ratelimited(ad->dma_dev,
-				     "leaking rings that the firmware did not release\n");
-
 	if (ring->umem)
-		mana_ib_umem_release(ring->umem, safe);
-	for (i = 0; safe && i < ring->nr_pages; i++)
-		dma_free_coherent(ad->dma_dev, mana_ring_page_size(ring),
-				  ring->pages[i], ring->dma[i]);
-	kvfree(ring->pages);
-	kvfree(ring->dma);
+		mana_ib_umem_release(ad, ring->umem, safe);
+	else if (safe || !ring->nr_pages)
+		mana_ring_free_pages(ad->dma_dev, ring);
+	else
+		mana_ib_quarantine(ad, mana_ring_free_pages, ring, sizeof(*ring), ring->size);
 	memset(ring, 0, sizeof(*ring));
 }

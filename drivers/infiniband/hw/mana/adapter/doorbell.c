@@ -15,12 +15,14 @@
 /* For the command channel, Ethernet and the RNIC */
 #define MANA_KERNEL_DOORBELLS	3
 
+#define MANA_DOORBELLS_PER_PAGE	(PAGE_SIZE / MANA_DB_PAGE_SIZE)
+
 static int mana_doorbell_request(struct mana_adapter *ad, u32 *page)
 {
 	struct mana_cmd_alloc_range_req req = {
 		.type = cpu_to_le32(MANA_RANGE_DOORBELL_PAGE),
 		.count = cpu_to_le32(1),
-		.alignment = cpu_to_le32(PAGE_SIZE / MANA_DB_PAGE_SIZE),
+		.alignment = cpu_to_le32(MANA_DOORBELLS_PER_PAGE),
 	};
 	struct mana_cmd_alloc_range_resp resp;
 	int err;
@@ -31,7 +33,7 @@ static int mana_doorbell_request(struct mana_adapter *ad, u32 *page)
 	return err;
 }
 
-void mana_ib_doorbell_free(struct mana_adapter *ad, u32 page)
+int mana_ib_doorbell_free(struct mana_adapter *ad, u32 page)
 {
 	struct mana_cmd_free_range_req req = {
 		.type = cpu_to_le32(MANA_RANGE_DOORBELL_PAGE),
@@ -40,7 +42,7 @@ void mana_ib_doorbell_free(struct mana_adapter *ad, u32 page)
 	};
 	struct mana_cmd_resp resp;
 
-	mana_cmd(ad, MANA_CMD_FREE_RANGE, req, resp);
+	return mana_cmd(ad, MANA_CMD_FREE_RANGE, req, resp);
 }
 
 static phys_addr_t mana_doorbell_addr(const struct gdma_context *gc, u32 page)
@@ -73,41 +75,43 @@ static bool mana_covers_kernel_doorbell(const struct gdma_context *gc, phys_addr
 /**
  * mana_ib_doorbell_alloc() - get a doorbell page that one process can map
  * @ad: the adapter
- * @page: its number
+ * @obj: its handle is the number of the page
  * @addr: the CPU page that it starts, in which nobody else has a doorbell
  *
  * Return: 0 or an errno.
  */
-int mana_ib_doorbell_alloc(struct mana_adapter *ad, u32 *page, phys_addr_t *addr)
+int mana_ib_doorbell_alloc(struct mana_adapter *ad, struct mana_object *obj, phys_addr_t *addr)
 {
 	const struct gdma_context *gc = ad->gc;
-	u32 unfit[MANA_KERNEL_DOORBELLS + 1];
+	u32 unfit[MANA_KERNEL_DOORBELLS + 1], page;
 	int nr_unfit = 0, err;
 
 	/*
 	 * mana.ko adds the raw-packet device a moment before it registers the
 	 * RNIC, whose page could then land in a mapping that already exists.
 	 */
-	if (PAGE_SIZE > MANA_DB_PAGE_SIZE && !MANA_SHARED_ADEV &&
+	if (MANA_DOORBELLS_PER_PAGE > 1 && !MANA_SHARED_ADEV &&
 	    gc->mana_ib.dev_id.type == GDMA_DEVICE_MANA_IB && !mana_has_doorbell(&gc->mana_ib))
 		return -EAGAIN;
 
 	/* An unfit page is held to the end, or the firmware would offer it again. */
 	do {
-		err = mana_doorbell_request(ad, page);
+		err = mana_doorbell_request(ad, &page);
 		if (err)
 			break;
 
-		*addr = mana_doorbell_addr(gc, *page);
+		*addr = mana_doorbell_addr(gc, page);
 		if (PAGE_ALIGNED(*addr) && !mana_covers_kernel_doorbell(gc, *addr) &&
 		    *addr + PAGE_SIZE - 1 <= pci_resource_end(to_pci_dev(gc->dev), 0))
 			break;
 
-		unfit[nr_unfit++] = *page;
+		unfit[nr_unfit++] = page;
 		err = -EPROTO;
 	} while (nr_unfit < ARRAY_SIZE(unfit));
 
 	while (nr_unfit--)
 		mana_ib_doorbell_free(ad, unfit[nr_unfit]);
+	if (!err)
+		mana_ib_object_add(ad, obj, page, MANA_CMD_FREE_RANGE);
 	return err;
 }

@@ -54,23 +54,72 @@ static int mana_eq_create(struct mana_adapter *ad, u32 index)
 	return err;
 }
 
+/* Call mana_ib_eqs_destroy() afterwards, even if this fails. */
 int mana_ib_eqs_create(struct mana_adapter *ad)
 {
 	u32 index;
-	int err;
+	int err = 0;
 
 	ad->eqs = kcalloc(1 + ad->nr_vectors, sizeof(*ad->eqs), GFP_KERNEL);
 	if (!ad->eqs)
 		return -ENOMEM;
 
-	for (index = 0; index <= ad->nr_vectors; index++) {
+	for (index = 0; index <= ad->nr_vectors && !err; index++)
 		err = mana_eq_create(ad, index);
-		if (err) {
-			mana_ib_eqs_destroy(ad);
-			return err;
-		}
-	}
-	return 0;
+	return err;
+}
+
+/* Have the adapter put a test event behind all others, and wait until mana.ko has read it. */
+static void mana_eq_drain(struct mana_adapter *ad, u32 id)
+{
+	struct mana_cmd_test_eqe_req req = {
+		.hdr.dev_id = cpu_to_le32(ad->gd->dev_id.as_uint32),
+		.eq_id = cpu_to_le32(id),
+	};
+	struct mana_cmd_resp resp;
+
+	guard(mutex)(&ad->gc->eq_test_event_mutex);
+	reinit_completion(&ad->gc->eq_test_event);
+	if (!mana_cmd(ad, MANA_CMD_TEST_EQE, req, resp))
+		wait_for_completion_timeout(&ad->gc->eq_test_event, 10 * HZ);
+}
+
+static void mana_eq_free_ring(struct device *dma_dev, void *memory)
+{
+	struct gdma_mem_info *ring = memory;
+
+	if (!mana_free_queue_pages(dma_dev, ring))
+		dma_free_coherent(dma_dev, ring->length, ring->virt_addr, ring->dma_handle);
+}
+
+/*
+ * mana_gd_destroy_queue() would wait out its own commands, and then free the ring
+ * even if they failed. So leave it only the interrupt to deal with.
+ */
+static void mana_eq_destroy(struct mana_adapter *ad, struct gdma_queue *eq)
+{
+	struct mana_cmd_destroy_eq_req req = {
+		.hdr.dev_id = cpu_to_le32(ad->gd->dev_id.as_uint32),
+		.type = cpu_to_le32(GDMA_EQ),
+		.eq_id = cpu_to_le32(eq->id),
+		.id_from_firmware = cpu_to_le32(1),
+	};
+	struct gdma_mem_info ring = eq->mem_info;
+	int vector = eq->eq.msix_index;
+	struct mana_cmd_resp resp;
+
+	mana_eq_drain(ad, eq->id);
+
+	mana_take_eq_pages(ad->gc, eq);
+	eq->mem_info.virt_addr = NULL;
+	eq->eq.disable_needed = false;
+	mana_gd_destroy_queue(ad->gc, eq);
+
+	if (mana_cmd(ad, MANA_CMD_DESTROY_EQ, req, resp))
+		mana_ib_quarantine(ad, mana_eq_free_ring, &ring, sizeof(ring), ring.length);
+	else
+		mana_eq_free_ring(ad->dma_dev, &ring);
+	mana_gd_put_gic(ad->gc, false, vector);
 }
 
 /* No callback runs after this. */
@@ -78,12 +127,8 @@ void mana_ib_eqs_destroy(struct mana_adapter *ad)
 {
 	u32 index;
 
-	for (index = 0; index <= ad->nr_vectors && ad->eqs[index]; index++) {
-		int vector = ad->eqs[index]->eq.msix_index;
-
-		mana_gd_destroy_queue(ad->gc, ad->eqs[index]);
-		mana_gd_put_gic(ad->gc, false, vector);
-	}
+	for (index = 0; ad->eqs && index <= ad->nr_vectors && ad->eqs[index]; index++)
+		mana_eq_destroy(ad, ad->eqs[index]);
 	kfree(ad->eqs);
 }
 

@@ -56,6 +56,13 @@ void mana_ib_kcq_cleanup(struct mana_kcq *cq)
 	mana_kcq_free_links(cq, cq->links);
 }
 
+/* Never read the ring or ring a doorbell again. From now on polls only flush. */
+void mana_ib_kcq_detach(struct mana_kcq *cq)
+{
+	guard(spinlock_irqsave)(&cq->lock);
+	WRITE_ONCE(cq->overflowed, true);
+}
+
 /* Returns the table that is no longer needed. */
 static struct hlist_head *mana_kcq_rehash(struct mana_kcq *cq,
 					  struct hlist_head *links, u32 mask)

@@ -49,7 +49,7 @@ struct mana_kcq_link {
  * @nr_links: entries in it
  * @ready: work queues that have completions to report without any new CQE:
  *	flushes, or sends for which the last poll had no room
- * @overflowed: the ring was overrun, and is not read again
+ * @overflowed: the ring was overrun, or its adapter is gone: it is not read again
  * @destroyed: the ring has been freed
  * @used: a QP has been attached; any earlier event was meant for the id's
  *	last owner
@@ -271,6 +271,7 @@ struct mana_kah {
 	struct ib_ah ibah;
 	struct mana_av *av;
 	dma_addr_t av_dma;
+	u32 gsi_sends;	/* see mana_ib_gsi_admit() */
 };
 
 /**
@@ -361,6 +362,7 @@ u32 mana_ib_kcq_ring_size(u32 cqe);
 void mana_ib_kcq_init(struct mana_kcq *cq, struct ib_cq *ibcq,
 		      const struct mana_ring *mem, void __iomem *db,
 		      struct workqueue_struct *workqueue, struct mana_stats *stats);
+void mana_ib_kcq_detach(struct mana_kcq *cq);
 void mana_ib_kcq_cleanup(struct mana_kcq *cq);
 
 /* poll.c */

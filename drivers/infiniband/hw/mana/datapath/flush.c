@@ -215,6 +215,16 @@ static void mana_kwq_fail_head(struct mana_kwq *wq, struct ib_wc *wc)
 		.qp = wq->qp->ibqp,
 		.port_num = wq->qp->ibqp->port,
 	};
+
+	/*
+	 * The connection manager of Linux 6.12 takes a flushed send for one that it
+	 * has cancelled, and then never gives its consumer an event. Report the
+	 * datagram as sent and lost instead, so that its timeout runs.
+	 */
+	if (vendor_err == MANA_ERR_SW_FLUSH && wq->qp->type == IB_QPT_GSI && wq == &wq->qp->sq) {
+		wc->status = IB_WC_SUCCESS;
+		wc->vendor_err = 0;
+	}
 	mana_shadow_free(&wq->shadow, head + 1);
 }
 

@@ -173,7 +173,7 @@ void mana_ib_sq_ud_done(struct mana_kqp *qp, const struct mana_cqe *cqe)
 	/* Firmware without error CQEs reports a failure here. */
 	if (unlikely(code)) {
 		mana_stat_inc(qp->sq.cq->stats, MANA_STAT_ERROR_CQES);
-		mana_ib_sq_assign_error(qp, cqe, qp->acked + 1, code);
+		mana_ib_sq_assign_error(qp, cqe, qp->acked + 1, mana_ib_cqe_error(cqe));
 	} else if (unlikely(index == limit)) {
 		mana_ib_kcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
 	}

@@ -90,6 +90,17 @@ const char *mana_ib_error_name(u32 vendor_err)
 	return vendor_err ? mana_error_find(vendor_err)->name : "NONE";
 }
 
+/*
+ * A datagram's CQE has nine bits for its error, and the codes of the send path need
+ * ten. No other error that a send can meet has so low a code, so restore that bit.
+ */
+static u32 mana_ud_send_error(const struct mana_cqe *cqe)
+{
+	u32 code = le32_get_bits(cqe->head, MANA_CQE_UD_SEND_CODE);
+
+	return code && (code | BIT(9)) <= MANA_ERR_TX_FUNCTION_ID ? code | BIT(9) : code;
+}
+
 /* The vendor error that @cqe reports, or 0. */
 u32 mana_ib_cqe_error(const struct mana_cqe *cqe)
 {
@@ -100,7 +111,7 @@ u32 mana_ib_cqe_error(const struct mana_cqe *cqe)
 		return le32_get_bits(cqe->head, MANA_CQE_ERROR_CODE) ?:
 		       FIELD_MAX(MANA_CQE_ERROR_CODE);
 	if (type == MANA_CQE_UD && le32_get_bits(cqe->tail, MANA_CQE_IS_SQ))
-		return le32_get_bits(cqe->head, MANA_CQE_UD_SEND_CODE);
+		return mana_ud_send_error(cqe);
 	return 0;
 }
 

@@ -48,14 +48,17 @@ static void expect_result(struct kunit *test, int err, struct channel channel)
 {
 	struct mana_adapter *ad = kunit_kzalloc(test, sizeof(*ad), GFP_KERNEL);
 	struct mana_pd_spec spec = {};
-	u64 handle = 1;
+	struct mana_object pd = { .handle = 1 };
 	u32 pdn = 1;
 
 	KUNIT_ASSERT_NOT_NULL(test, ad);
+	mutex_init(&ad->cmd_lock);
+	mutex_init(&ad->objects_lock);
+	INIT_LIST_HEAD(&ad->objects);
 	kunit_activate_static_stub(test, mana_gd_send_request, send_request);
 	test->priv = &channel;
-	KUNIT_EXPECT_EQ(test, mana_ib_cmd_create_pd(ad, &spec, &handle, &pdn), err);
-	KUNIT_EXPECT_EQ(test, handle, err ? 1 : HANDLE);
+	KUNIT_EXPECT_EQ(test, mana_ib_cmd_create_pd(ad, &spec, &pd, &pdn), err);
+	KUNIT_EXPECT_EQ(test, pd.handle, err ? 1 : HANDLE);
 	KUNIT_EXPECT_EQ(test, pdn, err ? 1 : PDN);
 	test->priv = NULL;
 }

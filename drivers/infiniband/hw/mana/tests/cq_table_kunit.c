@@ -67,10 +67,11 @@ static void reused_id_waits_until_the_netdev_has_cleared_its_slot(struct kunit *
 {
 	struct rig *rig = test->priv;
 	struct netdev_cq netdev = { .slot = &rig->mana.cq_table[RIG_CQ_ID] };
+	struct gdma_queue *theirs = kzalloc_obj(*theirs);
 	struct rig_cq *cq;
 
-	*netdev.slot = kzalloc_obj(**netdev.slot);
-	kfree(*netdev.slot);
+	*netdev.slot = theirs;
+	kfree(theirs);
 	INIT_DELAYED_WORK_ONSTACK(&netdev.leave, clear_slot);
 	schedule_delayed_work(&netdev.leave, HZ / 10);
 	cq = rig_try_cq(rig, RIG_CQ_ID, 1);
@@ -95,7 +96,8 @@ static void stub_of_our_other_device_is_replaced_and_its_removal_spares_ours(str
 	mana_ib_cq_table_del(other, RIG_CQ_ID);
 
 	cq = rig_try_cq(rig, RIG_CQ_ID, 1);
-	mana_ib_cq_table_cleanup(other);
+	mana_ib_cq_table_withdraw(other);
+	mana_ib_cq_table_free(other);
 	KUNIT_EXPECT_NOT_ERR_OR_NULL(test, cq);
 	KUNIT_EXPECT_NOT_NULL(test, rig->mana.cq_table[RIG_CQ_ID]);
 }

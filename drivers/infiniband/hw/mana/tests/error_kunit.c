@@ -334,6 +334,18 @@ static void bad_request_from_the_peer_raises_an_event_and_blames_no_receive(stru
 	}
 }
 
+static void datagram_cqe_has_no_room_for_the_top_bit_of_a_send_error(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_UD);
+
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	fake_ud_sent(qp, 0x008);
+	EXPECT_WCS(test, qp->send_cq, "");
+	rig_stop(qp);
+	EXPECT_WCS(test, qp->send_cq, "1:208");
+	KUNIT_EXPECT_EQ(test, qp->rig->wcs[0].status, IB_WC_LOC_PROT_ERR);
+}
+
 static void datagram_cqe_with_an_error_code_is_a_failure(struct kunit *test)
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_UD);
@@ -389,6 +401,7 @@ static struct kunit_case error_cases[] = {
 	KUNIT_CASE(receive_cqe_for_the_wrong_wqe_fails_the_qp),
 	KUNIT_CASE(receive_error_blames_the_oldest_receive),
 	KUNIT_CASE(bad_request_from_the_peer_raises_an_event_and_blames_no_receive),
+	KUNIT_CASE(datagram_cqe_has_no_room_for_the_top_bit_of_a_send_error),
 	KUNIT_CASE(datagram_cqe_with_an_error_code_is_a_failure),
 	KUNIT_CASE(overflow_fails_the_cq_and_its_qps_but_they_still_flush),
 	{}

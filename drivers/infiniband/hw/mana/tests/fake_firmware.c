@@ -37,7 +37,7 @@ static void check_pages(struct rig *rig, const struct fake_object *region)
 {
 	u32 i;
 
-	for (i = 0; i < region->count; i++)
+	for (i = 0; region->owner && i < region->count; i++)
 		if (region->virt[i] && page_ref_count(virt_to_page(region->virt[i])) < 2)
 			rig_violation(rig, "a ring was freed while the adapter could write to it");
 }
@@ -82,7 +82,7 @@ u32 fake_firmware_forget(struct rig *rig)
 }
 
 /* Addresses that a test has made up belong to no page. */
-static u32 add_pages(struct fake_object *region, const __le64 *pages, __le32 le_count)
+static u32 append_pages(struct fake_object *region, const __le64 *pages, __le32 le_count)
 {
 	u32 i, count = le32_to_cpu(le_count);
 
@@ -113,7 +113,7 @@ static u32 create_region(struct rig *rig, const struct mana_cmd_create_region_re
 	region->dma = kcalloc(region->total, sizeof(*region->dma), GFP_KERNEL | __GFP_NOFAIL);
 	region->virt = kcalloc(region->total, sizeof(*region->virt), GFP_KERNEL | __GFP_NOFAIL);
 	resp->handle = cpu_to_le64(region->handle);
-	return add_pages(region, req->pages, req->count);
+	return append_pages(region, req->pages, req->count);
 }
 
 /* The adapter's own view of a ring comes from the region, not from the driver's fields. */
@@ -190,12 +190,23 @@ static u32 report_caps(struct rig *rig, struct mana_cmd_caps_resp *resp)
 	return 0;
 }
 
+static bool has_queues(struct rig *rig)
+{
+	struct fake_object *object;
+
+	list_for_each_entry(object, &rig->fw.objects, node)
+		if (object->owner)
+			return true;
+	return false;
+}
+
 /* Returns the status. */
 static u32 execute(struct rig *rig, u32 code, const void *req, void *resp)
 {
 	static const u8 rc_rings[] = { SREQ, SRESP, MMQ, RREQ, RRESP };
 	static const u8 ud_rings[] = { SREQ, RRESP };
 	const struct mana_cmd_add_pages_req *add = req;
+	const struct mana_cmd_handle_req *on_handle = req;
 	struct mana_cmd_create_mr_resp *mr = resp;
 
 	switch (code) {
@@ -211,7 +222,8 @@ static u32 execute(struct rig *rig, u32 code, const void *req, void *resp)
 	case MANA_CMD_CREATE_REGION:
 		return create_region(rig, req, resp);
 	case MANA_CMD_ADD_PAGES:
-		return add_pages(fake_find(rig, le64_to_cpu(add->region)), add->pages, add->count);
+		return append_pages(fake_find(rig, le64_to_cpu(add->region)), add->pages,
+				    add->count);
 	case MANA_CMD_CREATE_CQ:
 		return create_cq(rig, req, resp);
 	case MANA_CMD_CREATE_RC_QP:
@@ -222,11 +234,19 @@ static u32 execute(struct rig *rig, u32 code, const void *req, void *resp)
 				 ud_rings, ARRAY_SIZE(ud_rings), resp);
 	case MANA_CMD_SET_QP_STATE:
 		return set_qp_state(rig, req);
+	case MANA_CMD_TEST_EQE:
+		complete(&rig->mana.gc.eq_test_event);
+		return 0;
+	case MANA_CMD_VF_COUNTERS:
+		return fake_find(rig, le64_to_cpu(on_handle->handle)) ? 0 : REFUSED;
 	case MANA_CMD_DESTROY_ADAPTER:
+		if (has_queues(rig))
+			return REFUSED;
+		fallthrough;
 	case MANA_CMD_DESTROY_PD:
 	case MANA_CMD_DESTROY_MR:
 	case MANA_CMD_DESTROY_REGION:
-		return destroy(rig, ((const struct mana_cmd_handle_req *)req)->handle);
+		return destroy(rig, on_handle->handle);
 	case MANA_CMD_DESTROY_CQ:
 	case MANA_CMD_DESTROY_QP:
 	case MANA_CMD_DESTROY_UD_QP:

@@ -108,34 +108,60 @@ void fake_fatal_interrupt(struct rig *rig, u32 qpn)
 	eq->eq.callback(eq->eq.context, eq, &event);
 }
 
-/* What mana.ko does first when it resets the function, which here ends all DMA. */
-void fake_begin_reset(struct rig *rig)
-{
-	rig->mana.hwc.hwc_timeout = 0;
-	fake_firmware_forget(rig);
-	fake_script(rig, FAKE_ANY, FAKE_SILENT, 0, FAKE_ALWAYS);
-}
-
 static void release_adev(struct device *dev)
 {
 	kfree(container_of(dev, struct mana_adev, adev.dev));
 }
 
-/* Add the auxiliary device. Returns the driver's device, or NULL if its probe failed. */
-struct mana_ib_dev *fake_plug(struct rig *rig)
+static struct auxiliary_device *add_adev(struct rig *rig, const char *name)
 {
 	struct mana_adev *madev = kzalloc_obj(*madev);
 
 	KUNIT_ASSERT_NOT_NULL(rig->test, madev);
 	madev->mdev = &rig->mana.gc.mana_ib;
-	madev->adev.name = "rdma";
+	madev->adev.name = name;
 	madev->adev.dev.parent = rig->mana.gc.dev;
 	madev->adev.dev.release = release_adev;
 	KUNIT_ASSERT_EQ(rig->test, auxiliary_device_init(&madev->adev), 0);
 	KUNIT_ASSERT_EQ(rig->test, __auxiliary_device_add(&madev->adev, "mana"), 0);
+	return &madev->adev;
+}
 
-	rig->mana.adev = &madev->adev;
-	return auxiliary_get_drvdata(&madev->adev);
+static void delete_adev(struct auxiliary_device *adev)
+{
+	auxiliary_device_delete(adev);
+	auxiliary_device_uninit(adev);
+}
+
+/* The adapter has asked for a reset, and answers no command. Its DMA goes on. */
+void fake_begin_reset(struct rig *rig)
+{
+	rig->mana.gc.mana_ib.rdma_teardown = true;
+	fake_script(rig, FAKE_ANY, FAKE_SILENT, 0, FAKE_ALWAYS);
+}
+
+/* After fake_unplug(): mana.ko makes a new command channel, and the firmware starts afresh. */
+void fake_end_reset(struct rig *rig)
+{
+	struct gdma_context *gc = &rig->mana.gc;
+
+	delete_adev(gc->mana.adev);
+	fake_firmware_forget(rig);
+	fake_script(rig, FAKE_ANY, FAKE_OBEY, 0, 0);
+	gc->mana_ib.rdma_teardown = false;
+	gc->mana.adev = add_adev(rig, "no_driver");
+}
+
+struct mana_binding *fake_binding(struct rig *rig)
+{
+	return auxiliary_get_drvdata(rig->mana.adev);
+}
+
+/* Add the auxiliary device. Returns the driver's device, or NULL if its probe made none. */
+struct mana_ib_dev *fake_plug(struct rig *rig)
+{
+	rig->mana.adev = add_adev(rig, "rdma");
+	return fake_binding(rig) ? fake_binding(rig)->dev : NULL;
 }
 
 /* Remove it again, as mana.ko does for servicing or a reset. */
@@ -146,8 +172,7 @@ void fake_unplug(struct rig *rig)
 	if (!mana->adev)
 		return;
 
-	auxiliary_device_delete(mana->adev);
-	auxiliary_device_uninit(mana->adev);
+	delete_adev(mana->adev);
 	mana->adev = NULL;
 
 	if (mana->references)
@@ -181,6 +206,11 @@ static struct net_device *shared_netdev(struct kunit *test)
 	return ndev;
 }
 
+static void delete_ethernet(void *gc)
+{
+	delete_adev(((struct gdma_context *)gc)->mana.adev);
+}
+
 void fake_mana_init(struct rig *rig)
 {
 	struct device *dev = kunit_device_register(rig->test, "mana-function");
@@ -199,12 +229,18 @@ void fake_mana_init(struct rig *rig)
 	gc->db_page_base = rig->db;
 	gc->db_page_size = SZ_4K;
 	gc->pf_cap_flags1 = GDMA_DRV_CAP_FLAG_1_GDMA_PAGES_4MB_1GB_2GB;
-	gc->hwc.driver_data = &mana->hwc;
 	gc->mana.driver_data = &mana->eth;
 	gc->mana_ib.gdma_context = gc;
 	gc->mana_ib.dev_id.type = GDMA_DEVICE_MANA_IB;
 
-	mana->hwc.hwc_timeout = 30000;
+	mutex_init(&gc->eq_test_event_mutex);
+	init_completion(&gc->eq_test_event);
+	xa_init(&gc->irq_contexts);
+
+	/* It stands for the Ethernet device, which a reset replaces. */
+	gc->mana.adev = add_adev(rig, "no_driver");
+	KUNIT_ASSERT_EQ(rig->test, kunit_add_action(rig->test, delete_ethernet, gc), 0);
+
 	mana->eth.num_ports = 1;
 	mana->eth.ports[0] = shared_netdev(rig->test);
 	fake_set_mtu(rig, ETH_DATA_LEN);

@@ -115,7 +115,7 @@ static void queue_in_error_fills_up_without_losing_a_request(struct kunit *test)
 
 static void datagram_qp_takes_the_drain_marker_of_the_core(struct kunit *test)
 {
-	struct rig_qp *qp = rig_qp(test, IB_QPT_GSI);
+	struct rig_qp *qp = rig_qp(test, IB_QPT_UD);
 	struct ib_rdma_wr marker = { .wr = { .wr_id = 77, .opcode = IB_WR_RDMA_WRITE } };
 
 	rig_send(qp, IB_WR_SEND, SIGNALED);

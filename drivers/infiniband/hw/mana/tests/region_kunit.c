@@ -164,15 +164,61 @@ static void rings_are_kept_when_their_destruction_fails(struct kunit *test)
 		/* A QP with five regions, and a CQ with one */
 		rig->leaks += 8;
 	}
+	/* The adapter object that they belong to */
+	rig->leaks++;
+	KUNIT_EXPECT_GE(test, mana_ib_quarantined_pages(&rig->dev->ad), 2 * 6);
 }
 
-static void rings_are_freed_during_a_reset_of_the_function(struct kunit *test)
+/* Remove the device with one more reference to a ring's page, and return that page. */
+static struct page *remove_with_ring(struct kunit *test)
 {
-	struct page *pages[2];
-	struct rig_qp *qp = watched_qp(test, pages);
+	struct page *page = virt_to_page(rig_cq(test, 1)->mem.pages[0]);
 
-	fake_begin_reset(qp->rig);
-	KUNIT_EXPECT_EQ(test, destroy_and_count_freed(qp, pages), 2);
+	get_page(page);
+	fake_script(test->priv, FAKE_ANY, FAKE_REFUSE, 0, FAKE_ALWAYS);
+	fake_unplug(test->priv);
+	fake_script(test->priv, FAKE_ANY, FAKE_OBEY, 0, 0);
+	return page;
+}
+
+static void rings_are_kept_through_the_notice_of_a_reset_until_its_end(struct kunit *test)
+{
+	struct page *page = virt_to_page(rig_cq(test, 1)->mem.pages[0]);
+	struct rig *rig = test->priv;
+
+	get_page(page);
+	fake_begin_reset(rig);
+	fake_unplug(rig);
+	fake_end_reset(rig);
+	KUNIT_EXPECT_EQ(test, page_ref_count(page), 2);
+
+	/* The new channel is proof enough, even if the probe gets no further. */
+	fake_script(rig, FAKE_ANY, FAKE_REFUSE, 0, 1);
+	fake_plug(rig);
+	KUNIT_EXPECT_EQ(test, page_ref_count(page), 1);
+	rig_plug(test);
+	KUNIT_EXPECT_EQ(test, mana_ib_quarantined_pages(&rig->dev->ad), 0);
+	put_page(page);
+}
+
+static void rings_are_kept_through_servicing_until_they_are_forgotten(struct kunit *test)
+{
+	struct page *page = remove_with_ring(test);
+	struct rig *rig = test->priv;
+
+	fake_firmware_forget(rig);
+	KUNIT_EXPECT_EQ(test, page_ref_count(page), 2);
+	rig_plug(test);
+	KUNIT_EXPECT_EQ(test, page_ref_count(page), 1);
+	put_page(page);
+
+	/* This time the firmware keeps the objects, and its own reference. */
+	page = remove_with_ring(test);
+	rig_plug(test);
+	KUNIT_EXPECT_EQ(test, page_ref_count(page), 3);
+	put_page(page);
+	fake_unplug(rig);
+	fake_firmware_forget(rig);
 }
 
 /* The firmware notices if the ring is freed. The late answer reads as a success. */
@@ -183,7 +229,7 @@ static void ring_of_a_cq_that_was_created_too_late_is_kept(struct kunit *test)
 	fake_script(rig, MANA_CMD_CREATE_CQ, FAKE_LATE, 0, 1);
 	KUNIT_EXPECT_PTR_EQ(test, rig_try_cq(rig, RIG_CQ_ID, 1), ERR_PTR(-ETIMEDOUT));
 	EXPECT_COMMANDS(test, "+region +cq? -region!");
-	rig->leaks = 2;
+	rig->leaks = 3;
 }
 
 static struct kunit_case region_cases[] = {
@@ -194,7 +240,8 @@ static struct kunit_case region_cases[] = {
 	KUNIT_CASE(region_for_which_the_firmware_still_wants_pages_is_not_used),
 	KUNIT_CASE(rings_are_freed_when_the_firmware_has_released_them),
 	KUNIT_CASE(rings_are_kept_when_their_destruction_fails),
-	KUNIT_CASE(rings_are_freed_during_a_reset_of_the_function),
+	KUNIT_CASE(rings_are_kept_through_the_notice_of_a_reset_until_its_end),
+	KUNIT_CASE(rings_are_kept_through_servicing_until_they_are_forgotten),
 	KUNIT_CASE(ring_of_a_cq_that_was_created_too_late_is_kept),
 	{}
 };

@@ -86,9 +86,10 @@ static void post_unheard(struct rig *rig, const char *word)
 
 	if (strcmp(word, rig->context))
 		return;
-	if (rig_try_send(qp, IB_WR_SEND, SIGNALED) || rig->nr_doorbells ||
-	    rig_try_recv(qp) || rig->nr_doorbells)
-		rig_violation(rig, "a post during a restart failed, or rang a doorbell");
+	if (rig_try_send(qp, IB_WR_SEND, SIGNALED) || rig->nr_doorbells)
+		rig_violation(rig, "a send during a restart failed, or rang a doorbell");
+	if (rig_try_recv(qp) || rig->nr_doorbells)
+		rig_violation(rig, "a receive during a restart failed, or rang a doorbell");
 }
 
 static void posts_during_a_restart_wait_for_its_end(struct kunit *test)
@@ -199,9 +200,9 @@ static void send_held_for_a_reset_just_after_a_restart_is_not_lost(struct kunit 
 	send_some(qp, 1);
 	rig_poll(qp->send_cq, 4);
 
-	/* The reset fails, and the QP goes to ERR instead. */
+	/* The reset fails, and the QP goes to ERR instead. A MAD is reported as sent, not flushed. */
 	rig_stop(qp);
-	KUNIT_EXPECT_NOT_NULL(test, strstr(rig_poll(qp->send_cq, 4), "2:flush"));
+	KUNIT_EXPECT_STREQ(test, rig_poll(qp->send_cq, 4), "1:208 2");
 }
 
 static void restart_that_times_out_at_any_step_fails_the_qp(struct kunit *test)
@@ -221,11 +222,12 @@ static void restart_that_times_out_at_any_step_fails_the_qp(struct kunit *test)
 		fake_fatal(qp);
 		fake_script(qp->rig, FAKE_ANY, FAKE_SILENT, step, 1);
 		rig_error_work(qp);
+		qp->rig->ah.gsi_sends = 0;
 		send_some(qp, 1);
 
 		EXPECT_COMMANDS(test, commands[step]);
 		KUNIT_EXPECT_EQ(test, qp->events, 1);
-		EXPECT_WCS(test, qp->send_cq, "1:208 2:flush 4:flush");
+		EXPECT_WCS(test, qp->send_cq, "1:208 2 4");
 		EXPECT_WCS(test, qp->recv_cq, "3:flush");
 	}
 }

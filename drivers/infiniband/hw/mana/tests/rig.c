@@ -453,6 +453,8 @@ void rig_plug(struct kunit *test)
 	rig->dev = fake_plug(rig);
 	KUNIT_ASSERT_NOT_NULL(test, rig->dev);
 	disable_delayed_work_sync(&rig->dev->ad.sweep);
+	/* Opening the netdev would have the core send commands behind the test's back. */
+	rig->dev->ports[0].up = true;
 
 	rig->pd = ib_alloc_pd(&rig->dev->ibdev, 0);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, rig->pd);

@@ -20,8 +20,6 @@
 #include "verbs/verbs.h"
 #include "adapter/cmd.h"
 
-#include <net/mana/hw_channel.h>
-
 #define SEQ_MASK	0xffffff
 #define RIG_DMA_KEY	0x00abcd00
 #define RIG_MR_KEY	0x00123401
@@ -60,7 +58,6 @@ struct fake_doorbell {
 
 struct fake_mana {
 	struct gdma_context gc;
-	struct hw_channel_context hwc;
 	struct mana_context eth;
 	struct device_dma_parameters dma_parms;
 	struct auxiliary_device *adev;
@@ -291,7 +288,11 @@ u32 rig_events(struct rig_cq *cq);
  * The commands since the last check. @list has a word for each: a QP's new state,
  * or "+qp", "-cq" and so on. "!" follows if it was refused, "?" if it timed out.
  */
-#define EXPECT_COMMANDS(test, list) KUNIT_EXPECT_STREQ(test, fake_commands((test)->priv), list)
+#define EXPECT_COMMANDS(test, list) do {				\
+	struct kunit *__test = (test);					\
+									\
+	KUNIT_EXPECT_STREQ(__test, fake_commands(__test->priv), list);	\
+} while (0)
 
 #define RIG_SUITE(suite, cases)			\
 	static struct kunit_suite rig_suite = {	\
@@ -312,6 +313,8 @@ void fake_mana_init(struct rig *rig);
 struct mana_ib_dev *fake_plug(struct rig *rig);
 void fake_unplug(struct rig *rig);
 void fake_begin_reset(struct rig *rig);
+void fake_end_reset(struct rig *rig);
+struct mana_binding *fake_binding(struct rig *rig);
 void fake_set_mtu(struct rig *rig, u32 mtu);
 void fake_cq_interrupt(struct rig *rig, u32 cq_id);
 void fake_fatal_interrupt(struct rig *rig, u32 qpn);

@@ -27,13 +27,17 @@ static void mana_ib_kernel_cq_sweep(struct mana_cq_sink *sink)
 /* The CQ must be silenced, or never have been in the CQ table. */
 static void mana_ib_cq_free(struct mana_ib_cq *cq)
 {
-	struct mana_adapter *ad = &to_mdev(cq->ibcq.device)->ad;
+	struct mana_ib_dev *dev = to_mdev(cq->ibcq.device);
+	struct mana_adapter *ad = &dev->ad;
 	int err = 0;
 
-	if (cq->kernel)
+	if (cq->kernel) {
+		scoped_guard(mutex, &dev->lists_lock)
+			list_del(&cq->node);
 		mana_ib_kcq_cleanup(&cq->k);
+	}
 	if (!cq->raw)
-		err = mana_ib_cmd_destroy_cq(ad, cq->handle);
+		err = mana_ib_object_destroy(ad, &cq->hw);
 	mana_ib_ring_release(ad, &cq->ring, mana_ib_dma_stopped(ad, err));
 }
 
@@ -45,7 +49,7 @@ static int mana_ib_cq_start(struct mana_ib_cq *cq, u32 db_page)
 	int err;
 
 	cq->claimed = 1;
-	err = mana_ib_cmd_create_cq(ad, &cq->ring, cq->vector, db_page, &cq->handle);
+	err = mana_ib_cmd_create_cq(ad, &cq->ring, cq->vector, db_page, &cq->hw);
 	if (err) {
 		mana_ib_ring_release(ad, &cq->ring, true);
 		return err;
@@ -55,6 +59,8 @@ static int mana_ib_cq_start(struct mana_ib_cq *cq, u32 db_page)
 		struct mana_ring ring = mana_ring_of(&cq->ring);
 
 		mana_ib_kcq_init(&cq->k, &cq->ibcq, &ring, ad->db, dev->workqueue, &dev->stats);
+		scoped_guard(mutex, &dev->lists_lock)
+			list_add(&cq->node, &dev->kernel_cqs);
 	}
 
 	err = mana_ib_cq_table_add(ad, cq->ring.id, &cq->sink);
@@ -154,6 +160,7 @@ static int mana_ib_create_kernel_cq(struct ib_cq *ibcq, const struct ib_cq_init_
 	/* Report no more than was asked for: the ring's spare room is for the driver's CQEs. */
 	ibcq->cqe = attr->cqe;
 
+	guard(mana_noio)();
 	err = mana_ib_ring_alloc(ad, &cq->ring, mana_ib_kcq_ring_size(attr->cqe));
 	return err ?: mana_ib_cq_start(cq, ad->db_page);
 }
@@ -161,8 +168,26 @@ static int mana_ib_create_kernel_cq(struct ib_cq *ibcq, const struct ib_cq_init_
 static int mana_ib_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 			     struct mana_cq_attrs *attrs)
 {
-	return attrs ? mana_ib_create_user_cq(ibcq, attr, mana_cq_udata(attrs)) :
-		       mana_ib_create_kernel_cq(ibcq, attr);
+	struct mana_adapter *ad = &to_mdev(ibcq->device)->ad;
+	int err;
+
+	if (!mana_ib_adapter_get(ad))
+		return MANA_ERR_REMOVING;
+
+	err = attrs ? mana_ib_create_user_cq(ibcq, attr, mana_cq_udata(attrs)) :
+		      mana_ib_create_kernel_cq(ibcq, attr);
+	mana_ib_adapter_put(ad);
+	return err;
+}
+
+/* The adapter is about to be closed. Kernel CQs can still be polled and armed afterwards. */
+void mana_ib_detach_cqs(struct mana_ib_dev *dev)
+{
+	struct mana_ib_cq *cq;
+
+	guard(mutex)(&dev->lists_lock);
+	list_for_each_entry(cq, &dev->kernel_cqs, node)
+		mana_ib_kcq_detach(&cq->k);
 }
 
 const struct ib_device_ops mana_ib_cq_ops = {

@@ -6,7 +6,7 @@
 /* On success the MR owns the region in @spec, if there is one. */
 struct mana_ib_mr *mana_ib_mr_create(struct ib_pd *ibpd, struct mana_mr_spec *spec)
 {
-	struct mana_mr_ids ids;
+	struct mana_mr_keys keys;
 	struct mana_ib_mr *mr;
 	int err;
 
@@ -14,17 +14,16 @@ struct mana_ib_mr *mana_ib_mr_create(struct ib_pd *ibpd, struct mana_mr_spec *sp
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
 
-	spec->pd = to_mpd(ibpd)->handle;
-	err = mana_ib_cmd_create_mr(&to_mdev(ibpd->device)->ad, spec, &ids);
+	spec->pd = to_mpd(ibpd)->hw.handle;
+	err = mana_ib_cmd_create_mr(&to_mdev(ibpd->device)->ad, spec, &mr->hw, &keys);
 	if (err) {
 		kfree(mr);
 		return ERR_PTR(err);
 	}
 
-	mr->handle = ids.handle;
 	mr->type = spec->type;
-	mr->fast.ibmr.lkey = ids.lkey;
-	mr->fast.ibmr.rkey = ids.rkey;
+	mr->fast.ibmr.lkey = keys.lkey;
+	mr->fast.ibmr.rkey = keys.rkey;
 	return mr;
 }
 
@@ -38,18 +37,15 @@ static int mana_ib_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 	if (err)
 		return err;
 
-	err = mana_ib_cmd_destroy_mr(&dev->ad, mr->handle);
-	if (mana_ib_keep_object(dev, udata, err))
-		return err;
+	/* The core lets no kernel destroy fail. */
+	if (!udata)
+		mana_ib_object_destroy(&dev->ad, &mr->hw);
+	else if (!mana_ib_object_try_destroy(&dev->ad, &mr->hw))
+		return mr->hw.result;
 
-	if (mr->umem) {
-		bool safe = mana_ib_dma_stopped(&dev->ad, err);
-
-		if (!safe)
-			dev_warn_ratelimited(dev->ad.dma_dev,
-					     "leaking an MR that the firmware did not release\n");
-		mana_ib_umem_release(mr->umem, safe);
-	}
+	if (mr->umem)
+		mana_ib_umem_release(&dev->ad, mr->umem,
+				     mana_ib_dma_stopped(&dev->ad, mr->hw.result));
 	/* Safe even if the command failed: the adapter only reads it, and it stays mapped. */
 	if (mr->fast.pages)
 		dma_pool_free(dev->reg_pool, mr->fast.pages, mr->fast.pages_dma);
@@ -66,6 +62,7 @@ static struct ib_mr *mana_ib_get_dma_mr(struct ib_pd *ibpd, int access)
 	if (access & ~(IB_ACCESS_LOCAL_WRITE | IB_ACCESS_OPTIONAL))
 		return ERR_PTR(-EINVAL);
 
+	guard(mana_noio)();
 	mr = mana_ib_mr_create(ibpd, &spec);
 	return IS_ERR(mr) ? ERR_CAST(mr) : &mr->fast.ibmr;
 }
@@ -87,6 +84,7 @@ static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
 	if (type != IB_MR_TYPE_MEM_REG || !max_pages || max_pages > MANA_FAST_MR_MAX_PAGES)
 		return ERR_PTR(-EINVAL);
 
+	guard(mana_noio)();
 	pages = dma_pool_zalloc(dev->reg_pool, GFP_KERNEL, &dma);
 	if (!pages)
 		return ERR_PTR(-ENOMEM);

@@ -11,7 +11,7 @@
 
 struct mana_ib_dm {
 	struct ib_dm ibdm;
-	u64 handle;
+	struct mana_object hw;
 };
 
 #define to_mdm(ptr)	container_of(ptr, struct mana_ib_dm, ibdm)
@@ -39,7 +39,7 @@ static struct ib_mr *mana_ib_reg_umem(struct ib_pd *ibpd, struct ib_umem *umem,
 	mr = mana_ib_mr_create(ibpd, &spec);
 	if (IS_ERR(mr)) {
 		err = mana_ib_region_destroy(ad, spec.backing);
-		mana_ib_umem_release(umem, mana_ib_dma_stopped(ad, err));
+		mana_ib_umem_release(ad, umem, mana_ib_dma_stopped(ad, err));
 		return ERR_CAST(mr);
 	}
 
@@ -94,30 +94,28 @@ static int mana_ib_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 {
 	struct mana_mr_spec spec = {
 		.type = ibmw->type == IB_MW_TYPE_1 ? MANA_MR_WINDOW1 : MANA_MR_WINDOW2,
-		.pd = to_mpd(ibmw->pd)->handle,
+		.pd = to_mpd(ibmw->pd)->hw.handle,
 	};
-	struct mana_mr_ids ids;
+	struct mana_mr_keys keys;
 	int err;
 
 	err = ib_no_udata_io(udata);
 	if (err)
 		return err;
 
-	err = mana_ib_cmd_create_mr(&to_mdev(ibmw->device)->ad, &spec, &ids);
+	err = mana_ib_cmd_create_mr(&to_mdev(ibmw->device)->ad, &spec, &to_mmw(ibmw)->hw, &keys);
 	if (err)
 		return err;
 
-	to_mmw(ibmw)->handle = ids.handle;
-	ibmw->rkey = ids.rkey;
+	ibmw->rkey = keys.rkey;
 	return 0;
 }
 
 static int mana_ib_dealloc_mw(struct ib_mw *ibmw)
 {
-	struct mana_ib_dev *dev = to_mdev(ibmw->device);
-	int err = mana_ib_cmd_destroy_mr(&dev->ad, to_mmw(ibmw)->handle);
+	struct mana_object *hw = &to_mmw(ibmw)->hw;
 
-	return mana_ib_keep_object(dev, true, err) ? err : 0;
+	return mana_ib_object_try_destroy(&to_mdev(ibmw->device)->ad, hw) ? 0 : hw->result;
 }
 
 const struct ib_device_ops mana_ib_user_mr_ops = {
@@ -140,7 +138,7 @@ static struct ib_dm *mana_ib_alloc_dm(struct ib_device *ibdev, struct ib_ucontex
 	if (!dm)
 		return ERR_PTR(-ENOMEM);
 
-	err = mana_ib_cmd_alloc_dm(&to_mdev(ibdev)->ad, attr, &dm->handle);
+	err = mana_ib_cmd_alloc_dm(&to_mdev(ibdev)->ad, attr, &dm->hw);
 	if (err) {
 		kfree(dm);
 		return ERR_PTR(err);
@@ -150,11 +148,10 @@ static struct ib_dm *mana_ib_alloc_dm(struct ib_device *ibdev, struct ib_ucontex
 
 static int mana_ib_dealloc_dm(struct ib_dm *ibdm, struct uverbs_attr_bundle *attrs)
 {
-	struct mana_ib_dev *dev = to_mdev(ibdm->device);
-	int err = mana_ib_cmd_free_dm(&dev->ad, to_mdm(ibdm)->handle);
+	struct mana_object *hw = &to_mdm(ibdm)->hw;
 
-	if (mana_ib_keep_object(dev, true, err))
-		return err;
+	if (!mana_ib_object_try_destroy(&to_mdev(ibdm->device)->ad, hw))
+		return hw->result;
 
 	kfree(to_mdm(ibdm));
 	return 0;
@@ -168,7 +165,7 @@ static struct ib_mr *mana_ib_reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm,
 	struct mana_mr_spec spec = {
 		.type = MANA_MR_DM,
 		.access = attr->access_flags,
-		.backing = to_mdm(ibdm)->handle,
+		.backing = to_mdm(ibdm)->hw.handle,
 		.start = attr->offset,
 		.length = attr->length,
 	};

@@ -13,6 +13,9 @@ static int mana_ib_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 	struct mana_ib_alloc_pd cmd;
 	int err;
 
+	if (mana_adapter_closing(&dev->ad))
+		return MANA_ERR_REMOVING;
+
 	if (udata && udata->inlen) {
 		err = ib_copy_validate_udata_in_cm(udata, cmd, reserved, MANA_IB_PD_SHORT_PDN);
 		if (err)
@@ -22,7 +25,7 @@ static int mana_ib_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 		spec.short_pdn = cmd.comp_mask & MANA_IB_PD_SHORT_PDN;
 	}
 
-	err = mana_ib_cmd_create_pd(&dev->ad, &spec, &pd->handle, &pd->pdn);
+	err = mana_ib_cmd_create_pd(&dev->ad, &spec, &pd->hw, &pd->pdn);
 	if (err)
 		return err;
 
@@ -33,7 +36,7 @@ static int mana_ib_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 	resp.pdn = pd->pdn;
 	err = ib_respond_udata(udata, resp);
 	if (err)
-		mana_ib_cmd_destroy_pd(&dev->ad, pd->handle);
+		mana_ib_object_destroy(&dev->ad, &pd->hw);
 	return err;
 }
 
@@ -46,7 +49,7 @@ static int mana_ib_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 	int err = ib_no_udata_io(udata);
 
 	if (!err)
-		mana_ib_cmd_destroy_pd(&to_mdev(ibpd->device)->ad, to_mpd(ibpd)->handle);
+		mana_ib_object_destroy(&to_mdev(ibpd->device)->ad, &to_mpd(ibpd)->hw);
 	return err;
 }
 

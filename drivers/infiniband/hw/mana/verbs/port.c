@@ -5,6 +5,7 @@
 #include <linux/rtnetlink.h>
 #include <net/addrconf.h>
 #include <rdma/ib_addr.h>
+#include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
 
 #include "verbs/verbs.h"
@@ -22,23 +23,38 @@ static bool mana_ib_link_is_up(const struct net_device *ndev)
 	return netif_running(ndev) && netif_carrier_ok(ndev);
 }
 
+static void mana_ib_query_link(struct mana_ib_dev *dev, u32 port, struct ib_port_attr *attr)
+{
+	struct net_device *ndev = mana_ib_adapter_netdev(&dev->ad, port);
+
+	if (mana_ib_link_is_up(ndev)) {
+		attr->state = IB_PORT_ACTIVE;
+		attr->phys_state = IB_PORT_PHYS_STATE_LINK_UP;
+	}
+	attr->active_mtu = max(iboe_get_mtu(READ_ONCE(ndev->mtu)), IB_MTU_256);
+
+	/* Without a netdev to ask, the speed is simply unknown. */
+	ib_get_eth_speed(&dev->ibdev, port, &attr->active_speed, &attr->active_width);
+}
+
 static int mana_ib_query_port(struct ib_device *ibdev, u32 port,
 			      struct ib_port_attr *attr)
 {
 	struct mana_ib_dev *dev = to_mdev(ibdev);
-	struct net_device *ndev = mana_ib_adapter_netdev(&dev->ad, port);
-	bool up = mana_ib_link_is_up(ndev);
 
 	*attr = (struct ib_port_attr) {
-		.state = up ? IB_PORT_ACTIVE : IB_PORT_DOWN,
-		.phys_state = up ? IB_PORT_PHYS_STATE_LINK_UP : IB_PORT_PHYS_STATE_DISABLED,
+		.state = IB_PORT_DOWN,
+		.phys_state = IB_PORT_PHYS_STATE_DISABLED,
 		.max_mtu = IB_MTU_4096,
-		.active_mtu = max(iboe_get_mtu(READ_ONCE(ndev->mtu)), IB_MTU_256),
+		.active_mtu = IB_MTU_256,
 		.pkey_tbl_len = 1,
 	};
 
-	/* Without a netdev to ask, the speed is simply unknown. */
-	ib_get_eth_speed(ibdev, port, &attr->active_speed, &attr->active_width);
+	/* During removal the netdev may be gone. */
+	if (mana_ib_adapter_get(&dev->ad)) {
+		mana_ib_query_link(dev, port, attr);
+		mana_ib_adapter_put(&dev->ad);
+	}
 	if (!mana_ib_port_has_roce(dev, port))
 		return 0;
 
@@ -101,9 +117,15 @@ static int mana_ib_del_gid(const struct ib_gid_attr *attr, void **context)
  */
 static struct net_device *mana_ib_get_raw_netdev(struct ib_device *ibdev, u32 port)
 {
-	struct net_device *ndev = mana_ib_adapter_netdev(&to_mdev(ibdev)->ad, port);
+	struct mana_adapter *ad = &to_mdev(ibdev)->ad;
+	struct net_device *ndev;
 
+	if (!mana_ib_adapter_get(ad))
+		return NULL;
+
+	ndev = mana_ib_adapter_netdev(ad, port);
 	dev_hold(ndev);
+	mana_ib_adapter_put(ad);
 	return ndev;
 }
 
@@ -145,7 +167,7 @@ static void mana_ib_sync_link(struct mana_ib_dev *dev, u32 number, bool up)
 	if (port->up == up)
 		return;
 
-	port->up = up;
+	WRITE_ONCE(port->up, up);
 	if (ib_device_try_get(&dev->ibdev)) {
 		ib_dispatch_event(&event);
 		ib_device_put(&dev->ibdev);
@@ -174,6 +196,7 @@ static int mana_ib_sync_port(struct mana_ib_dev *dev, u32 number)
 {
 	struct net_device *ndev = mana_ib_adapter_netdev(&dev->ad, number);
 	struct mana_ib_port *port = mana_ib_port(dev, number);
+	struct net_device *master;
 	int err;
 
 	ASSERT_RTNL();
@@ -189,7 +212,9 @@ static int mana_ib_sync_port(struct mana_ib_dev *dev, u32 number)
 	 * The core makes GIDs from this netdev's addresses. On Azure the master,
 	 * netvsc, has them.
 	 */
-	err = ib_device_set_netdev(&dev->ibdev, netdev_master_upper_dev_get(ndev) ?: ndev, number);
+	master = netdev_master_upper_dev_get(ndev);
+	WRITE_ONCE(port->has_master, master);
+	err = ib_device_set_netdev(&dev->ibdev, master ?: ndev, number);
 	if (err || !mana_ib_port_has_roce(dev, number))
 		return err;
 	return mana_ib_sync_mac(dev, port, ndev->dev_addr);
@@ -232,10 +257,8 @@ int mana_ib_ports_init(struct mana_ib_dev *dev)
 	/* Register before reading the netdevs, so that no change falls between the two. */
 	dev->notifier.notifier_call = mana_ib_netdev_event;
 	err = register_netdevice_notifier(&dev->notifier);
-	if (err) {
-		kfree(dev->ports);
+	if (err)
 		return err;
-	}
 
 	rtnl_lock();
 	for (port = 1; port <= dev->ad.nr_ports && !err; port++)
@@ -246,12 +269,62 @@ int mana_ib_ports_init(struct mana_ib_dev *dev)
 	rtnl_unlock();
 
 	if (err)
-		mana_ib_ports_cleanup(dev);
+		mana_ib_ports_stop(dev);
 	return err;
 }
 
-void mana_ib_ports_cleanup(struct mana_ib_dev *dev)
+/* Stop following the netdevs, and let go of them. The caller frees dev->ports later. */
+void mana_ib_ports_stop(struct mana_ib_dev *dev)
 {
+	u32 port;
+
 	unregister_netdevice_notifier(&dev->notifier);
-	kfree(dev->ports);
+	for (port = 1; dev->ad.rnic && port <= dev->ad.nr_ports; port++)
+		ib_device_set_netdev(&dev->ibdev, NULL, port);
+}
+
+/*
+ * rdma_cm gives a connection to the first device that has its address as a GID, and
+ * would go on choosing one that lingers over its successor.
+ */
+void mana_ib_ports_withdraw_gids(struct mana_ib_dev *dev)
+{
+	u32 port, index;
+
+	/* Without this reference, unregistration could end and free the GID table. */
+	if (!ib_device_try_get(&dev->ibdev))
+		return;
+
+	for (port = 1; port <= dev->ad.roce_ports; port++) {
+		for (index = 0; index < MANA_GID_TABLE_SIZE; index++) {
+			const struct ib_gid_attr *gid = rdma_get_gid_attr(&dev->ibdev, port, index);
+
+			if (IS_ERR(gid))
+				continue;
+			/* The core only compares that pointer. */
+			roce_del_all_netdev_gids(&dev->ibdev, port, rcu_access_pointer(gid->ndev));
+			rdma_put_gid_attr(gid);
+		}
+	}
+	ib_device_put(&dev->ibdev);
+}
+
+bool mana_ib_any_link_up(struct mana_ib_dev *dev)
+{
+	u32 port;
+
+	for (port = 1; port <= dev->ad.roce_ports; port++)
+		if (READ_ONCE(mana_ib_port(dev, port)->up))
+			return true;
+	return false;
+}
+
+bool mana_ib_ports_have_masters(struct mana_ib_dev *dev)
+{
+	u32 port;
+
+	for (port = 1; port <= dev->ad.roce_ports; port++)
+		if (!READ_ONCE(mana_ib_port(dev, port)->has_master))
+			return false;
+	return true;
 }

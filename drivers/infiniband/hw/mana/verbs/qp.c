@@ -37,11 +37,18 @@ static int mana_ib_create_rnic_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *in
 static int mana_ib_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 			     struct ib_udata *udata)
 {
-	const struct mana_adapter *ad = &to_mdev(ibqp->device)->ad;
+	struct mana_adapter *ad = &to_mdev(ibqp->device)->ad;
+	int err;
+
+	if (!mana_ib_adapter_get(ad))
+		return MANA_ERR_REMOVING;
 
 	if (ad->raw && (init->qp_type == IB_QPT_RAW_PACKET || !ad->rnic))
-		return mana_ib_create_raw_qp(ibqp, init, udata);
-	return mana_ib_create_rnic_qp(ibqp, init, udata);
+		err = mana_ib_create_raw_qp(ibqp, init, udata);
+	else
+		err = mana_ib_create_rnic_qp(ibqp, init, udata);
+	mana_ib_adapter_put(ad);
+	return err;
 }
 
 static int mana_ib_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
@@ -78,14 +85,9 @@ static int mana_ib_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 	if (likely(qp->type == IB_QPT_RC))
 		return mana_ib_kqp_post_rc(qp, wr, bad_wr);
 
-	/*
-	 * The MAD layer treats a flushed send as sent, and waits out all its
-	 * retries, which holds up the removal. Only a failed post makes it give
-	 * up. Refusing is safe, because it never calls ib_drain_qp().
-	 */
-	if (unlikely(qp->type == IB_QPT_GSI && READ_ONCE(to_mdev(ibqp->device)->abandoned))) {
+	if (qp->type == IB_QPT_GSI && !mana_ib_gsi_admit(to_mqp(ibqp), wr)) {
 		*bad_wr = wr;
-		return -ENODEV;
+		return MANA_ERR_REMOVING;
 	}
 	return mana_ib_kqp_post_ud(qp, wr, bad_wr);
 }

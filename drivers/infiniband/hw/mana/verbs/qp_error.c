@@ -16,8 +16,9 @@
  * @qp: with its mutex held
  *
  * The consumer reuses a flushed buffer at once, so DMA has to stop first. If the
- * firmware cannot be reached we flush all the same, because consumers would hang
- * otherwise. We assume that an adapter in that condition moves no data either.
+ * firmware cannot be reached, and no reset is under way that we could wait for,
+ * we flush all the same: consumers would hang otherwise. We assume that an
+ * adapter in that condition moves no data either.
  */
 void mana_ib_qp_to_error(struct mana_ib_qp *qp)
 {
@@ -46,14 +47,15 @@ void mana_ib_qp_to_error(struct mana_ib_qp *qp)
 
 static void mana_ib_log_failure(struct mana_ib_qp *qp)
 {
-	/* In this order, so that a CQE which a poll takes meanwhile is not missed. */
-	struct mana_cause unread = mana_ib_kqp_find_cause(&qp->k);
-	struct mana_cause cause = mana_ib_qp_first_cause(qp, unread);
 	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
+	struct mana_cause cause;
 
-	/* Removal has failed this QP on purpose. */
-	if (!cause.queue && READ_ONCE(dev->abandoned))
+	/* Removal fails every QP on purpose. */
+	if (READ_ONCE(dev->abandoned))
 		return;
+
+	/* The unread CQEs first, so that one which a poll takes meanwhile is not missed. */
+	cause = mana_ib_qp_first_cause(qp, mana_ib_kqp_find_cause(&qp->k));
 
 	mana_stat_inc(&dev->stats, MANA_STAT_FAILED_QPS);
 	ibdev_notice_ratelimited(&dev->ibdev, "QP %u failed: %s queue: %s (0x%x)\n",
@@ -72,6 +74,12 @@ static unsigned long mana_ib_qp_handle_faults(struct mana_ib_qp *qp)
 	faults = mana_ib_qp_take_faults(qp);
 	if (!faults || qp->attr.qp_state == IB_QPS_RESET)
 		return 0;
+
+	/* Removal raises the fault again once the adapter has been reset. */
+	if (qp->kernel && READ_ONCE(to_mdev(qp->ibqp.device)->abandoned) == MANA_QPS_HALTED) {
+		mana_ib_kqp_halt(&qp->k);
+		return 0;
+	}
 
 	/* The adapter may report one failure by both CQE and event. Report it once. */
 	faults &= ~qp->announced;

@@ -17,7 +17,7 @@ static void mana_ib_qp_raise(struct mana_ib_qp *qp, enum mana_fault fault, struc
 	queue_work(to_mdev(qp->ibqp.device)->workqueue, &qp->error_work);
 }
 
-/* The data path's callback. The CQ lock that it holds keeps the QP alive. */
+/* For the data path and for removal. A CQ's lock, or that of dev->qps, keeps the QP alive. */
 void mana_ib_qp_fault(struct mana_kqp *kqp, enum mana_fault fault, struct mana_cause cause)
 {
 	mana_ib_qp_raise(container_of(kqp, struct mana_ib_qp, k), fault, cause);
@@ -35,23 +35,6 @@ void mana_ib_qp_fatal_event(struct mana_adapter *ad, u32 qpn)
 	if (qp)
 		mana_ib_qp_raise(qp, MANA_FAULT_FATAL, (struct mana_cause){});
 	xa_unlock_irqrestore(&dev->qps, flags);
-}
-
-/* Removal is taking too long. Fail every kernel QP, so that no consumer waits for one. */
-void mana_ib_abandon_qps(struct work_struct *work)
-{
-	struct mana_ib_dev *dev = container_of(work, struct mana_ib_dev, abandon.work);
-	struct mana_ib_qp *qp;
-	unsigned long id;
-
-	/* Before the faults: see mana_ib_qp_clear_faults(). */
-	WRITE_ONCE(dev->abandoned, true);
-
-	xa_lock_irq(&dev->qps);
-	xa_for_each(&dev->qps, id, qp)
-		if (qp->kernel)
-			mana_ib_qp_raise(qp, MANA_FAULT_FATAL, (struct mana_cause){});
-	xa_unlock_irq(&dev->qps);
 }
 
 /* Returns the faults raised since the last call, as bits of &enum mana_fault. */

@@ -2,12 +2,56 @@
 /*
  * Without its GSI QP a port can make no connection, so a failed one is restarted.
  * These are the firmware's steps; datapath/gsi_restart.c moves the rings. The
- * caller holds the QP's mutex.
+ * caller of mana_ib_restart_gsi() holds the QP's mutex.
  */
 
 #include "verbs/verbs.h"
 
 #define MANA_GSI_TRIES		3
+#define MANA_SENDS_IN_REMOVAL	3
+
+/* Has the core's MAD layer got its QP for port 1? It destroys one that it cannot start. */
+bool mana_ib_has_gsi(struct mana_ib_dev *dev)
+{
+	struct mana_ib_qp *qp;
+	bool found = false;
+	unsigned long id;
+
+	xa_lock_irq(&dev->qps);
+	xa_for_each(&dev->qps, id, qp)
+		found |= qp->ibqp.qp_type == IB_QPT_GSI && qp->ibqp.port == 1;
+	xa_unlock_irq(&dev->qps);
+	return found;
+}
+
+/**
+ * mana_ib_gsi_admit() - should this send be accepted?
+ * @qp: the GSI QP
+ * @wr: the send
+ *
+ * The connection manager sends a request 16 times, over 4 seconds apart, before it
+ * tells its consumer that there is no answer. If a retransmission is refused, it
+ * does so at once. If the first transmission is refused, it never does, and NFS
+ * then keeps the device for ever. So accept the first, and refuse later ones that
+ * cannot leave or that hold a removal up. Each of its messages has an address
+ * handle of its own, which is how we recognise a retransmission.
+ *
+ * Context: any. The MAD layer serialises the posts of one message.
+ * Return: false to refuse it.
+ */
+bool mana_ib_gsi_admit(struct mana_ib_qp *qp, const struct ib_send_wr *wr)
+{
+	u32 earlier;
+
+	if (wr->opcode != IB_WR_SEND || !ud_wr(wr)->ah)
+		return true;
+
+	earlier = container_of(ud_wr(wr)->ah, struct mana_kah, ibah)->gsi_sends++;
+	if (READ_ONCE(qp->attr.qp_state) == IB_QPS_ERR)
+		return !earlier;
+	return earlier < MANA_SENDS_IN_REMOVAL ||
+	       !mana_adapter_closing(&to_mdev(qp->ibqp.device)->ad);
+}
 
 /* One state change of the restart. Retry a refusal: the port's connections depend on it. */
 static int mana_ib_gsi_step(struct mana_ib_qp *qp, struct ib_qp_attr *attr,
@@ -19,14 +63,14 @@ static int mana_ib_gsi_step(struct mana_ib_qp *qp, struct ib_qp_attr *attr,
 
 	attr->qp_state = state;
 	do {
-		err = mana_ib_cmd_modify_qp(&to_mdev(qp->ibqp.device)->ad, qp->handle, &change);
+		err = mana_ib_cmd_modify_qp(&to_mdev(qp->ibqp.device)->ad, qp->hw.handle, &change);
 	} while (err == -EPROTO && --tries);
 	return err;
 }
 
 static bool mana_ib_gsi_hold(struct mana_ib_qp *qp)
 {
-	return !READ_ONCE(to_mdev(qp->ibqp.device)->abandoned) && mana_ib_kqp_hold(&qp->k);
+	return !mana_adapter_closing(&to_mdev(qp->ibqp.device)->ad) && mana_ib_kqp_hold(&qp->k);
 }
 
 /* Returns false if @qp is of another kind, or has to fail after all. */

@@ -34,7 +34,7 @@ static unsigned int mana_ib_recv_ring(enum ib_qp_type type)
 void mana_ib_qp_free_hw(struct mana_ib_qp *qp)
 {
 	struct mana_adapter *ad = &to_mdev(qp->ibqp.device)->ad;
-	int err = mana_ib_cmd_destroy_qp(ad, qp->ibqp.qp_type, qp->handle);
+	int err = mana_ib_object_destroy(ad, &qp->hw);
 
 	mana_ib_qp_release_rings(qp, mana_ib_dma_stopped(ad, err));
 }
@@ -53,15 +53,15 @@ int mana_ib_qp_create_hw(struct mana_ib_qp *qp, struct mana_qp_spec *spec)
 	int err;
 
 	spec->type = ibqp->qp_type;
-	spec->pd = to_mpd(ibqp->pd)->handle;
-	spec->send_cq = to_mcq(ibqp->send_cq)->handle;
-	spec->recv_cq = to_mcq(ibqp->recv_cq)->handle;
+	spec->pd = to_mpd(ibqp->pd)->hw.handle;
+	spec->send_cq = to_mcq(ibqp->send_cq)->hw.handle;
+	spec->recv_cq = to_mcq(ibqp->recv_cq)->hw.handle;
 	spec->cap = qp->attr.cap;
 	spec->rings = qp->rings;
 	if (ibqp->qp_type == IB_QPT_GSI)
 		spec->mac = mana_ib_port(dev, ibqp->port)->mac;
 
-	err = mana_ib_cmd_create_qp(&dev->ad, spec, &qp->handle);
+	err = mana_ib_cmd_create_qp(&dev->ad, spec, &qp->hw);
 	if (err) {
 		mana_ib_qp_release_rings(qp, true);
 		return err;

@@ -24,9 +24,7 @@ static int mana_ib_check_kernel_qp(struct mana_ib_qp *qp)
 		return -EOPNOTSUPP;
 	}
 
-	if (qp->attr.cap.max_send_sge > max_sge)
-		return -EINVAL;
-	return READ_ONCE(dev->abandoned) ? -ENODEV : 0;
+	return qp->attr.cap.max_send_sge > max_sge ? -EINVAL : 0;
 }
 
 int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized)
@@ -56,6 +54,7 @@ int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 	if (err)
 		return err;
 
+	guard(mana_noio)();
 	qp->kernel = true;
 	attr.port_mtu = &mana_ib_port(dev, attr.type == IB_QPT_GSI ? ibqp->port : 1)->mtu;
 

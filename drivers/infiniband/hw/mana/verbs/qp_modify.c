@@ -145,7 +145,7 @@ static int mana_ib_qp_advance(struct mana_ib_qp *qp, const struct ib_qp_attr *at
 
 	/* Read this after clearing the faults: see mana_ib_qp_clear_faults(). */
 	if (qp->kernel && READ_ONCE(dev->abandoned))
-		return -ENODEV;
+		return MANA_ERR_REMOVING;
 
 	if (mask & IB_QP_AV) {
 		const struct rdma_ah_attr *ah = &attr->ah_attr;
@@ -155,7 +155,7 @@ static int mana_ib_qp_advance(struct mana_ib_qp *qp, const struct ib_qp_attr *at
 		change.src_mac = mana_ib_port(dev, rdma_ah_get_port_num(ah))->mac;
 	}
 
-	err = mana_ib_cmd_modify_qp(&dev->ad, qp->handle, &change);
+	err = mana_ib_cmd_modify_qp(&dev->ad, qp->hw.handle, &change);
 	if (err)
 		return err;
 

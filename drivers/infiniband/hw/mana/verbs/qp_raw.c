@@ -37,7 +37,7 @@ static int mana_ib_create_send_qp(struct mana_ib_qp *qp, struct ib_udata *udata)
 	if (err)
 		goto put_port;
 
-	err = mana_ib_raw_attach(dev, cmd.port, true, sq, cq, &qp->handle);
+	err = mana_ib_raw_attach(dev, cmd.port, true, sq, cq, &qp->hw.handle);
 	if (err)
 		goto release_ring;
 
@@ -48,7 +48,7 @@ static int mana_ib_create_send_qp(struct mana_ib_qp *qp, struct ib_udata *udata)
 	if (!err)
 		return 0;
 
-	mana_ib_raw_detach(dev, true, sq, cq, qp->handle);
+	mana_ib_raw_detach(dev, true, sq, cq, qp->hw.handle);
 release_ring:
 	mana_ib_ring_release(&dev->ad, sq, true);
 put_port:
@@ -59,7 +59,7 @@ put_port:
 static void mana_ib_destroy_send_qp(struct mana_ib_qp *qp)
 {
 	mana_ib_raw_detach(to_mdev(qp->ibqp.device), true, qp->rings,
-			   to_mcq(qp->ibqp.send_cq), qp->handle);
+			   to_mcq(qp->ibqp.send_cq), qp->hw.handle);
 	mana_ib_qp_release_rings(qp, true);
 	mana_ib_raw_put_port(to_mpd(qp->ibqp.pd));
 }

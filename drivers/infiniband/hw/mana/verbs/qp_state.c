@@ -10,7 +10,7 @@ int mana_ib_qp_set_state(struct mana_ib_qp *qp, enum ib_qp_state state)
 	struct ib_qp_attr attr = { .qp_state = state };
 	struct mana_qp_change change = { .attr = &attr, .mask = IB_QP_STATE };
 
-	return mana_ib_cmd_modify_qp(&to_mdev(qp->ibqp.device)->ad, qp->handle, &change);
+	return mana_ib_cmd_modify_qp(&to_mdev(qp->ibqp.device)->ad, qp->hw.handle, &change);
 }
 
 /* Record a state that the adapter is in, or that we must assume it is in. */
@@ -20,5 +20,6 @@ void mana_ib_qp_enter(struct mana_ib_qp *qp, enum ib_qp_state state)
 
 	if (state != qp->attr.qp_state)
 		trace_mana_ib_qp_state(&qp->ibqp, qp->attr.qp_state, state);
-	qp->attr.qp_state = state;
+	/* mana_ib_gsi_admit() reads it with no lock. */
+	WRITE_ONCE(qp->attr.qp_state, state);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The firmware's own features and limits, before the driver reduces them for verbs. */
+/* The firmware's own features and limits, and the memory that it has not released. */
 
 #include <linux/sysfs.h>
 
@@ -32,6 +32,15 @@ MANA_CAP_ATTR(max_recv_sge, "%u");
 MANA_CAP_ATTR(max_inbound_reads, "%u");
 MANA_CAP_ATTR(max_outbound_reads, "%u");
 
+static ssize_t quarantined_pages_show(struct device *device, struct device_attribute *attr,
+				      char *buf)
+{
+	struct mana_ib_dev *dev = rdma_device_to_drv_device(device, struct mana_ib_dev, ibdev);
+
+	return sysfs_emit(buf, "%lu\n", mana_ib_quarantined_pages(&dev->ad));
+}
+static DEVICE_ATTR_RO(quarantined_pages);
+
 static struct attribute *mana_firmware_attrs[] = {
 	&dev_attr_features.attr,
 	&dev_attr_page_sizes.attr,
@@ -45,6 +54,7 @@ static struct attribute *mana_firmware_attrs[] = {
 	&dev_attr_max_recv_sge.attr,
 	&dev_attr_max_inbound_reads.attr,
 	&dev_attr_max_outbound_reads.attr,
+	&dev_attr_quarantined_pages.attr,
 	NULL
 };
 

@@ -3,14 +3,16 @@
  * The verbs objects. They call down into the kernel data path (datapath.h) and
  * the adapter layer (adapter.h).
  *
- * Lock order: mana_ib_qp.mutex or mana_ib_pd.raw_lock, then the locks of the
- * data path or that of mana_ib_dev.qps, then mana_ib_qp.faults.lock.
+ * Lock order: mana_ib_qp.mutex, mana_ib_pd.raw_lock or mana_ib_dev.lists_lock;
+ * then the lock of mana_ib_dev.qps; then those of the data path; then
+ * mana_ib_qp.faults.lock.
  */
 #ifndef _MANA_IB_VERBS_H
 #define _MANA_IB_VERBS_H
 
 #include <linux/dmapool.h>
 #include <linux/idr.h>
+#include <linux/sched/mm.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/mana-abi.h>
 #include <rdma/uverbs_ioctl.h>
@@ -18,16 +20,39 @@
 #include "adapter/adapter.h"
 #include "datapath/datapath.h"
 
+/*
+ * What a verb that makes something returns during removal. Every consumer tries
+ * again after it; the NFS client does so after 3 seconds, whereas it would fail
+ * the program's I/O for -ENODEV, and spin for -ETIMEDOUT.
+ */
+#define MANA_ERR_REMOVING	(-ECONNABORTED)
+
+/*
+ * Kernel consumers make their objects when they reconnect. Reclaim that started I/O
+ * could then wait for that very connection.
+ */
+DEFINE_LOCK_GUARD_0(mana_noio, _T->flags = memalloc_noio_save(),
+		    memalloc_noio_restore(_T->flags), unsigned int flags)
+
+/* What removal has done to every kernel QP. It only moves down this list. */
+enum mana_abandonment {
+	MANA_QPS_IN_USE,
+	MANA_QPS_HALTED,	/* they ring no doorbell, but are not flushed yet */
+	MANA_QPS_FAILED,
+};
+
 /**
  * struct mana_ib_port - what is mirrored from a port's netdev, under RTNL
  * @mac: as given to the firmware
  * @up: the state of its link
  * @mtu: the largest IB MTU within the netdev's, in bytes
+ * @has_master: its addresses are on another netdev, as on Azure
  */
 struct mana_ib_port {
 	u8 mac[ETH_ALEN];
 	bool up;
 	u32 mtu;
+	bool has_master;
 };
 
 /**
@@ -35,15 +60,18 @@ struct mana_ib_port {
  * @ibdev: the core's part
  * @ad: the adapter
  * @kernel_rc: the firmware has what kernel RC QPs and fast MRs need
- * @removing: destroy verbs may no longer fail
- * @abandoned: removal has stopped waiting for consumers, and every kernel QP
- *	has to stay failed
+ * @abandoned: unless 0, no kernel QP may start again
  * @qps: RNIC QPs, by the id of their receive ring; a QP cannot be destroyed
  *	while its lock is held
  * @raw_numbers: for raw-packet QPs, WQs and tables, which have none otherwise
  * @workqueue: runs error works and deferred CQ events; WQ_MEM_RECLAIM,
  *	because writeback may wait for them
- * @abandon: sets @abandoned
+ * @lists_lock: protects the next two
+ * @kernel_cqs: for removal, which may have to detach them from the adapter
+ * @contexts: likewise
+ * @removal_work: see removal.c
+ * @removal_tick: how often it looks at the device, in jiffies
+ * @removed: for it to complete, when remove() may return
  * @stats: software counters
  * @av_pool: address vectors
  * @reg_pool: REG_MR payloads
@@ -54,12 +82,16 @@ struct mana_ib_dev {
 	struct ib_device ibdev;
 	struct mana_adapter ad;
 	bool kernel_rc;
-	bool removing;
-	bool abandoned;
+	enum mana_abandonment abandoned;
 	struct xarray qps;
 	struct ida raw_numbers;
 	struct workqueue_struct *workqueue;
-	struct delayed_work abandon;
+	struct mutex lists_lock;	/* see above */
+	struct list_head kernel_cqs;
+	struct list_head contexts;
+	struct work_struct removal_work;
+	unsigned long removal_tick;
+	struct completion *removed;
 	struct mana_stats stats;
 	struct dma_pool *av_pool;
 	struct dma_pool *reg_pool;
@@ -67,16 +99,40 @@ struct mana_ib_dev {
 	struct mana_ib_port *ports;
 };
 
+/**
+ * struct mana_binding - an auxiliary device that the driver is bound to: its drvdata
+ * @adev: that device
+ * @dev: its RDMA device, or NULL while there is none
+ * @failures: attempts to make one that have failed
+ * @retry: makes the next attempt
+ */
+struct mana_binding {
+	struct auxiliary_device *adev;
+	struct mana_ib_dev *dev;
+	unsigned int failures;
+	struct delayed_work retry;
+};
+
+/**
+ * struct mana_ib_ucontext - a process that has opened the device
+ * @ibucontext: the core's part
+ * @doorbell: its doorbell page
+ * @db_addr: where that is
+ * @mapped_through: the file of its mappings of that page, with a reference
+ * @node: in &mana_ib_dev.contexts
+ */
 struct mana_ib_ucontext {
 	struct ib_ucontext ibucontext;
-	u32 db_page;
+	struct mana_object doorbell;
 	phys_addr_t db_addr;
+	struct inode *mapped_through;
+	struct list_head node;
 };
 
 /**
  * struct mana_ib_pd - a protection domain
  * @ibpd: the core's part
- * @handle: the firmware's
+ * @hw: the firmware's object
  * @pdn: its number
  * @raw_lock: protects the fields below
  * @raw_users: raw-packet QPs; while there are any, the PD holds a port
@@ -86,7 +142,7 @@ struct mana_ib_ucontext {
  */
 struct mana_ib_pd {
 	struct ib_pd ibpd;
-	u64 handle;
+	struct mana_object hw;
 	u32 pdn;
 	struct mutex raw_lock;	/* see above */
 	u32 raw_users;
@@ -97,38 +153,40 @@ struct mana_ib_pd {
 
 struct mana_ib_mr {
 	struct mana_fast_mr fast;	/* holds the core's part */
-	u64 handle;
+	struct mana_object hw;
 	enum mana_mr_type type;
 	struct ib_umem *umem;
 };
 
 struct mana_ib_mw {
 	struct ib_mw ibmw;
-	u64 handle;
+	struct mana_object hw;
 };
 
 /**
  * struct mana_ib_cq - a completion queue
  * @ibcq: the core's part
  * @ring: its ring
- * @handle: the firmware's; a raw CQ is instead part of its work queue
+ * @hw: the firmware's object; a raw CQ is instead part of its work queue
  * @vector: completion vector
  * @kernel: polled by the kernel, through @k
  * @raw: for raw-packet queues, rather than the RNIC's
  * @claimed: no raw-packet queue can use it: it belongs to the RNIC, or one
  *	has used it already
  * @sink: receives its events
+ * @node: in &mana_ib_dev.kernel_cqs
  * @k: the data path's part
  */
 struct mana_ib_cq {
 	struct ib_cq ibcq;
 	struct mana_ring_mem ring;
-	u64 handle;
+	struct mana_object hw;
 	u32 vector;
 	bool kernel;
 	bool raw;
 	int claimed;
 	struct mana_cq_sink sink;
+	struct list_head node;
 	struct mana_kcq k;
 };
 
@@ -139,7 +197,7 @@ struct mana_ib_cq {
  * @kernel: posted to by the kernel, through @k
  * @signal_all: IB_SIGNAL_ALL_WR
  * @rings: its rings, in the firmware's order
- * @handle: the firmware's
+ * @hw: the firmware's object; a raw-packet QP uses only its handle
  * @id: its key in &mana_ib_dev.qps
  * @raw_port: raw packet: its port
  * @mutex: serialises state changes, and protects @attr and @announced
@@ -151,6 +209,9 @@ struct mana_ib_cq {
  * @faults.pending: bits of &enum mana_fault that @error_work has not yet seen
  * @faults.cause: the first known cause since the QP last started
  * @error_work: moves it to the error state
+ * @progress: what removal last saw of its sends
+ * @progress.psn: the acknowledged PSN
+ * @progress.idle_ticks: for how long that has stood still with sends outstanding
  */
 struct mana_ib_qp {
 	struct ib_qp ibqp;
@@ -158,7 +219,7 @@ struct mana_ib_qp {
 	bool kernel;
 	bool signal_all;
 	struct mana_ring_mem rings[MANA_RC_RINGS];
-	u64 handle;
+	struct mana_object hw;
 	u32 id;
 	u32 raw_port;
 	struct mutex mutex;	/* see above */
@@ -170,6 +231,10 @@ struct mana_ib_qp {
 		struct mana_cause cause;
 	} faults;
 	struct work_struct error_work;
+	struct {
+		u32 psn;
+		unsigned int idle_ticks;
+	} progress;
 };
 
 struct mana_ib_wq {
@@ -195,7 +260,7 @@ static inline u32 mana_ib_user_db_page(struct ib_udata *udata)
 	struct mana_ib_ucontext *ctx =
 		rdma_udata_to_drv_context(udata, struct mana_ib_ucontext, ibucontext);
 
-	return ctx->db_page;
+	return ctx->doorbell.handle;
 }
 
 static inline struct mana_ib_port *mana_ib_port(struct mana_ib_dev *dev, u32 port)
@@ -217,15 +282,14 @@ static inline struct mana_ring mana_ring_of(const struct mana_ring_mem *ring)
 	};
 }
 
-/*
- * Should a destroy verb fail with @err, and keep its object? Only for user space,
- * which can try again, and only if the firmware refused. The core lets no kernel
- * destroy fail, nor any during removal.
- */
-static inline bool mana_ib_keep_object(struct mana_ib_dev *dev, bool user, int err)
-{
-	return user && err && err != -ETIMEDOUT && !READ_ONCE(dev->removing);
-}
+/* lifetime.c */
+struct mana_ib_dev *mana_ib_device_create(struct auxiliary_device *adev);
+void mana_ib_device_free(struct mana_ib_dev *dev);
+
+/* removal.c */
+void mana_ib_device_remove(struct mana_ib_dev *dev);
+int mana_ib_removal_init(void);
+void mana_ib_removal_exit(void);
 
 /* device.c */
 extern const struct ib_device_ops mana_ib_device_ops;
@@ -235,7 +299,10 @@ extern const struct ib_device_ops mana_ib_port_ops;
 extern const struct ib_device_ops mana_ib_roce_port_ops;
 extern const struct ib_device_ops mana_ib_raw_port_ops;
 int mana_ib_ports_init(struct mana_ib_dev *dev);
-void mana_ib_ports_cleanup(struct mana_ib_dev *dev);
+void mana_ib_ports_stop(struct mana_ib_dev *dev);
+void mana_ib_ports_withdraw_gids(struct mana_ib_dev *dev);
+bool mana_ib_any_link_up(struct mana_ib_dev *dev);
+bool mana_ib_ports_have_masters(struct mana_ib_dev *dev);
 
 /* counters.c */
 extern const struct ib_device_ops mana_ib_counter_ops;
@@ -249,6 +316,7 @@ extern const struct ib_device_ops mana_ib_sysfs_ops;
 extern const struct ib_device_ops mana_ib_context_ops;
 extern const struct ib_device_ops mana_ib_pd_ops;
 extern const struct ib_device_ops mana_ib_ah_ops;
+void mana_ib_revoke_doorbells(struct mana_ib_dev *dev);
 
 /* mr.c */
 extern const struct ib_device_ops mana_ib_mr_ops;
@@ -262,6 +330,7 @@ extern const struct ib_device_ops mana_ib_dm_ops;
 /* cq.c */
 extern const struct ib_device_ops mana_ib_cq_ops;
 extern const struct ib_device_ops mana_ib_kernel_cq_ops;
+void mana_ib_detach_cqs(struct mana_ib_dev *dev);
 
 /* qp.c */
 extern const struct ib_device_ops mana_ib_qp_ops;
@@ -298,12 +367,13 @@ void mana_ib_qp_error_work(struct work_struct *work);
 /* qp_fault.c */
 void mana_ib_qp_fault(struct mana_kqp *kqp, enum mana_fault fault, struct mana_cause cause);
 void mana_ib_qp_fatal_event(struct mana_adapter *ad, u32 qpn);
-void mana_ib_abandon_qps(struct work_struct *work);
 unsigned long mana_ib_qp_take_faults(struct mana_ib_qp *qp);
 struct mana_cause mana_ib_qp_first_cause(struct mana_ib_qp *qp, struct mana_cause otherwise);
 void mana_ib_qp_clear_faults(struct mana_ib_qp *qp);
 
 /* qp_gsi.c */
+bool mana_ib_has_gsi(struct mana_ib_dev *dev);
+bool mana_ib_gsi_admit(struct mana_ib_qp *qp, const struct ib_send_wr *wr);
 bool mana_ib_restart_gsi(struct mana_ib_qp *qp);
 bool mana_ib_is_gsi_recovery(const struct mana_ib_qp *qp, const struct ib_qp_attr *attr, int mask);
 

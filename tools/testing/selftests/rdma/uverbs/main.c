@@ -12,7 +12,7 @@ static const struct {
 	{ "extended", extended_main, 0, ": fixed-size WQEs and the memory-management queue" },
 	{ "mended", mended_main, 1, " NAME: check one thing that Linux 7.3 gets wrong" },
 	{ "isolation", isolation_main, 0, ": use the resources of another context" },
-	{ "doorbells", doorbells_main, 1, " COUNT: map so many doorbell pages, and write all over" },
+	{ "doorbells", doorbells_main, 1, " COUNT: map that many doorbell pages, and fill them" },
 	{ "refusals", refusals_main, 0, ": send a list of bad commands" },
 	{ "malformed", malformed_main, 2, " SEED COUNT: send commands damaged at random" },
 	{ "killed", killed_main, 2, " SEED COUNT: kill a program at each step, then at random" },

@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The list of an adapter's firmware objects. With it, removal can destroy them all
+ * although a stuck consumer never calls the destroy verbs. If it does call them
+ * later, each gets the result that was recorded.
+ */
+
+#include "adapter/cmd.h"
+
+/* The firmware has created @obj. @destroy_code is the command that ends it. */
+void mana_ib_object_add(struct mana_adapter *ad, struct mana_object *obj, u64 handle,
+			u32 destroy_code)
+{
+	*obj = (struct mana_object) { .handle = handle, .destroy_code = destroy_code };
+
+	guard(mutex)(&ad->objects_lock);
+	list_add(&obj->node, &ad->objects);
+}
+
+static int mana_send_destroy(struct mana_adapter *ad, const struct mana_object *obj)
+{
+	struct mana_cmd_object_req req = {
+		.adapter = cpu_to_le64(ad->handle),
+		.handle = cpu_to_le64(obj->handle),
+	};
+	struct mana_cmd_resp resp;
+
+	switch (obj->destroy_code) {
+	case MANA_CMD_FREE_RANGE:
+		return mana_ib_doorbell_free(ad, obj->handle);
+	case MANA_CMD_DESTROY_CQ:
+	case MANA_CMD_DESTROY_QP:
+	case MANA_CMD_DESTROY_UD_QP:
+		return mana_cmd(ad, obj->destroy_code, req, resp);
+	default:
+		return mana_ib_cmd_on_handle(ad, obj->destroy_code, obj->handle);
+	}
+}
+
+static bool mana_object_destroy(struct mana_adapter *ad, struct mana_object *obj, bool may_keep)
+{
+	guard(mutex)(&ad->objects_lock);
+
+	atomic_inc(&ad->destroy_calls);
+	if (list_empty(&obj->node))
+		return true;
+
+	obj->result = mana_send_destroy(ad, obj);
+	if (may_keep && obj->result && obj->result != -ETIMEDOUT)
+		return false;
+
+	list_del_init(&obj->node);
+	return true;
+}
+
+/* Returns the command's result. Whatever that is, the caller may free @obj. */
+int mana_ib_object_destroy(struct mana_adapter *ad, struct mana_object *obj)
+{
+	mana_object_destroy(ad, obj, false);
+	return obj->result;
+}
+
+/*
+ * For user space, which can try again. Returns false, and keeps @obj, if the
+ * firmware refused; but not during removal, when the core lets no destroy fail.
+ * Either way obj->result has the command's result.
+ */
+bool mana_ib_object_try_destroy(struct mana_adapter *ad, struct mana_object *obj)
+{
+	return mana_object_destroy(ad, obj, !mana_adapter_closing(ad));
+}
+
+/* Newest first, since an object can depend only on older ones. */
+void mana_ib_objects_destroy_all(struct mana_adapter *ad)
+{
+	struct mana_object *obj, *next;
+
+	guard(mutex)(&ad->objects_lock);
+	list_for_each_entry_safe(obj, next, &ad->objects, node) {
+		obj->result = mana_send_destroy(ad, obj);
+		list_del_init(&obj->node);
+	}
+}
