@@ -105,9 +105,18 @@ def _boot(config: GuestConfig, kernel: Kernel, machine_args: list[str]) -> list[
     ]
 
 
-def _share(tag: str, path: Path, options: str) -> list[str]:
-    return ["-virtfs", f"local,path={_escape(path)},mount_tag={tag},security_model=none,"
-                       f"multidevs=remap{options}"]
+def _share(tag: str, path: Path, options: str, slot: int | None) -> list[str]:
+    """The 9p driver does not survive system sleep, unless its device can promise not to reset.
+
+    Only a PCI Express device can, so that takes a root port in `slot`.
+    """
+    argv = ["-fsdev", f"local,id={tag},path={_escape(path)},security_model=none,"
+                      f"multidevs=remap{options}"]
+    device = f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"
+    if slot:
+        argv += ["-device", f"pcie-root-port,id=rp{slot},chassis={slot},addr={slot:x},hotplug=off"]
+        device += f",bus=rp{slot},x-pcie-pm-no-soft-reset=on"
+    return [*argv, "-device", device]
 
 
 def _port(name: str, backend: str, kind: str = "virtserialport") -> list[str]:
@@ -142,9 +151,10 @@ def command(config: GuestConfig, kernel: Kernel, shares: list[Path], mac: str, l
         "-qmp", "unix:qmp.sock,server=on,wait=off", "-device", "virtio-serial-pci,max_ports=4",
         *_port("shell", "path=shell.sock,server=on,wait=off", "virtconsole"),
         *_port("agent", "path=agent.sock,server=on,wait=off"),
-        *_share("lab", Path("share"), ""),
+        *_share("lab", Path("share"), "", 16 if config.azure else None),
     ]
     for number, path in enumerate(shares):
-        argv += _share(f"share{number}", path, ",readonly=on")
+        argv += _share(f"share{number}", path, ",readonly=on",
+                       17 + number if config.azure else None)
     argv += _mana() if config.device == "mana" else _virtio_net(mac, listen, pcap)
     return [*argv, *config.qemu_args]
