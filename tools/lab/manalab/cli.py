@@ -52,6 +52,7 @@ def _add_pair_options(parser: argparse.ArgumentParser) -> None:
     add("--device", choices=("mana", "rxe"), default="mana", help="the client's device")
     add("--azure", action="store_true",
         help="as on Azure: addresses on a master device, udev, two CPUs, the adapter's limits")
+    add("--systemd", action="store_true", help="the same, with systemd as process 1")
     add("--model", action="append", default=[], metavar="NAME=VALUE,...", help="model options")
     add("--server", type=_script, metavar="FILE", help="run this on the server first")
     add("--timeout", type=_between(1, 86400), default=600, metavar="SECONDS",
@@ -97,7 +98,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
 def configure(args: argparse.Namespace) -> Config:
     config = Config.of(
         peer=args.peer, mtu=args.mtu, device=args.device, driver=args.driver, kernel=args.kernel,
-        model=tuple(args.model), memory=args.memory, iommu=args.iommu, azure=args.azure,
+        model=tuple(args.model), memory=args.memory, iommu=args.iommu,
+        azure=args.azure or args.systemd, systemd=args.systemd,
         slub_debug=not args.no_slub_debug, kernel_args=tuple(args.append),
         qemu_args=tuple(args.qemu), files=tuple(args.file), modules=tuple(args.module),
         shares=tuple(args.share), **({"cpus": args.cpus} if args.cpus else {}))

@@ -105,18 +105,21 @@ def _boot(config: GuestConfig, kernel: Kernel, machine_args: list[str]) -> list[
     ]
 
 
-def _share(tag: str, path: Path, options: str, slot: int | None) -> list[str]:
-    """The 9p driver does not survive system sleep, unless its device can promise not to reset.
+def _virtio(config: GuestConfig, device: str, slot: int) -> list[str]:
+    """Shares and serial ports survive system sleep only on a device that promises not to reset.
 
-    Only a PCI Express device can, so that takes a root port in `slot`.
+    That takes PCI Express, and so a root port, which costs time at boot.
     """
-    argv = ["-fsdev", f"local,id={tag},path={_escape(path)},security_model=none,"
-                      f"multidevs=remap{options}"]
-    device = f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"
-    if slot:
-        argv += ["-device", f"pcie-root-port,id=rp{slot},chassis={slot},addr={slot:x},hotplug=off"]
-        device += f",bus=rp{slot},x-pcie-pm-no-soft-reset=on"
-    return [*argv, "-device", device]
+    if not config.azure:
+        return ["-device", device]
+    return ["-device", f"pcie-root-port,id=rp{slot},chassis={slot},addr={slot:x},hotplug=off",
+            "-device", f"{device},bus=rp{slot},x-pcie-pm-no-soft-reset=on"]
+
+
+def _share(config: GuestConfig, tag: str, path: Path, options: str, slot: int) -> list[str]:
+    return ["-fsdev", f"local,id={tag},path={_escape(path)},security_model=none,"
+                      f"multidevs=remap{options}",
+            *_virtio(config, f"virtio-9p-pci,fsdev={tag},mount_tag={tag}", slot)]
 
 
 def _port(name: str, backend: str, kind: str = "virtserialport") -> list[str]:
@@ -148,13 +151,13 @@ def command(config: GuestConfig, kernel: Kernel, shares: list[Path], mac: str, l
         "-object", f"memory-backend-memfd,id=ram,size={config.memory}M,share=on",
         "-nodefaults", "-display", "none", "-no-reboot", *_boot(config, kernel, kernel_args),
         "-chardev", "file,id=console,path=console.log,append=on", "-serial", "chardev:console",
-        "-qmp", "unix:qmp.sock,server=on,wait=off", "-device", "virtio-serial-pci,max_ports=4",
+        "-qmp", "unix:qmp.sock,server=on,wait=off",
+        *_virtio(config, "virtio-serial-pci,max_ports=4", 16),
         *_port("shell", "path=shell.sock,server=on,wait=off", "virtconsole"),
         *_port("agent", "path=agent.sock,server=on,wait=off"),
-        *_share("lab", Path("share"), "", 16 if config.azure else None),
+        *_share(config, "lab", Path("share"), "", 17),
     ]
     for number, path in enumerate(shares):
-        argv += _share(f"share{number}", path, ",readonly=on",
-                       17 + number if config.azure else None)
+        argv += _share(config, f"share{number}", path, ",readonly=on", 18 + number)
     argv += _mana() if config.device == "mana" else _virtio_net(mac, listen, pcap)
     return [*argv, *config.qemu_args]
