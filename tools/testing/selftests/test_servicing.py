@@ -1,13 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0
 """A removal of the RDMA device is a pause: no hang, no I/O error and no wrong byte."""
 
+import contextlib
 import itertools
+import re
 import time
 
 import pytest
 
+from faults import RESET_TIMEOUT
 from kernel_memory import TIDY_NFS, assert_flat, census
+from manalab.consumers import Nfs
 from servicing import REMOVALS, Site, await_return, suspension
+from storage import round_trip
 
 pytestmark = pytest.mark.lab(azure=True, systemd=True, iommu=True)
 
@@ -88,3 +93,117 @@ def test_ten_servicings_at_each_end_leave_memory_flat(pair, record_property):
     record_property("growth", [assert_flat(guest, counts, 500)
                                for guest, counts in zip(pair.guests, before)])
     end(pair, site)
+
+
+def quarantined(guest):
+    return int(guest.output("cat /sys/class/infiniband/$RDMA_DEV/firmware/quarantined_pages"))
+
+
+def log(guest):
+    return (guest.share / "dmesg.log").read_text()
+
+
+@pytest.mark.full
+def test_slow_firmware_a_dead_link_and_a_second_removal(pair, record_property):
+    site = Site(pair)
+    guest = site.initiator
+
+    # NVMe frees hundreds of MRs before it says goodbye, and must still be able to.
+    guest.model.set(command_us=10000)
+    seconds = {"slow": remove(site, guest, suspension)}
+    assert "Property Set error" not in log(guest) and "MAD QP" not in log(guest)
+    guest.model.set(command_us=0)
+
+    for where in ("initiator", "target"):
+        with suspension(getattr(site, where)):
+            pass
+        await_return(getattr(site, where))
+        seconds[f"twice@{where}"] = remove(site, getattr(site, where), suspension)
+
+    for name, how in (("link down", ""), ("link silent", " silent")):
+        @contextlib.contextmanager
+        def without_link(guest):
+            guest.model.command(f"link down{how}")
+            with suspension(guest):
+                guest.model.command(f"link up{how}")
+                yield
+        seconds[name] = remove(site, guest, without_link)
+
+    print(seconds)
+    record_property("seconds", seconds)
+    end(pair, site)
+
+
+@pytest.mark.full
+def test_memory_is_kept_while_dma_may_go_on_and_freed_afterwards(pair, record_property):
+    """Behind the IOMMU, a write to memory that was given back too early fails the test."""
+    site = Site(pair)
+    seconds = {}
+    for guest in pair.guests:
+        guest.model.set(suspend_forgets=1, dma_after_notice=1)
+        objects = guest.model.objects()
+        for name in ("suspension", "reset"):
+            warnings = log(guest).count("keeping memory")
+            seconds[guest.name, name] = remove(site, guest, REMOVALS[name])
+            assert log(guest).count("keeping memory") > warnings
+            assert quarantined(guest) == 0
+            assert guest.model.objects()["adapter"] == objects["adapter"]
+
+    print(seconds)
+    record_property("seconds", list(seconds.values()))
+    end(pair, site)
+
+
+# The kernel's own fault: no disconnect request can be built from a GID that was deleted, so
+# the NFS client waits for ever for the answer to one.
+STICK = "ip address del $ADDR/24 dev eth0; ip address add $ADDR/24 dev eth0; wait-rdma"
+STUCK_SECONDS = 30
+
+
+def leave_nfs_stuck(initiator, target):
+    mount = Nfs(initiator, target)
+    mount.serve()
+    mount.connect()
+    initiator.run(f"echo 0 >/proc/sys/kernel/hung_task_timeout_secs; {STICK}")
+    mount.disconnect()
+    return mount
+
+
+@pytest.mark.full
+@pytest.mark.lab(peer="rxe", systemd=False)
+def test_a_stuck_consumer_does_not_take_ethernet_with_it(pair):
+    guest = pair.client
+    mount = leave_nfs_stuck(guest, pair.server)
+    # A program that has its doorbell page mapped
+    program = guest.start("ibv_rc_pingpong -d $RDMA_DEV -g $(gid 4) & wait-port tcp 18515; "
+                          "echo ready; wait")
+    program.expect("ready")
+
+    guest.run("adapter unbind", timeout=STUCK_SECONDS)
+    assert guest.model.objects() == guest.ethernet_objects
+    assert re.search("removal is held up; QPs are still owned by:.* rpcrdma", log(guest))
+    assert "rpcrdma_remove_one" in log(guest)
+    program.stop()
+
+    # The device that lingers keeps its name. Its successor gets the connections.
+    guest.run("adapter bind; until [[ -d /sys/class/infiniband/mana_0 ]]; do sleep 1; done")
+    mount.connect()
+    round_trip(mount)
+    mount.disconnect()
+
+    guest.model.command("event reset")
+    guest.run("until dmesg | grep 'MANA reset cycle completed'; do sleep 1; done\n"
+              "ping -c 1 -w 20 $PEER", timeout=RESET_TIMEOUT)
+    pair.verify()
+    pair.close()
+
+
+@pytest.mark.full
+@pytest.mark.lab(peer="rxe", systemd=False)
+def test_soft_roce_leaves_nfs_stuck_in_the_same_way(pair):
+    leave_nfs_stuck(pair.server, pair.client)
+    removal = pair.server.start("rdma link delete $RDMA_DEV")
+    time.sleep(STUCK_SECONDS)
+    assert not removal.done()
+    pair.server.run("grep -l rpcrdma_remove_one /proc/[0-9]*/stack")
+    pair.close()

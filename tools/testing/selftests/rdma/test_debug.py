@@ -13,7 +13,7 @@ import contract
 import faults
 from manalab import console
 from manalab.consumers import Nfs
-from storage import UNBIND_IF_BOUND
+from storage import FUNCTION, UNBIND_IF_BOUND, rescan
 
 # Filling the core's 512 MAD receives would be most of the time that a probe takes.
 pytestmark = [pytest.mark.full, pytest.mark.lab(
@@ -89,12 +89,12 @@ def test_each_allocation_of_the_probe_may_fail(guest, record_property):
     outcomes = []
     for nth in itertools.count(1):
         outcome, left = guest.output(f"""
-            cd /sys/bus/auxiliary/devices
             echo {nth} >/proc/self/fail-nth
-            if . adapter bind 2>&-; then is=bound; else is=refused; fi
+            . adapter bind 2>&- || true
             read -r left </proc/self/fail-nth
             echo 0 >/proc/self/fail-nth
-            [[ $is == refused ]] || . adapter unbind
+            if [[ -e /sys/class/infiniband/$RDMA_DEV ]]; then is=bound; else is=refused; fi
+            {UNBIND_IF_BOUND}
             echo $is $left
         """).split()
         assert guest.model.objects() == guest.ethernet_objects, f"allocation {nth}"
@@ -148,7 +148,7 @@ def test_nfs_survives_each_fault(pair, guest, excusing_unlocked_netdev):
     assert_nothing_leaked(guest)
 
 
-def test_each_kind_of_command_may_be_refused(pair, guest):
+def test_each_kind_of_command_may_be_refused(guest):
     case = "local_invalidation_ends_the_peers_access"
     guest.model.command("commands clear")
     contract.check(guest, case)
@@ -164,13 +164,14 @@ def test_each_kind_of_command_may_be_refused(pair, guest):
         if mappings != before:
             keep_rings.add(name)
 
-    # The adapter may still write to those rings, so they are never freed. DMA debugging
-    # would report them if the function were removed, and so the pair ends here.
     assert keep_rings == {"destroy_cq", "destroy_qp"}
-    guest.run("adapter unbind")
-    assert_kmemleak_finds_nothing(guest)
-    pair.verify()
-    pair.close()
+
+    # What was not destroyed stays until the function starts afresh. DMA debugging would
+    # report any ring that its removal left mapped. For why the link goes down first, see
+    # excusing_unlocked_netdev().
+    guest.run(f"ip link set eth0 down; echo 1 >{FUNCTION}/remove")
+    rescan(guest)
+    assert_nothing_leaked(guest)
 
 
 def test_removal_completes_every_request_with_firmware_dead(pair):
