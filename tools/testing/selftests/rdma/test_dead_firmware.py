@@ -11,6 +11,7 @@ import pytest
 
 import contract
 from storage import await_true
+from user_programs import uverbs_test
 
 pytestmark = [pytest.mark.full, pytest.mark.lab(iommu=True, peer="rxe")]
 
@@ -91,5 +92,20 @@ def test_teardown_ends_in_time_whichever_command_goes_unanswered(pair, phase, re
 
 def test_rings_stay_mapped_while_the_adapter_may_use_them(pair):
     contract.check(pair.client, "rings_outlast_a_destroy_that_firmware_never_saw")
+    pair.verify()
+    pair.close()
+
+
+@pytest.mark.parametrize("kernel", [
+    pytest.param(name, marks=pytest.mark.lab(kernel=name, model=("timeout_ms=8000",)))
+    for name in ("lts", "6.17", "stock")])
+def test_silent_firmware_costs_one_timeout_however_many_objects_there_are(pair, kernel):
+    """The mana.ko of Linux 6.12 waits out its whole timeout for every command."""
+    guest = pair.client
+    guest.start(f"{uverbs_test(guest)} cqs 600 1000").expect("holding")
+    guest.model.command("firmware dead-but-ethernet")
+    start = time.monotonic()
+    guest.run("adapter unbind; [[ ! -e /sys/class/infiniband/$RDMA_DEV ]]")
+    assert 8 <= time.monotonic() - start < 8 + MARGIN
     pair.verify()
     pair.close()

@@ -65,6 +65,20 @@ def test_a_cq_can_be_destroyed_while_its_interrupt_arrives(pair):
     assert pair.client.model.counters()["eqes"] - before >= 200
 
 
+@pytest.mark.full
+@pytest.mark.lab(cpus=2)
+def test_destroying_a_cq_costs_at_most_twice_what_it_does_in_tree(pair, record_property):
+    """A program may have thousands, and a removal has to destroy them all."""
+    guest, cost = pair.client, {}
+    for driver in ("in-tree", "ours"):
+        guest.load_driver(driver)
+        cost[driver] = min(int(guest.output(f"{uverbs_test(guest)} cqs 200 0").split()[1])
+                           for _ in range(5))
+    print(cost)
+    record_property("microseconds", cost)
+    assert cost["ours"] <= 2 * cost["in-tree"]
+
+
 @pytest.mark.parametrize("how", ["unbind", *(pytest.param(how, marks=pytest.mark.full)
                                              for how in ("rmmod", "pci_remove"))])
 def test_the_device_can_be_removed_while_programs_post(pair, how):

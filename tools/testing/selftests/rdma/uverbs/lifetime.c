@@ -236,6 +236,29 @@ int race_main(char **args)
 	return 0;
 }
 
+int cqs_main(char **args)
+{
+	int count = atoi(args[0]);
+	struct cq *cqs = calloc(count, sizeof(*cqs));
+	struct timespec start, end;
+	struct context ctx;
+
+	MUST(context_open(&ctx, RNIC));
+	for (int i = 0; i < count; i++)
+		cq_create(&cqs[i], &ctx, -1);
+	puts("holding");
+	sleep(atoi(args[1]));
+
+	clock_gettime(CLOCK_MONOTONIC, &start);
+	for (int i = 0; i < count; i++)
+		MUST(destroy(&ctx, KIND_CQ, cqs[i].handle));
+	clock_gettime(CLOCK_MONOTONIC, &end);
+	printf("%ld us each\n", ((end.tv_sec - start.tv_sec) * 1000000 +
+				 (end.tv_nsec - start.tv_nsec) / 1000) / count);
+	free(cqs);
+	return 0;
+}
+
 static u32 frames_sent;
 
 static void *send_for_ever(void *unused)

@@ -20,6 +20,7 @@ static const struct {
 	{ "removal", removal_main, 1, " rc|raw: post until the device goes away" },
 	{ "reuse", reuse_main, 0, ": destroy an RSS QP under traffic, and reuse its CQ ids" },
 	{ "race", race_main, 1, " COUNT: destroy CQs while their interrupts arrive" },
+	{ "cqs", cqs_main, 2, " COUNT SECONDS: hold CQs that long, and time their destruction" },
 };
 
 int main(int argc, char **argv)

@@ -53,5 +53,6 @@ int firmware_main(char **args);
 int removal_main(char **args);
 int reuse_main(char **args);
 int race_main(char **args);
+int cqs_main(char **args);
 
 #endif

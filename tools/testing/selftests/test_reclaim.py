@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A connection fails while memory can only be freed by writing over that connection."""
+
+import pytest
+
+from manalab.consumers import MIB, Nfs, Nvme
+from storage import await_true
+
+pytestmark = [pytest.mark.full, pytest.mark.lab(memory=512, slub_debug=False)]
+
+SIZE = 256 * MIB
+
+# Each prints a line for every round, until it is stopped.
+LOADS = {
+    "swap": """
+        mkswap {path}
+        swapon {path}
+        free=$(awk '/MemAvailable/ {{ print $2 * 1024 }}' /proc/meminfo)
+        exec python3 -IS -u -c '
+import mmap, sys
+pages = mmap.mmap(-1, int(sys.argv[1]) + (48 << 20), mmap.MAP_PRIVATE)
+for turn in range(1, 256):
+    for at in range(0, len(pages), 4096):
+        assert pages[at] == turn - 1
+        pages[at] = turn
+        if turn > 1 and at % (4 << 20) == 0:
+            print("round")
+' $free
+    """,
+    "writeback": """
+        # Leave little memory but the dirty pages.
+        free=$(awk '/MemAvailable/ {{ print $2 }}' /proc/meminfo)
+        mkdir /run/ballast
+        mount -t ramfs ballast /run/ballast
+        head -c $((free - 48 * 1024))k /dev/zero >/run/ballast/file
+        echo 90 >/proc/sys/vm/dirty_ratio
+        for ((at = 0; ; at = (at + 4) % 256)); do
+            dd if=/dev/zero of={path} bs=1M seek=$at count=4 conv=notrunc status=none
+            ((SECONDS < 15)) || echo round
+        done 3<{path}
+    """,
+}
+
+
+@pytest.mark.parametrize("kind", [Nfs, Nvme])
+@pytest.mark.parametrize("load", LOADS)
+def test_io_under_memory_pressure_outlives_a_failed_qp(pair, kind, load):
+    guest, consumer = pair.client, kind(pair.client, pair.server, SIZE)
+    pair.server.run(f"mkdir -p {consumer.store}; mount -t tmpfs -o size=300m s {consumer.store}")
+    consumer.serve()
+    pair.server.run(f"fallocate -l {SIZE} {consumer.backing}; chmod 600 {consumer.backing}")
+    consumer.connect()
+    job = guest.start(LOADS[load].format(path=consumer.path))
+
+    def advance():
+        rounds = job.output.count("round") + 16
+        await_true(guest, lambda: job.output.count("round") >= rounds or job.done(), load, 200)
+        assert not job.done(), job.output
+
+    advance()
+    for _ in range(3):
+        connections = guest.model.counters()["rc_qps_connected"]
+        guest.model.command("qp-fatal rc")
+        await_true(guest, lambda: guest.model.counters()["rc_qps_connected"] > connections,
+                   "a new connection")
+        advance()
+    pair.close()
