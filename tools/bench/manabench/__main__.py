@@ -24,6 +24,7 @@ def check_growth(report: Report, ours: dict[str, Row]) -> None:
     recorded = json.loads(RECORD.read_text()).get(toolchain())
     if not recorded:
         print(f'SKIPPED the comparison with recorded counts: there are none for "{toolchain()}"')
+        report.skipped += 1
         return
     for name, row in ours.items():
         report.at_most(f"{name} against its record", row.cost.instructions,
@@ -92,7 +93,7 @@ def main() -> int:
     except LabError as error:
         host.report(error)
         report.failed += 1
-    print(f"{report.passed} passed, {report.failed} failed, 0 skipped")
+    print(f"{report.passed} passed, {report.failed} failed, {report.skipped} skipped")
     return int(report.failed > 0)
 
 

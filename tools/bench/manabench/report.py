@@ -11,6 +11,7 @@ class Report:
     rows: dict[str, dict[str, float]] = field(default_factory=dict)
     passed: int = 0
     failed: int = 0
+    skipped: int = 0
     _verbs: list[str] = field(default_factory=list)
     _tracing: list[str] = field(default_factory=list)
     _ios: list[str] = field(default_factory=list)
