@@ -43,9 +43,17 @@ void mana_ib_cq_table_free(struct mana_adapter *ad);
 /* doorbell.c */
 int mana_ib_doorbell_free(struct mana_adapter *ad, u32 page);
 
+/* The firmware has created @obj. object.c will end it with the command @destroy_code. */
+static inline void mana_ib_object_add(struct mana_adapter *ad, struct mana_object *obj, u64 handle,
+				      u32 destroy_code)
+{
+	*obj = (struct mana_object) { .handle = handle, .destroy_code = destroy_code };
+
+	guard(mutex)(&ad->objects_lock);
+	list_add(&obj->node, &ad->objects);
+}
+
 /* object.c */
-void mana_ib_object_add(struct mana_adapter *ad, struct mana_object *obj, u64 handle,
-			u32 destroy_code);
 void mana_ib_objects_destroy_all(struct mana_adapter *ad);
 
 /* function.c */

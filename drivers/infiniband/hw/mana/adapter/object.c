@@ -7,16 +7,6 @@
 
 #include "adapter/cmd.h"
 
-/* The firmware has created @obj. @destroy_code is the command that ends it. */
-void mana_ib_object_add(struct mana_adapter *ad, struct mana_object *obj, u64 handle,
-			u32 destroy_code)
-{
-	*obj = (struct mana_object) { .handle = handle, .destroy_code = destroy_code };
-
-	guard(mutex)(&ad->objects_lock);
-	list_add(&obj->node, &ad->objects);
-}
-
 static int mana_send_destroy(struct mana_adapter *ad, const struct mana_object *obj)
 {
 	struct mana_cmd_object_req req = {
