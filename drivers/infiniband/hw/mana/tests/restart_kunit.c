@@ -200,7 +200,7 @@ static void send_held_for_a_reset_just_after_a_restart_is_not_lost(struct kunit 
 	send_some(qp, 1);
 	rig_poll(qp->send_cq, 4);
 
-	/* The reset fails, and the QP goes to ERR instead. A MAD is reported as sent, not flushed. */
+	/* The reset fails, so the QP goes to ERR. A MAD is reported as sent, not flushed. */
 	rig_stop(qp);
 	KUNIT_EXPECT_STREQ(test, rig_poll(qp->send_cq, 4), "1:208 2");
 }
