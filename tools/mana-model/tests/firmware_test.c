@@ -168,6 +168,19 @@ static void dead_firmware_answers_nothing_until_revived(void **state)
 	host_free(h);
 }
 
+static void slow_firmware_runs_one_command_in_each_period(void **state)
+{
+	struct host *h = host_new(1, NULL);
+
+	assert_true(host_control(h, "set command_us=10000"));
+	assert_int_equal(try_create_pd(h), HOST_NO_RESPONSE);
+	host_advance(h, 10 * NSEC_PER_MSEC - 1);
+	assert_int_equal(host_query(h, "objects", "pd"), 0);
+	host_advance(h, 1);
+	assert_int_equal(host_query(h, "objects", "pd"), 1);
+	host_free(h);
+}
+
 static void a_refused_destroy_excuses_only_objects_in_use(void **state)
 {
 	struct host *h = host_new(1, NULL);
@@ -309,6 +322,7 @@ static const struct CMUnitTest firmware_tests[] = {
 	cmocka_unit_test(programs_get_the_doorbell_pages_around_the_kernels),
 	cmocka_unit_test(an_ignored_command_does_not_run_and_a_muted_one_does),
 	cmocka_unit_test(dead_firmware_answers_nothing_until_revived),
+	cmocka_unit_test(slow_firmware_runs_one_command_in_each_period),
 	cmocka_unit_test(a_refused_destroy_excuses_only_objects_in_use),
 	cmocka_unit_test(events_have_their_types_and_payloads),
 	cmocka_unit_test(after_a_reset_request_only_the_window_answers),

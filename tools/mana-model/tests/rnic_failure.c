@@ -287,6 +287,32 @@ static void an_injected_fatal_event_comes_alone(void **state)
 	pair_free(&p);
 }
 
+static void a_write_lands_after_a_reset_notice_only_if_dma_goes_on(void **state)
+{
+	for (int goes_on = 0; goes_on < 2; goes_on++) {
+		struct pair p = pair_new(goes_on ? "dma_after_notice=1" : NULL, kernel_qp);
+
+		assert_true(host_control(p.b->h, "event reset"));
+		post(p.a, (struct wr){ MANA_OP_WRITE, { sge_of(&p.from, 0, 64) },
+				       .addr = p.to.addr, .key = p.to.rkey });
+		pair_exchange(&p);
+		assert_int_equal(!memcmp(p.to.bytes, p.from.bytes, 64), goes_on);
+		pair_free(&p);
+	}
+}
+
+static void a_forgetful_suspend_excuses_only_the_handles_before_it(void **state)
+{
+	struct pair p = half_pair_new("suspend_forgets=1", kernel_qp);
+
+	assert_true(host_control(p.a->h, "event suspend"));
+	assert_true(host_control(p.a->h, "event resume"));
+	assert_int_not_equal(node_destroy(p.left, MANA_CMD_DESTROY_CQ, p.a->cq_handles[0]), 0);
+	assert_int_not_equal(node_destroy(p.left, MANA_CMD_DESTROY_CQ, p.a->handle + 1000), 0);
+	host_expect_violation(p.a->h, "handle");
+	pair_free(&p);
+}
+
 static void random_wqe_bytes_do_no_harm(void **state)
 {
 	struct pair p = half_pair_new("user_violations=off",
@@ -329,6 +355,8 @@ static const struct CMUnitTest rnic_failure[] = {
 	cmocka_unit_test(a_user_qp_gets_one_error_per_side_that_has_work),
 	cmocka_unit_test(an_error_can_be_put_on_any_ring),
 	cmocka_unit_test(an_injected_fatal_event_comes_alone),
+	cmocka_unit_test(a_write_lands_after_a_reset_notice_only_if_dma_goes_on),
+	cmocka_unit_test(a_forgetful_suspend_excuses_only_the_handles_before_it),
 	cmocka_unit_test(random_wqe_bytes_do_no_harm),
 };
 
