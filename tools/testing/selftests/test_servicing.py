@@ -155,7 +155,8 @@ def test_memory_is_kept_while_dma_may_go_on_and_freed_afterwards(pair, record_pr
 
 
 # The kernel's own fault: no disconnect request can be built from a GID that was deleted, so
-# the NFS client waits for ever for the answer to one.
+# the NFS client waits for ever for the answer to one. The mount has to stay: that connection
+# points to its transport, and a removal would use it after it was freed.
 STICK = "ip address del $ADDR/24 dev eth0; ip address add $ADDR/24 dev eth0; wait-rdma"
 STUCK_SECONDS = 30
 
@@ -165,7 +166,6 @@ def leave_nfs_stuck(initiator, target):
     mount.serve()
     mount.connect()
     initiator.run(f"echo 0 >/proc/sys/kernel/hung_task_timeout_secs; {STICK}")
-    mount.disconnect()
     return mount
 
 
@@ -187,7 +187,6 @@ def test_a_stuck_consumer_does_not_take_ethernet_with_it(pair):
 
     # The device that lingers keeps its name. Its successor gets the connections.
     guest.run("adapter bind; until [[ -d /sys/class/infiniband/mana_0 ]]; do sleep 1; done")
-    mount.connect()
     round_trip(mount)
     mount.disconnect()
 
