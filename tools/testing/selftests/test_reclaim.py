@@ -1,14 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0
 """A connection fails while memory can only be freed by writing over that connection."""
 
+import time
+
 import pytest
 
 from manalab.consumers import MIB, Nfs, Nvme
 from storage import await_true
 
-pytestmark = [pytest.mark.full, pytest.mark.lab(memory=512, slub_debug=False)]
+pytestmark = [pytest.mark.full, pytest.mark.lab(memory=320, slub_debug=False)]
 
-SIZE = 256 * MIB
+# No less than the memory: reclaim may give every page a swap slot before it writes any.
+SIZE = 384 * MIB
 
 # Each prints a line for every round, until it is stopped.
 LOADS = {
@@ -42,15 +45,18 @@ for turn in range(1, 256):
 }
 
 
-@pytest.mark.parametrize("kind", [Nfs, Nvme])
-@pytest.mark.parametrize("load", LOADS)
-def test_io_under_memory_pressure_outlives_a_failed_qp(pair, kind, load):
-    guest, consumer = pair.client, kind(pair.client, pair.server, SIZE)
-    pair.server.run(f"mkdir -p {consumer.store}; mount -t tmpfs -o size=300m s {consumer.store}")
+def start(pair, kind, load):
+    consumer = kind(pair.client, pair.server, SIZE)
+    pair.server.run(f"mkdir -p {consumer.store}; mount --bind /var/tmp {consumer.store}")
     consumer.serve()
     pair.server.run(f"fallocate -l {SIZE} {consumer.backing}; chmod 600 {consumer.backing}")
     consumer.connect()
-    job = guest.start(LOADS[load].format(path=consumer.path))
+    return pair.client.start(LOADS[load].format(path=consumer.path))
+
+
+@pytest.mark.parametrize("kind, load", [(Nvme, "swap"), (Nvme, "writeback"), (Nfs, "writeback")])
+def test_io_under_memory_pressure_outlives_a_failed_qp(pair, kind, load):
+    guest, job = pair.client, start(pair, kind, load)
 
     def advance():
         rounds = job.output.count("round") + 16
@@ -64,4 +70,17 @@ def test_io_under_memory_pressure_outlives_a_failed_qp(pair, kind, load):
         await_true(guest, lambda: guest.model.counters()["rc_qps_connected"] > connections,
                    "a new connection")
         advance()
+    pair.close()
+
+
+@pytest.mark.lab(device="rxe", peer="rxe")
+def test_swap_on_nfs_stalls_on_soft_roce_without_any_fault(pair):
+    """The manual states this as a limit of the NFS client, which may not use the reserves."""
+    job = start(pair, Nfs, "swap")
+    job.expect("swapspace")
+    traffic = []
+    for _ in range(3):
+        time.sleep(20)
+        traffic.append(pair.server.output("grep ^io /proc/net/rpc/nfsd"))
+    assert traffic[1] == traffic[2] and "round" not in job.output
     pair.close()
