@@ -77,6 +77,17 @@ static int mana_ib_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int ma
 	return ib_no_udata_io(udata) ?: mana_ib_modify_rnic_qp(to_mqp(ibqp), attr, mask);
 }
 
+/* Not inlined: its stack frame would cost every RC request four instructions. */
+static noinline int mana_ib_post_gsi(struct mana_ib_qp *qp, const struct ib_send_wr *wr,
+				     const struct ib_send_wr **bad_wr)
+{
+	if (mana_ib_gsi_admit(qp, wr))
+		return mana_ib_kqp_post_ud(&qp->k, wr, bad_wr);
+
+	*bad_wr = wr;
+	return MANA_ERR_REMOVING;
+}
+
 static int mana_ib_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 			     const struct ib_send_wr **bad_wr)
 {
@@ -84,11 +95,8 @@ static int mana_ib_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 
 	if (likely(qp->type == IB_QPT_RC))
 		return mana_ib_kqp_post_rc(qp, wr, bad_wr);
-
-	if (qp->type == IB_QPT_GSI && !mana_ib_gsi_admit(to_mqp(ibqp), wr)) {
-		*bad_wr = wr;
-		return MANA_ERR_REMOVING;
-	}
+	if (qp->type == IB_QPT_GSI)
+		return mana_ib_post_gsi(to_mqp(ibqp), wr, bad_wr);
 	return mana_ib_kqp_post_ud(qp, wr, bad_wr);
 }
 
