@@ -291,10 +291,11 @@ static void a_write_lands_after_a_reset_notice_only_if_dma_goes_on(void **state)
 {
 	for (int goes_on = 0; goes_on < 2; goes_on++) {
 		struct pair p = pair_new(goes_on ? "dma_after_notice=1" : NULL, kernel_qp);
+		struct wr wr = { MANA_OP_WRITE, .addr = p.to.addr, .key = p.to.rkey };
 
+		wr.sge[0] = sge_of(&p.from, 0, 64);
 		assert_true(host_control(p.b->h, "event reset"));
-		post(p.a, (struct wr){ MANA_OP_WRITE, { sge_of(&p.from, 0, 64) },
-				       .addr = p.to.addr, .key = p.to.rkey });
+		post(p.a, wr);
 		pair_exchange(&p);
 		assert_int_equal(!memcmp(p.to.bytes, p.from.bytes, 64), goes_on);
 		pair_free(&p);
