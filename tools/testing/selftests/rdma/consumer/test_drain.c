@@ -44,9 +44,11 @@ static void each_side_drains_while_the_other_is_never_polled(struct ct *t)
 static void prepare_states(struct ct *t, struct ct_qp *qps[4])
 {
 	static const enum ib_qp_state path[] = { IB_QPS_INIT, IB_QPS_RTR, IB_QPS_RTS, IB_QPS_ERR };
-	struct ct_opts opts = { .cq = ct_cq(t, CT_CQ_SOFTIRQ, 4 * CT_DEPTH) };
+	struct ct_opts opts = {};
 
 	for (u32 i = 0; i < 4; i++) {
+		/* One each, since a removal may flush them all at once, in any order. */
+		opts.cq = ct_cq(t, CT_CQ_SOFTIRQ, 4 * CT_DEPTH);
 		qps[i] = ct_qp(t, &opts);
 		for (u32 step = 0; step <= i; step++)
 			ct_move(qps[i], path[step], qps[i]);

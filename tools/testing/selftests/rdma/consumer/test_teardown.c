@@ -50,7 +50,8 @@ static void slow_poller(struct work_struct *work)
 static void event_during_free_cq_leaves_no_poller_behind(struct ct *t)
 {
 	struct ct_cq *cq = ct_cq(t, CT_CQ_WORKQUEUE, 4 * CT_DEPTH);
-	struct ct_qp *qp = ct_qp(t, &(struct ct_opts){ .cq = cq });
+	/* Destroying a QP of a thread domain waits for RCU, and so for the spinning handler. */
+	struct ct_qp *qp = ct_qp(t, &(struct ct_opts){ .cq = cq, .locked = true });
 
 	ct_move(qp, IB_QPS_INIT, NULL);
 	ct_move(qp, IB_QPS_ERR, NULL);
