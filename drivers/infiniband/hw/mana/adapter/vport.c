@@ -130,8 +130,8 @@ int mana_ib_vport_start_rx(struct mana_adapter *ad, u32 port, const u64 *rqs,
 
 /*
  * Call before the receive queues are destroyed, or the firmware goes on steering
- * frames to them. This sends the same request as mana_disable_vport_rx(), which
- * not every mana.ko has.
+ * frames to them. This does the work of mana_disable_vport_rx(), which not every
+ * mana.ko has.
  */
 int mana_ib_vport_stop_rx(struct mana_adapter *ad, u32 port)
 {
