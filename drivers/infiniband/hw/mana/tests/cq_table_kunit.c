@@ -127,8 +127,8 @@ static void sweep_makes_up_for_a_lost_event_and_goes_on(struct kunit *test)
 }
 
 static struct kunit_case cq_table_cases[] = {
-	KUNIT_CASE(late_event_is_harmless_and_the_next_cq_gets_its_own),
 	KUNIT_CASE(events_end_before_the_id_is_given_back),
+	KUNIT_CASE(late_event_is_harmless_and_the_next_cq_gets_its_own),
 	KUNIT_CASE(id_beyond_the_table_is_refused),
 	KUNIT_CASE(reused_id_waits_until_the_netdev_has_cleared_its_slot),
 	KUNIT_CASE(stub_of_our_other_device_is_replaced_and_its_removal_spares_ours),

@@ -184,6 +184,30 @@ static void qp_is_destroyed_only_in_reset_or_init(struct kunit *test)
 	EXPECT_COMMANDS(test, "RESET -qp");
 }
 
+/* As a poll on another CPU does, if it finds an error CQE */
+static void queue_error_work(struct rig *rig, const char *word)
+{
+	struct work_struct *work = rig->context;
+
+	if (!strcmp(word, "-qp") && queue_work(rig->dev->workqueue, work)) {
+		cancel_work_sync(work);
+		rig_violation(rig, "the error work could outlive its QP");
+	}
+}
+
+static void error_work_cannot_be_queued_during_destruction(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+	struct rig *rig = test->priv;
+
+	rig->context = &to_mqp(qp->ibqp)->error_work;
+	enable_work(rig->context);
+	rig->on_command = queue_error_work;
+	fake_commands(rig);
+	rig_destroy_qp(qp);
+	EXPECT_COMMANDS(test, "RESET -qp");
+}
+
 static void creation_that_is_refused_at_any_step_leaves_nothing(struct kunit *test)
 {
 	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
@@ -213,6 +237,7 @@ static struct kunit_case state_cases[] = {
 	KUNIT_CASE(unanswered_move_to_error_flushes_after_a_grace_period),
 	KUNIT_CASE(failed_reset_flushes_what_it_would_have_discarded),
 	KUNIT_CASE(qp_is_destroyed_only_in_reset_or_init),
+	KUNIT_CASE(error_work_cannot_be_queued_during_destruction),
 	KUNIT_CASE(creation_that_is_refused_at_any_step_leaves_nothing),
 	{}
 };
