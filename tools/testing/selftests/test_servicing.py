@@ -12,7 +12,7 @@ from faults import RESET_TIMEOUT
 from kernel_memory import TIDY_NFS, assert_flat, census
 from manalab.consumers import Nfs
 from servicing import REMOVALS, Site, await_return, suspension
-from storage import round_trip
+from storage import VerifiedIo, round_trip
 
 pytestmark = pytest.mark.lab(azure=True, systemd=True, iommu=True)
 
@@ -205,4 +205,20 @@ def test_soft_roce_leaves_nfs_stuck_in_the_same_way(pair):
     time.sleep(STUCK_SECONDS)
     assert not removal.done()
     pair.server.run("grep -l rpcrdma_remove_one /proc/[0-9]*/stack")
+    pair.close()
+
+
+@pytest.mark.full
+@pytest.mark.lab(azure=False, systemd=False)
+def test_nfs_never_reconnects_into_the_removal(pair):
+    """On one CPU, an attempt that is left to race with rdma_cm fails I/O one time in four."""
+    mount = Nfs(pair.client, pair.server)
+    mount.serve()
+    mount.connect()
+    load = VerifiedIo(mount)
+    for _ in range(24):
+        pair.client.run("adapter unbind; adapter bind; wait-rdma")
+        load.advance(5)
+    load.finish()
+    pair.verify()
     pair.close()

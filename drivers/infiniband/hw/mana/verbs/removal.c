@@ -8,6 +8,7 @@
  * work item unregisters the device, while another watches over it:
  *
  * - While the adapter works, consumers disconnect in order, however long it takes.
+ *   NFS is made to go first: see mana_ib_dismiss_nfs().
  * - Once the firmware fails to answer, every kernel QP is failed. So is any single
  *   QP whose sends have stopped moving.
  * - If consumers stop releasing objects, we destroy the rest in the firmware and
@@ -33,6 +34,7 @@
 #define MANA_UD_STALL_TICKS	4
 
 #define MANA_NOTICE_TIMEOUT	HZ
+#define MANA_DISMISS_TIMEOUT	(3 * HZ)
 
 /* Not WQ_MEM_RECLAIM: consumers' remove callbacks flush workqueues that are not. */
 static struct workqueue_struct *mana_removal_wq;
@@ -143,6 +145,45 @@ static void mana_ib_fail_connections(struct mana_ib_dev *dev)
 	mana_ib_abandon_qps(dev, MANA_QPS_FAILED);
 	while (!mana_ib_flushes_polled(dev) && time_before(jiffies, deadline))
 		msleep(20);
+}
+
+/* Returns whether there were any. Failing a QP again does no harm. */
+static bool mana_ib_fail_nfs_qps(struct mana_ib_dev *dev)
+{
+	struct mana_cause cause = { .queue = "send", .name = "REMOVAL" };
+	struct mana_ib_qp *qp;
+	bool found = false;
+	unsigned long id;
+
+	xa_lock_irq(&dev->qps);
+	xa_for_each(&dev->qps, id, qp) {
+		if (qp->kernel && !strcmp(qp->ibqp.pd->res.kern_name ?: "", "rpcrdma")) {
+			mana_ib_qp_fault(&qp->k, MANA_FAULT_FATAL, cause);
+			found = true;
+		}
+	}
+	xa_unlock_irq(&dev->qps);
+	return found;
+}
+
+/*
+ * The NFS client reconnects as soon as its remove callback has closed a connection,
+ * which is just when the core goes on to rdma_cm's callback. If that overtakes the
+ * attempt, rdma_resolve_route() returns EINVAL, and programs get that error even on
+ * a hard mount. So have NFS disconnect beforehand. Its attempt then ends with
+ * MANA_ERR_REMOVING, after which it pauses for 3 seconds.
+ */
+static void mana_ib_dismiss_nfs(struct mana_ib_dev *dev)
+{
+	unsigned long deadline = jiffies + MANA_DISMISS_TIMEOUT;
+
+	if (!mana_ib_fail_nfs_qps(dev))
+		return;
+
+	while (mana_ib_fail_nfs_qps(dev) && time_before(jiffies, deadline))
+		msleep(20);
+	/* For the attempt itself, which need not come if the mount is idle */
+	msleep(200);
 }
 
 /* Raw-packet queues live in the netdev's port, and only their destroy verbs give that back. */
@@ -274,6 +315,8 @@ static void mana_ib_removal_work(struct work_struct *work)
 		mana_ib_outwait_reset(&removal);
 	if (!alive || !mana_ib_any_link_up(dev))
 		mana_ib_fail_connections(dev);
+	else
+		mana_ib_dismiss_nfs(dev);
 
 	init_completion(&removal.unregistered);
 	INIT_WORK_ONSTACK(&removal.work, mana_ib_unregister_work);
