@@ -15,6 +15,7 @@
 enum mana_cmd_code {
 	MANA_CMD_QUERY_LIMITS		= 2,
 	MANA_CMD_TEST_EQE		= 10,
+	MANA_CMD_CREATE_EQ		= 12,
 	MANA_CMD_DESTROY_EQ		= 13,
 	MANA_CMD_ALLOC_RANGE		= 22,
 	MANA_CMD_FREE_RANGE		= 24,
@@ -116,6 +117,25 @@ struct mana_cmd_limits_resp {
 
 struct mana_cmd_test_eqe_req {
 	struct mana_cmd_req hdr;
+	__le32 eq_id;
+};
+
+struct mana_cmd_create_eq_req {
+	struct mana_cmd_req hdr;
+	__le32 type;
+	__le32 reserved0;
+	__le32 pdn;
+	__le32 doorbell;
+	__le64 region;
+	__le32 reserved1;
+	__le32 size;		/* bytes */
+	__le32 log2_throttle;
+	__le32 vector;
+	__le32 reserved2[4];
+};
+
+struct mana_cmd_create_eq_resp {
+	struct mana_cmd_resp hdr;
 	__le32 eq_id;
 };
 

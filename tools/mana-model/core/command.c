@@ -8,6 +8,7 @@
 #define FAULTS_MAX	64
 
 enum fault_kind { FAULT_NONE, FAULT_REFUSE, FAULT_IGNORE, FAULT_MUTE };
+enum echo { ECHO_REQUEST, ECHO_NOTHING, ECHO_JUNK };
 enum health { FIRMWARE_ALIVE, FIRMWARE_DEAD, FIRMWARE_DEAD_BUT_ETHERNET };
 
 static const char *const fault_names[] = {
@@ -203,6 +204,12 @@ u32 command_execute(struct model *m, const u8 *req, u32 req_size, u8 *resp)
 	*answer = (struct mana_cmd_resp){ hdr->resp, hdr->dev_id, hdr->activity,
 					  cpu_to_le32(status) };
 	answer->resp.id = hdr->req.id;
+	if (m->opt.echo != ECHO_REQUEST && !(def && def->device == DEVICE_ETHERNET)) {
+		u32 bound = m->opt.echo == ECHO_JUNK ? INT32_MAX : 1;
+
+		answer->resp.code = cpu_to_le32(model_random(m, bound));
+		answer->activity = cpu_to_le32(model_random(m, bound));
+	}
 	len = CLAMP(cmd.resp_size, RESPONSE_HEADER, MESSAGE_MAX);
 	memcpy(resp, out, len);
 	return len;

@@ -6,7 +6,6 @@
 #define CMD_LIST_DEVICES	3
 #define CMD_REGISTER_DEVICE	4
 #define CMD_DEREGISTER_DEVICE	5
-#define CMD_CREATE_QUEUE	12
 #define CMD_QUERY_TIMEOUT	84
 
 #define PROTOCOL_VERSION	1
@@ -176,6 +175,8 @@ static u32 create_eq(struct model *m, struct command *cmd)
 				      throttle, region->length);
 	if (vector >= m->opt.vectors || !pd_find(m, pd_id))
 		return command_refuse(m, "eq-setup", "no vector %u, or no PD %u", vector, pd_id);
+	if (cmd->device == DEVICE_RNIC && bytes > m->opt.eq_limit)
+		return STATUS_NO_RESOURCES;
 
 	eq = eq_create(m, region, vector, page, cmd->device);
 	if (!eq)
@@ -266,7 +267,7 @@ const struct command_def device_commands[] = {
 	{ "register_device", CMD_REGISTER_DEVICE, 40, DEVICE_NONE, register_device },
 	{ "deregister_device", CMD_DEREGISTER_DEVICE, 40, DEVICE_NONE, deregister_device },
 	{ "test_eq", MANA_CMD_TEST_EQE, 44, DEVICE_NONE, test_eq },
-	{ "create_eq", CMD_CREATE_QUEUE, 80, DEVICE_NONE, create_eq },
+	{ "create_eq", MANA_CMD_CREATE_EQ, 80, DEVICE_NONE, create_eq },
 	{ "destroy_eq", MANA_CMD_DESTROY_EQ, 52, DEVICE_NONE, destroy_eq },
 	{ "alloc_doorbell_page", MANA_CMD_ALLOC_RANGE, 56, DEVICE_NONE, alloc_doorbell_page },
 	{ "free_doorbell_page", MANA_CMD_FREE_RANGE, 52, DEVICE_NONE, free_doorbell_page },

@@ -197,7 +197,7 @@ enum key_command_result key_invalidate(struct model *m, const struct pd *pd, u32
 	if (!mr->valid)
 		return m->opt.invalidate_free == INVALIDATE_FREE_FAILS ? KEY_COMMAND_ILLEGAL :
 									 KEY_COMMAND_OK;
-	if (key != mr->rkey)
+	if (key != mr->rkey && m->opt.invalidate_checks_tag)
 		return KEY_COMMAND_TAG;
 	mr->valid = false;
 	m->core->count.key_invalidations++;

@@ -49,6 +49,7 @@ struct settings {
 	u32 max_queues;
 	u32 max_cq_id;
 	u32 max_eq;
+	u32 eq_limit;
 	u32 max_mr;
 	u32 max_mw;
 	u32 max_pd;
@@ -57,9 +58,11 @@ struct settings {
 	u32 max_region_pages;
 	u32 device_memory;
 	u32 failure_status;
+	u32 echo;
 	u32 id_reuse;
 	u32 rkey_differs;
 	u32 invalidate_free;
+	u32 invalidate_checks_tag;
 	u32 cq_starts_armed;
 	u32 cq_doorbell;
 	u32 rejected_disarms;

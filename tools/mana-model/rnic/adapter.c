@@ -33,9 +33,11 @@ u32 adapter_query_caps(struct model *m, struct command *cmd)
 	resp->max_outbound_reads = cpu_to_le32(opt->max_outbound_reads);
 	resp->max_mw = cpu_to_le32(m->opt.max_mw);
 	resp->requester_sq_size = cpu_to_le32(opt->requester_sq_size);
-	resp->responder_sq_size = cpu_to_le32(opt->responder_sq_size);
 	resp->requester_rq_size = cpu_to_le32(opt->requester_rq_size);
-	resp->responder_rq_size = cpu_to_le32(opt->responder_rq_size);
+	if (opt->reports_responder_sizes) {
+		resp->responder_sq_size = cpu_to_le32(opt->responder_sq_size);
+		resp->responder_rq_size = cpu_to_le32(opt->responder_rq_size);
+	}
 	resp->max_send_sge = cpu_to_le32(opt->max_send_sge);
 	resp->max_recv_sge = cpu_to_le32(opt->max_recv_sge);
 	resp->max_inline = cpu_to_le32(opt->max_inline);
@@ -176,7 +178,8 @@ u32 adapter_create_cq(struct model *m, struct command *cmd)
 	region = region_get(m, le64_to_cpu(req->region));
 	if (!region || !cq_check(m, region, eq_id, page))
 		return STATUS_INVALID;
-	if (object_count(m, OBJECT_CQ) >= m->rnic->opt.max_cq)
+	if (object_count(m, OBJECT_CQ) >= m->rnic->opt.max_cq ||
+	    region->length / CQE_BYTES > m->rnic->opt.cq_limit)
 		return STATUS_NO_RESOURCES;
 	ring = cq_create(m, region, eq_id, page);
 	if (!ring)

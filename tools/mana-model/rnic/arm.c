@@ -6,9 +6,14 @@
 
 static void report(struct model *m, struct qp *qp)
 {
+	const struct rnic_settings *opt = &m->rnic->opt;
+	bool stale = qp->kernel && opt->arm_syndrome == ARM_SYNDROME_STALE && qp->arm.last_nak;
+
 	qp->arm.reported = qp->req.acked;
+	if (!qp_has_user_rules(m, qp) && opt->arm_names == ARM_NAMES_ARMED)
+		qp->arm.reported = MIN(qp->req.acked, qp->arm.psn);
 	qp->arm.signaled_done = false;
-	cqe_armed(m, qp, ROCE_SYN_ACK, qp->req.acked);
+	cqe_armed(m, qp, stale ? qp->arm.last_nak : ROCE_SYN_ACK, qp->arm.reported);
 	mmq_release_cqe(m, qp);
 }
 
@@ -21,8 +26,8 @@ static bool is_due(struct model *m, const struct qp *qp)
 	const struct rnic_settings *opt = &m->rnic->opt;
 	bool reached = qp->req.acked >= qp->arm.psn;
 
-	if (qp->kernel)
-		return reached;
+	if (!qp_has_user_rules(m, qp))
+		return opt->arm_needs_signaled ? qp->arm.signaled >= qp->arm.psn : reached;
 	if (opt->user_arm_progress && qp->req.acked == qp->arm.reported)
 		return false;
 	return reached || (opt->user_arm_signaled && qp->arm.signaled_done);
@@ -43,7 +48,12 @@ void arm_note_progress(struct model *m, struct qp *qp)
 
 void arm_note_nak(struct model *m, struct qp *qp, u8 syndrome, u32 psn)
 {
-	if (!m->rnic->opt.nak_arm || !qp->kernel || !qp->arm.armed || qp->arm.repeat_allowed)
+	const struct rnic_settings *opt = &m->rnic->opt;
+
+	qp->arm.last_nak = syndrome;
+	/* Without a true syndrome, nothing would tell such a CQE from the answer to the arm. */
+	if (!opt->nak_arm || opt->arm_syndrome != ARM_SYNDROME_ACK || !qp->kernel ||
+	    !qp->arm.armed || qp->arm.repeat_allowed)
 		return;
 	qp->arm.repeat_allowed = true;
 	cqe_armed(m, qp, syndrome, psn);
@@ -84,7 +94,7 @@ void arm_doorbell(struct model *m, struct qp *qp, u8 kind, u32 value)
 	if (qp->kernel && (qp->state == QP_INIT || qp->state == QP_RTR))
 		qp_violation(m, qp, 0, "post-state", "a PSN is armed before RTS");
 	/* A poller may still be answering a CQE when the QP is stopped or reset under it. */
-	if (qp->state != QP_RTS && (qp->kernel || qp->state != QP_ERR))
+	if (qp->state != QP_RTS && (!qp_has_user_rules(m, qp) || qp->state != QP_ERR))
 		return;
 	if (qp->kernel && !check_kernel_arm(m, qp, value, psn))
 		return;

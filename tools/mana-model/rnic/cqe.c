@@ -76,6 +76,8 @@ void cqe_armed(struct model *m, struct qp *qp, u8 syndrome, u32 psn)
 
 	set_field(&cqe.ack.aeth, MANA_SEQ_MASK, messages_acknowledged(qp));
 	set_field(&cqe.ack.aeth, MANA_CQE_SYNDROME, syndrome);
+	if (qp->kernel && m->rnic->opt.arm_syndrome == ARM_SYNDROME_JUNK)
+		cqe.ack.aeth = cpu_to_le32(model_random(m, UINT32_MAX));
 	set_field(&cqe.ack.seq, MANA_SEQ_MASK, psn);
 	m->rnic->count.cqe_armed++;
 	post(m, qp, MANA_RC_READ_RQ, &cqe);

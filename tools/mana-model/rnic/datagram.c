@@ -140,6 +140,11 @@ u64 datagram_run(struct model *m, struct qp *qp)
 	return m->now;
 }
 
+static u32 receive_qkey(const struct model *m, const struct qp *qp)
+{
+	return qp->type == QP_GSI && !m->rnic->opt.qp_mask_ignored ? GSI_QKEY : qp->attr.qkey;
+}
+
 /* Returns false for a datagram that is dropped, which leaves the receive WQE in place. */
 static bool place_datagram(struct model *m, struct qp *qp, const struct roce_packet *pkt)
 {
@@ -149,8 +154,7 @@ static bool place_datagram(struct model *m, struct qp *qp, const struct roce_pac
 	struct wq *rq = qp_wq(qp, MANA_RC_RQ);
 	struct wqe wqe;
 
-	if (!pkt->traits || pkt->len > ROCE_MAX_MTU ||
-	    pkt->qkey != (qp->type == QP_GSI ? GSI_QKEY : qp->attr.qkey) ||
+	if (!pkt->traits || pkt->len > ROCE_MAX_MTU || pkt->qkey != receive_qkey(m, qp) ||
 	    rq->head == rq->tail || qp->ring[MANA_RC_RQ].stalled)
 		return false;
 	error = wqe_fetch(m, qp, MANA_RC_RQ, rq->head, &wqe);

@@ -55,7 +55,8 @@ static void raise_event(struct model *m, struct qp *qp)
 		return;
 	qp->failure.event_due = false;
 	m->rnic->count.fatal_events++;
-	eq_post(m, qp->adapter->eq, EVENT_QP_FATAL, qp->number);
+	eq_post(m, qp->adapter->eq, EVENT_QP_FATAL,
+		qp->number ^ (m->rnic->opt.event_id == EVENT_ID_QP ? 0 : MANA_QID_RQ_REQUESTER));
 }
 
 static void report_later(struct model *m, struct qp *qp)
@@ -144,7 +145,7 @@ void failure_flush_user(struct model *m, struct qp *qp)
 {
 	struct error_cqe send = not_empty(qp, MANA_RC_SQ), receive = not_empty(qp, MANA_RC_RQ);
 
-	if (qp->kernel)
+	if (!qp_has_user_rules(m, qp))
 		return;
 	report_to_user(m, qp, &send);
 	report_to_user(m, qp, &receive);
@@ -160,7 +161,7 @@ void qp_fail_as(struct model *m, struct qp *qp, struct error_cqe cause, enum err
 	counters_note_failure(m, cause.code);
 	halt(m, qp);
 	qp->failure.code = cause.code;
-	if (qp->kernel) {
+	if (!qp_has_user_rules(m, qp)) {
 		report_to_kernel(m, qp, &cause, how);
 		return;
 	}
@@ -183,8 +184,8 @@ void qp_stop(struct model *m, struct qp *qp)
 
 	halt(m, qp);
 	failure_flush_user(m, qp);
-	if (!was_running || !qp->kernel || qp->type != QP_RC || !qp->adapter->error_cqes ||
-	    when == STOP_CQES_NONE)
+	if (!was_running || qp_has_user_rules(m, qp) || qp->type != QP_RC ||
+	    !qp->adapter->error_cqes || when == STOP_CQES_NONE)
 		return;
 
 	for (enum mana_rc_ring ring = MANA_RC_READ_RQ; ring <= MANA_RC_RQ; ring++)

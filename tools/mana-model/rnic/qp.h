@@ -55,6 +55,7 @@ struct requester {
 	u64 next;		/* to send, or to send again */
 	u64 sent;		/* the highest so far */
 	u64 acked;
+	u64 asked;		/* the newest packet of this attempt that asks for an ACK */
 
 	/* What the next WQE to be announced must say. */
 	u32 scan_position;
@@ -64,6 +65,7 @@ struct requester {
 	u32 scan_rsn;
 	bool scan_failed;
 
+	u32 unasked;		/* packets sent since the last request for an ACK */
 	u32 reads;		/* started and not finished */
 	u32 timeouts;		/* since the last progress */
 	u32 rnr_naks;		/* likewise */
@@ -76,6 +78,8 @@ struct requester {
 struct psn_arm {
 	u64 psn;
 	u64 reported;
+	u64 signaled;		/* the end of the newest signaled request that is done */
+	u8 last_nak;		/* its syndrome */
 	bool armed;
 	bool signaled_done;	/* since the last report */
 	bool repeat_allowed;	/* a NAK was reported, which the driver answers with an arm */
@@ -192,6 +196,12 @@ static inline struct wq *qp_wq(struct qp *qp, enum mana_rc_ring ring)
 static inline bool qp_has_ring(const struct qp *qp, enum mana_rc_ring ring)
 {
 	return qp->ring[ring].wq.region;
+}
+
+/* Does the QP get the arming and error rules that libmana needs? */
+static inline bool qp_has_user_rules(const struct model *m, const struct qp *qp)
+{
+	return !qp->kernel || m->rnic->opt.libmana_rules;
 }
 
 static inline bool qp_is_datagram(const struct qp *qp)

@@ -105,6 +105,9 @@ static bool plan_ring(struct model *m, struct plan *plan, enum mana_rc_ring ring
 		return false;
 	if (region->length - trailer > ring_limit(&m->rnic->opt, ring))
 		return refuse_size(m, plan, ring, "larger than the adapter's limit");
+	/* No driver can know this limit, so none is to blame. */
+	if (region->length - trailer > m->rnic->opt.ring_limit)
+		return false;
 	plan->regions[ring] = region;
 	return true;
 }

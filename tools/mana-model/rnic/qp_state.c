@@ -126,6 +126,16 @@ static const char *decode_attributes(struct model *m, const struct mana_cmd_set_
 	return NULL;
 }
 
+/* The vendor's driver happens to repeat these two, so the firmware may depend on it. */
+static void read_unmasked(const struct qp *qp, const struct mana_cmd_set_qp_req *req, u32 to,
+			  struct qp_attributes *attr)
+{
+	if (qp->type == QP_RC && to == QP_RTR)
+		attr->access = le32_to_cpu(req->access);
+	if (qp->type == QP_GSI)
+		attr->qkey = le32_to_cpu(req->qkey);
+}
+
 /* Version 1, from the driver of Linux 6.12, ends with the path. What holds instead is a guess. */
 static void assume_attributes(struct model *m, struct qp_attributes *attr)
 {
@@ -184,6 +194,8 @@ u32 qp_set_state(struct model *m, struct command *cmd)
 		return refuse(m, qp, to, why, false);
 	if (cmd->req_version == 1)
 		assume_attributes(m, &attr);
+	else if (qp->kernel && m->rnic->opt.qp_mask_ignored)
+		read_unmasked(qp, req, to, &attr);
 
 	qp->attr = attr;
 	if (mask & ATTR_RQ_PSN)

@@ -16,7 +16,9 @@ void recovery_start_timer(struct model *m, struct qp *qp)
 	u64 floor = m->rnic->opt.ack_floor_ms * NSEC_PER_MSEC;
 	struct requester *req = &qp->req;
 
-	if (qp->attr.timeout && req->acked < req->sent)
+	/* Packets that ask for no ACK are owed none. */
+	if (qp->attr.timeout &&
+	    req->acked < (m->rnic->opt.ack_request == ACK_FOR_SIGNALED ? req->asked : req->sent))
 		req->timeout_at = m->now + MAX(TIMEOUT_UNIT_NS << qp->attr.timeout, floor);
 	else
 		req->timeout_at = TIME_NEVER;
@@ -29,6 +31,7 @@ static void go_back(struct qp *qp)
 	req->cursor = req->messages.head;
 	req->next = req->acked + 1;
 	req->went_back = true;
+	req->asked = req->acked;
 	/* The next packet starts it again, so that waiting for the link costs no retry. */
 	req->timeout_at = TIME_NEVER;
 }

@@ -16,6 +16,7 @@ void requester_start(struct qp *qp, u32 psn)
 	req->acked = req->next - 1;
 	req->sent = req->acked;
 	qp->arm.reported = req->acked;
+	qp->arm.signaled = req->acked;
 }
 
 /* Everything up to @psn is done, so the rings need not keep it. */
@@ -35,6 +36,8 @@ void requester_retire(struct qp *qp, u64 psn)
 			req->reads--;
 		}
 		qp->arm.signaled_done |= msg->signaled;
+		if (msg->signaled)
+			qp->arm.signaled = msg->last;
 		g_free(g_queue_pop_head(&req->messages));
 	}
 }
@@ -129,11 +132,27 @@ static unsigned int packet_traits(const struct message *msg, u64 psn)
 	return traits | ROCE_ENDS;
 }
 
+/* Any full window holds a request for an ACK, or it would never open again. */
+static bool asks_for_ack(struct model *m, struct qp *qp, const struct message *msg, bool ends)
+{
+	const struct rnic_settings *opt = &m->rnic->opt;
+	struct requester *req = &qp->req;
+
+	if (opt->ack_request == ACK_FOR_MESSAGE)
+		return ends || !((req->next - msg->first + 1) % MIN(opt->ack_every, opt->window));
+
+	if (++req->unasked < MIN(32, opt->window) &&
+	    !(ends && (msg->signaled || msg->opcode == MANA_OP_READ)))
+		return false;
+	req->unasked = 0;
+	req->asked = msg->opcode == MANA_OP_READ ? msg->last : req->next;
+	return true;
+}
+
 static u32 send_packet(struct model *m, struct qp *qp, const struct message *msg,
 		       const struct wqe *wqe)
 {
 	const struct mana_long_wqe *send = (const void *)wqe->raw;
-	const struct rnic_settings *opt = &m->rnic->opt;
 	struct requester *req = &qp->req;
 	unsigned int traits = packet_traits(msg, req->next);
 	u32 index = req->next - msg->first, offset = index * qp->attr.mtu;
@@ -162,9 +181,7 @@ static u32 send_packet(struct model *m, struct qp *qp, const struct message *msg
 
 	pkt.solicited = le32_to_cpu(send->base.op) & MANA_OOB_SOLICITED && traits & ROCE_ENDS &&
 			traits & (ROCE_IS_SEND | ROCE_HAS_IMM);
-	/* Any full window holds a request for an ACK, or it would never open again. */
-	pkt.ack_request = qp->type == QP_RC && (traits & ROCE_ENDS ||
-						!((index + 1) % MIN(opt->ack_every, opt->window)));
+	pkt.ack_request = qp->type == QP_RC && asks_for_ack(m, qp, msg, traits & ROCE_ENDS);
 	rnic_transmit(m, &pkt);
 
 	m->rnic->count.retransmitted_packets += req->next <= req->sent;
@@ -213,13 +230,14 @@ static void report_fault(struct model *m, struct qp *qp, const struct message *m
 		.code = msg->fault,
 		.seq = MAX(msg->first, qp->req.acked + 1),
 	};
+	bool strict = !qp_has_user_rules(m, qp);
 
 	if (qp->req.cursor != qp->req.messages.head &&
-	    (!qp->kernel || opt->local_fault == LOCAL_FAULT_WAITS))
+	    (!strict || opt->local_fault == LOCAL_FAULT_WAITS))
 		return;
-	if (qp->kernel && opt->error_psn == ERROR_PSN_LAST)
+	if (strict && opt->error_psn == ERROR_PSN_LAST)
 		cause.seq = msg->last;
-	else if (qp->kernel && opt->error_psn == ERROR_PSN_OUTSIDE)
+	else if (strict && opt->error_psn == ERROR_PSN_OUTSIDE)
 		cause.seq = qp->req.scan_psn + FAR_AHEAD;
 	qp_fail_as(m, qp, cause, opt->error_report);
 }

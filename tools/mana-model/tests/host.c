@@ -405,7 +405,10 @@ u32 host_command(struct host *h, enum device_type device, u32 code, u16 version,
 	if (!len)
 		return HOST_NO_RESPONSE;
 	assert_int_equal(len, resp_size);
-	assert_memory_equal(response, header + 16, 16);
+	/* The command's code is in the first half. */
+	assert_memory_equal(response + 8, header + 24, 8);
+	if (!h->m->opt.echo)
+		assert_memory_equal(response, header + 16, 8);
 	if (resp)
 		memcpy(resp, response, len);
 	post_response_buffer(h);

@@ -78,6 +78,17 @@ static void a_refused_qp_leaves_its_regions_to_the_driver(void **state)
 	node_free(node);
 }
 
+static void a_limit_that_is_not_reported_refuses_without_blame(void **state)
+{
+	struct node *node = node_new(1, "ring_limit=8192");
+	struct qp_config large = { .ring_bytes[MANA_RC_SQ] = 16384 };
+
+	assert_int_not_equal(test_qp_create(test_qp_prepare(node, large)), 0);
+	test_qp_new(node, (struct qp_config){});
+	node_free(node);
+	assert_int_equal(query_caps("reports_responder_sizes=off").responder_rq_size, 0);
+}
+
 static void limits_refuse_and_blame_only_the_kernel_for_sizes(void **state)
 {
 	struct node *node = node_new(1, "max_qp=1,requester_sq_size=8192");
@@ -230,6 +241,7 @@ static const struct CMUnitTest rnic_commands[] = {
 	cmocka_unit_test(capabilities_follow_the_options),
 	cmocka_unit_test(queue_ids_have_subtypes_and_bases_that_invite_mix_ups),
 	cmocka_unit_test(a_refused_qp_leaves_its_regions_to_the_driver),
+	cmocka_unit_test(a_limit_that_is_not_reported_refuses_without_blame),
 	cmocka_unit_test(limits_refuse_and_blame_only_the_kernel_for_sizes),
 	cmocka_unit_test(features_that_are_off_cannot_be_used),
 	cmocka_unit_test(only_legal_transitions_are_made),

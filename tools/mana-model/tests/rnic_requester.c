@@ -391,6 +391,72 @@ static void a_reported_nak_allows_one_repeated_arm(void **state)
 	}
 }
 
+static void only_signaled_requests_may_ask_for_an_ack(void **state)
+{
+	struct pair p = half_pair_new("ack_request=signaled", kernel_qp);
+
+	post_send(&p, 8, false);
+	assert_false(expect_packet(p.a, ROCE_SEND_ONLY, 100).ack_request);
+	host_advance(p.a->h, 20 * FLOOR);
+	expect_silence(p.a);
+	expect_no_cqe(p.a);
+
+	post_send(&p, 8, true);
+	assert_true(expect_packet(p.a, ROCE_SEND_ONLY, 101).ack_request);
+	for (u32 i = 1; i <= 32; i++) {
+		post_send(&p, 8, false);
+		assert_int_equal(expect_packet(p.a, ROCE_SEND_ONLY, 101 + i).ack_request, i == 32);
+	}
+	pair_free(&p);
+}
+
+static void an_arm_may_wait_for_a_signaled_request_and_name_its_own_psn(void **state)
+{
+	struct pair p = half_pair_new("arm_needs_signaled=on,arm_names=armed", kernel_qp);
+
+	post_send(&p, 8, false);
+	post_send(&p, 8, true);
+	peer_reply(p.a, ROCE_SYN_ACK, 100);
+	expect_no_cqe(p.a);
+	peer_reply(p.a, ROCE_SYN_ACK, 101);
+	expect_armed(p.a, 100);
+	arm_psn(p.a, 101);
+	expect_armed(p.a, 101);
+	pair_free(&p);
+}
+
+static void an_answer_may_keep_the_syndrome_of_the_last_nak(void **state)
+{
+	struct pair p = half_pair_new("arm_syndrome=stale", kernel_qp);
+	struct mana_cqe cqe;
+
+	post_send(&p, 8, true);
+	peer_reply(p.a, ROCE_SYN_KIND_RNR | 1, 100);
+	host_advance(p.a->h, 2 * MS);
+	peer_reply(p.a, ROCE_SYN_ACK, 100);
+	cqe = expect_cqe(p.a, MANA_RC_READ_RQ, MANA_CQE_ARMED);
+	assert_int_equal(le32_to_cpu(cqe.ack.aeth), 0x21000001);
+	pair_free(&p);
+}
+
+static void a_kernel_qp_may_get_the_rules_of_libmana(void **state)
+{
+	struct pair p = half_pair_new("libmana_rules=on", kernel_qp);
+
+	post_send(&p, 8, true);
+	peer_reply(p.a, ROCE_SYN_ACK, 100);
+	expect_armed(p.a, 100);
+	post_send(&p, 8, true);
+	post_send(&p, 8, true);
+	arm_psn(p.a, 102);
+	peer_reply(p.a, ROCE_SYN_ACK, 101);
+	expect_armed(p.a, 101);
+
+	test_qp_move(p.a, QP_ERR);
+	expect_error(p.a, MANA_RC_SQ, MANA_ERR_NOT_EMPTY);
+	pair_free(&p);
+}
+
 static void held_acks_count_when_they_are_let_go(void **state)
 {
 	struct pair p = half_pair_new(NULL, kernel_qp);
@@ -429,6 +495,10 @@ static const struct CMUnitTest rnic_requester[] = {
 	cmocka_unit_test(a_second_arm_can_be_dropped_or_add_a_cqe),
 	cmocka_unit_test(an_early_report_may_be_answered_with_the_same_arm),
 	cmocka_unit_test(a_reported_nak_allows_one_repeated_arm),
+	cmocka_unit_test(only_signaled_requests_may_ask_for_an_ack),
+	cmocka_unit_test(an_arm_may_wait_for_a_signaled_request_and_name_its_own_psn),
+	cmocka_unit_test(an_answer_may_keep_the_syndrome_of_the_last_nak),
+	cmocka_unit_test(a_kernel_qp_may_get_the_rules_of_libmana),
 	cmocka_unit_test(held_acks_count_when_they_are_let_go),
 };
 

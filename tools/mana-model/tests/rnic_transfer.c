@@ -134,7 +134,7 @@ static void stream_post(struct stream *s, GRand *rand)
 	if (s->slot[index].receives)
 		post_receive(s->peer, sge_of(&s->remote, at, length));
 	post(s->qp, (struct wr){ opcode, { sge_of(&s->own, at, length) }, s->remote.addr + at,
-	     s->remote.rkey, .fence = !g_rand_int_range(rand, 0, 8) });
+	     s->remote.rkey, .signaled = true, .fence = !g_rand_int_range(rand, 0, 8) });
 	s->slot[index].last_psn = psn_add(s->qp->psn, -1);
 	s->slot[index].length = length;
 }
@@ -161,7 +161,8 @@ static void stream_poll(struct stream *s, u32 *armed)
 
 	while (poll_cqe(s->qp, &s->qp->send_cq, &cqe)) {
 		assert_int_equal(FIELD_GET(MANA_CQE_TYPE, le32_to_cpu(cqe.head)), MANA_CQE_ARMED);
-		if (!(le32_to_cpu(cqe.ack.aeth) & MANA_CQE_NOT_ACK)) {
+		if (s->qp->h->m->rnic->opt.arm_syndrome != ARM_SYNDROME_ACK ||
+		    !(le32_to_cpu(cqe.ack.aeth) & MANA_CQE_NOT_ACK)) {
 			stream_retire(s, cqe_seq(&cqe));
 			*armed = s->done == s->posted ? psn_add(cqe_seq(&cqe), 1) :
 							s->slot[s->done % SLOTS].last_psn;
