@@ -99,6 +99,8 @@ void ct_address(struct ct *t, bool ipv6, struct rdma_ah_attr *ah)
 int ct_move_attr(struct ct_qp *qp, enum ib_qp_state state, struct ct_qp *peer,
 		 struct ib_qp_attr *attr)
 {
+	const struct ib_device_attr *limits = &qp->t->dev->attrs;
+	u8 reads = min3(CT_READS, limits->max_qp_rd_atom, limits->max_qp_init_rd_atom);
 	const struct ct_opts *opts = &qp->opts;
 
 	*attr = (struct ib_qp_attr) {
@@ -109,8 +111,8 @@ int ct_move_attr(struct ct_qp *qp, enum ib_qp_state state, struct ct_qp *peer,
 		.path_mtu = opts->mtu ?: IB_MTU_1024,
 		.rq_psn = opts->psn,
 		.sq_psn = opts->psn,
-		.max_rd_atomic = CT_READS,
-		.max_dest_rd_atomic = CT_READS,
+		.max_rd_atomic = reads,
+		.max_dest_rd_atomic = reads,
 		.min_rnr_timer = CT_RNR_TIMER,
 		.timeout = opts->impatient ? CT_ACK_HASTY : CT_ACK_TIMEOUT,
 		.retry_cnt = opts->impatient ? 0 : CT_RETRY_MAX,

@@ -43,15 +43,13 @@ static int mana_query_rnic_caps(struct mana_adapter *ad)
 {
 	struct mana_cmd_req req = { .resp.version = cpu_to_le16(4) };
 	struct mana_cmd_caps_resp resp;
-	u32 rq_size;
 	int err;
 
 	err = mana_cmd(ad, MANA_CMD_GET_CAPS, req, resp);
 	if (err)
 		return err;
 
-	rq_size = min(le32_to_cpu(resp.requester_rq_size),
-		      le32_to_cpu(resp.responder_rq_size));
+	/* No other driver reads the responder's ring sizes, so they may be 0 or wrong. */
 	ad->caps = (struct mana_caps) {
 		.features = le64_to_cpu(resp.features),
 		.page_sizes = MANA_PAGE_SIZES,
@@ -61,7 +59,7 @@ static int mana_query_rnic_caps(struct mana_adapter *ad)
 		.max_mw = le32_to_cpu(resp.max_mw),
 		.max_pd = le32_to_cpu(resp.max_pd),
 		.max_qp_wr = min(le32_to_cpu(resp.requester_sq_size) / MANA_SEND_WQE_MAX,
-				 rq_size / MANA_RECV_WQE_MAX),
+				 le32_to_cpu(resp.requester_rq_size) / MANA_RECV_WQE_MAX),
 		.max_send_sge = min(le32_to_cpu(resp.max_send_sge), MANA_MAX_SEND_SGE),
 		.max_recv_sge = min(le32_to_cpu(resp.max_recv_sge), MANA_MAX_RECV_SGE),
 		/* Verbs and the connection manager carry these in one byte. */

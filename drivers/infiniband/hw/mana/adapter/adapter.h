@@ -26,6 +26,9 @@ struct mana_function;
 
 #define MANA_NO_ID	U32_MAX
 
+/* A command's code has one of four devices in its upper half, and a small number below. */
+#define MANA_CMDS_PER_DEVICE	128
+
 /* The firmware's figures, cut down to what the formats can express. */
 struct mana_caps {
 	u64 features;
@@ -59,8 +62,10 @@ struct mana_caps {
  * @db: that page, mapped
  * @users: held for reading by whoever uses mana.ko other than by a command
  * @closing: removal has begun
- * @cmd_lock: serialises commands, and protects the next two fields
+ * @cmd_lock: serialises commands, and protects the next four fields
  * @activity: numbers the commands
+ * @unanswered: the activity id of the last one that timed out, or 0
+ * @echoed: kinds of command whose answers have echoed their activity id and code
  * @no_commands: they fail at once: one has timed out during removal, or the
  *	adapter is closed
  * @objects_lock: protects @objects
@@ -97,6 +102,8 @@ struct mana_adapter {
 	bool closing;
 	struct mutex cmd_lock;		/* see above */
 	u32 activity;
+	__le32 unanswered;
+	DECLARE_BITMAP(echoed, 4 * MANA_CMDS_PER_DEVICE);
 	bool no_commands;
 	struct mutex objects_lock;	/* see above */
 	struct list_head objects;
@@ -180,7 +187,7 @@ int mana_ib_doorbell_alloc(struct mana_adapter *ad, struct mana_object *obj, phy
  * @umem: the pinned memory, for a ring of user space
  * @pages: for a ring of the kernel: each is a coherent allocation of its own
  * @dma: their bus addresses
- * @nr_pages: how many there are
+ * @nr_pages: how many there are; a trial ring repeats its only one
  */
 struct mana_ring_mem {
 	u64 region;
@@ -199,6 +206,7 @@ int mana_ib_region_create(struct mana_adapter *ad, struct ib_umem *umem, u64 iov
 int mana_ib_region_destroy(struct mana_adapter *ad, u64 region);
 void mana_ib_umem_release(struct mana_adapter *ad, struct ib_umem *umem, bool safe);
 int mana_ib_ring_alloc(struct mana_adapter *ad, struct mana_ring_mem *ring, u32 size);
+int mana_ib_ring_alloc_trial(struct mana_adapter *ad, struct mana_ring_mem *ring, u32 size);
 int mana_ib_ring_pin(struct mana_adapter *ad, struct mana_ring_mem *ring,
 		     struct ib_device *ibdev, u64 addr, u32 size);
 void mana_ib_ring_release(struct mana_adapter *ad, struct mana_ring_mem *ring, bool safe);
@@ -298,14 +306,18 @@ struct mana_qp_spec {
  * struct mana_qp_change - a state change
  * @attr: only the fields in @mask are read
  * @mask: IB_QP_* bits
+ * @before: if set, the QP's attributes so far
  * @udp_sport: with IB_QP_AV
  * @src_mac: with IB_QP_AV
+ * @dest_mac: with IB_QP_AV
  */
 struct mana_qp_change {
 	const struct ib_qp_attr *attr;
 	int mask;
+	const struct ib_qp_attr *before;
 	u16 udp_sport;
 	const u8 *src_mac;
+	u8 dest_mac[ETH_ALEN];
 };
 
 /* cmd_qp.c */

@@ -23,6 +23,28 @@ static void mana_cmd_describe(struct mana_cmd_msg *msg, u32 code, u32 size)
 		msg->version = cpu_to_le16(1);
 }
 
+/*
+ * If a command times out and its answer comes later, mana.ko takes that for the
+ * answer to the next command. The activity id and code in an answer show this, but
+ * only Ethernet commands are known to echo them, and others may leave anything
+ * there. So a mismatch counts only if this kind of command has echoed before, or if
+ * the id is that of our command that timed out.
+ */
+static bool mana_cmd_answer_is_late(struct mana_adapter *ad, u32 code,
+				    const struct mana_cmd_req *req,
+				    const struct mana_cmd_resp *resp)
+{
+	u32 kind = (code >> 16) * MANA_CMDS_PER_DEVICE + code % MANA_CMDS_PER_DEVICE;
+
+	if (resp->activity == req->activity && resp->resp.code == req->req.code) {
+		__set_bit(kind, ad->echoed);
+		return false;
+	}
+	if (!resp->activity && !resp->resp.code)
+		return false;
+	return test_bit(kind, ad->echoed) || (ad->unanswered && resp->activity == ad->unanswered);
+}
+
 /* This allocates nothing, so that teardown works under memory pressure. */
 int mana_ib_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req,
 		     u32 req_size, struct mana_cmd_resp *resp, u32 resp_size)
@@ -49,18 +71,18 @@ int mana_ib_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req
 	err = mana_gd_send_request(ad->gc, req_size, req, resp_size, resp);
 
 	/*
-	 * If a command times out and its answer comes later, mana.ko takes that
-	 * for the answer to the next command. Detect this by the echoed activity
-	 * id and code, and report a timeout, since our own result is unknown. Not
-	 * every command is known to echo them, so accept 0.
-	 *
-	 * If the late answer was too long, or came just before we began to wait,
-	 * mana.ko returns without copying anything.
+	 * After a late answer our own result is unknown, so report a timeout. If that
+	 * answer was too long, or came just before we began to wait, mana.ko returns
+	 * without copying anything.
 	 */
-	if (((!err || err == -EPROTO) && resp->status == cpu_to_le32(MANA_CMD_STATUS_NONE)) ||
-	    (resp->activity && resp->activity != req->activity) ||
-	    (resp->resp.code && resp->resp.code != req->req.code))
+	if (resp->status == cpu_to_le32(MANA_CMD_STATUS_NONE)) {
+		if (!err || err == -EPROTO)
+			err = -ETIMEDOUT;
+	} else if (mana_cmd_answer_is_late(ad, code, req, resp)) {
 		err = -ETIMEDOUT;
+	}
+	if (err == -ETIMEDOUT)
+		ad->unanswered = req->activity;
 
 	/* An older mana.ko waits the whole timeout each time, and a removal can take thousands. */
 	if (err == -ETIMEDOUT && mana_adapter_closing(ad))

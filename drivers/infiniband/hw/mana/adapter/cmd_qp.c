@@ -148,7 +148,7 @@ static void mana_path_fill(struct mana_cmd_path *path,
 	mana_put_reversed(path->src_ip, grh->sgid_attr->gid.raw, sizeof(path->src_ip));
 	mana_put_reversed(path->dest_ip, grh->dgid.raw, sizeof(path->dest_ip));
 	mana_put_reversed(path->src_mac, change->src_mac, ETH_ALEN);
-	mana_put_reversed(path->dest_mac, ah->roce.dmac, ETH_ALEN);
+	mana_put_reversed(path->dest_mac, change->dest_mac, ETH_ALEN);
 	path->src_family = mana_route_is_ipv4(grh) ? MANA_ADDR_IPV4 : MANA_ADDR_IPV6;
 	path->dest_family = path->src_family;
 	path->hop_limit = grh->hop_limit;
@@ -211,6 +211,15 @@ int mana_ib_cmd_modify_qp(struct mana_adapter *ad, u64 handle,
 		.max_rd_atomic = mask & IB_QP_MAX_QP_RD_ATOMIC ? attr->max_rd_atomic : 0,
 	};
 	struct mana_cmd_resp resp;
+
+	/*
+	 * The vendor's driver passes on what the core's callers leave in unmasked fields,
+	 * which repeats these two. So the firmware may read them whatever the mask says.
+	 */
+	if (change->before && !(mask & IB_QP_ACCESS_FLAGS))
+		req.access = cpu_to_le32(change->before->qp_access_flags);
+	if (change->before && !(mask & IB_QP_QKEY))
+		req.qkey = cpu_to_le32(change->before->qkey);
 
 	if (mask & IB_QP_AV)
 		mana_path_fill(&req.path, change);

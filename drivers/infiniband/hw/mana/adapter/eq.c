@@ -9,7 +9,8 @@
 
 #include "adapter/cmd.h"
 
-#define MANA_EQ_MIN_ENTRIES	2048
+#define MANA_EQ_MIN_ENTRIES	2048	/* the only size that is known to work */
+#define MANA_EQ_MIN_SIZE	(MANA_EQ_MIN_ENTRIES * GDMA_EQE_SIZE)
 #define MANA_EQ_MAX_ENTRIES	65536	/* the most that mana.ko can allocate */
 
 static void mana_eq_event(void *context, struct gdma_queue *eq,
@@ -22,19 +23,65 @@ static void mana_eq_event(void *context, struct gdma_queue *eq,
 }
 
 /* Each armed CQ, or each QP, can have one event waiting. Leave as much room again. */
-static u32 mana_eq_size(u32 sources)
+static u32 mana_eq_size(const struct mana_adapter *ad, u32 index)
 {
+	u32 sources = index ? ad->caps.max_cq / ad->nr_vectors : ad->caps.max_qp;
 	u32 entries = clamp(sources, MANA_EQ_MIN_ENTRIES / 2, MANA_EQ_MAX_ENTRIES / 2);
 
 	return 2 * roundup_pow_of_two(entries) * GDMA_EQE_SIZE;
 }
 
-static int mana_eq_create(struct mana_adapter *ad, u32 index)
+static int mana_eq_send_destroy(struct mana_adapter *ad, u32 id)
 {
-	u32 sources = index ? ad->caps.max_cq / ad->nr_vectors : ad->caps.max_qp;
+	struct mana_cmd_destroy_eq_req req = {
+		.hdr.dev_id = cpu_to_le32(ad->gd->dev_id.as_uint32),
+		.type = cpu_to_le32(GDMA_EQ),
+		.eq_id = cpu_to_le32(id),
+		.id_from_firmware = cpu_to_le32(1),
+	};
+	struct mana_cmd_resp resp;
+
+	return mana_cmd(ad, MANA_CMD_DESTROY_EQ, req, resp);
+}
+
+/*
+ * Create an EQ of @size bytes and destroy it, since the firmware states no limit.
+ * mana_gd_create_mana_eq() is no way to find out: if it is refused, it leaves its
+ * DMA region in the firmware.
+ */
+static int mana_eq_try(struct mana_adapter *ad, u32 size)
+{
+	struct mana_cmd_create_eq_req req = {
+		.hdr.dev_id = cpu_to_le32(ad->gd->dev_id.as_uint32),
+		.type = cpu_to_le32(GDMA_EQ),
+		.pdn = cpu_to_le32(ad->gd->pdid),
+		.doorbell = cpu_to_le32(ad->gd->doorbell),
+		.size = cpu_to_le32(size),
+		.log2_throttle = cpu_to_le32(LOG2_EQ_THROTTLE),
+	};
+	struct mana_cmd_create_eq_resp resp;
+	struct mana_ring_mem ring;
+	int err;
+
+	err = mana_ib_ring_alloc_trial(ad, &ring, size);
+	if (err)
+		return err;
+
+	req.region = cpu_to_le64(ring.region);
+	err = mana_cmd(ad, MANA_CMD_CREATE_EQ, req, resp);
+	if (!err) {
+		mana_ring_adopted(&ring, le32_to_cpu(resp.eq_id));
+		ring.lost = mana_eq_send_destroy(ad, ring.id);
+	}
+	mana_ib_ring_release(ad, &ring, true);
+	return err;
+}
+
+static int mana_eq_create(struct mana_adapter *ad, u32 index, u32 size)
+{
 	struct gdma_queue_spec spec = {
 		.type = GDMA_EQ,
-		.queue_size = mana_eq_size(sources),
+		.queue_size = size,
 		.eq.callback = index ? NULL : mana_eq_event,
 		.eq.context = ad,
 		.eq.log2_throttle_limit = LOG2_EQ_THROTTLE,
@@ -57,16 +104,27 @@ static int mana_eq_create(struct mana_adapter *ad, u32 index)
 /* Call mana_ib_eqs_destroy() afterwards, even if this fails. */
 int mana_ib_eqs_create(struct mana_adapter *ad)
 {
-	u32 index;
-	int err = 0;
+	u32 index, limit = max(mana_eq_size(ad, 0), mana_eq_size(ad, 1));
+	int err = limit > MANA_EQ_MIN_SIZE ? mana_eq_try(ad, limit) : 0;
+
+	if (err == -EPROTO)
+		limit = MANA_EQ_MIN_SIZE;
+	else if (err)
+		return err;
 
 	ad->eqs = kcalloc(1 + ad->nr_vectors, sizeof(*ad->eqs), GFP_KERNEL);
 	if (!ad->eqs)
 		return -ENOMEM;
 
-	for (index = 0; index <= ad->nr_vectors && !err; index++)
-		err = mana_eq_create(ad, index);
-	return err;
+	for (index = 0; index <= ad->nr_vectors; index++) {
+		err = mana_eq_create(ad, index, min(mana_eq_size(ad, index), limit));
+		/* An older mana.ko needs contiguous memory for the whole ring. */
+		if (err == -ENOMEM)
+			err = mana_eq_create(ad, index, MANA_EQ_MIN_SIZE);
+		if (err)
+			return err;
+	}
+	return 0;
 }
 
 /* Have the adapter put a test event behind all others, and wait until mana.ko has read it. */
@@ -98,24 +156,18 @@ static void mana_eq_free_ring(struct device *dma_dev, void *memory)
  */
 static void mana_eq_destroy(struct mana_adapter *ad, struct gdma_queue *eq)
 {
-	struct mana_cmd_destroy_eq_req req = {
-		.hdr.dev_id = cpu_to_le32(ad->gd->dev_id.as_uint32),
-		.type = cpu_to_le32(GDMA_EQ),
-		.eq_id = cpu_to_le32(eq->id),
-		.id_from_firmware = cpu_to_le32(1),
-	};
 	struct gdma_mem_info ring = eq->mem_info;
 	int vector = eq->eq.msix_index;
-	struct mana_cmd_resp resp;
+	u32 id = eq->id;
 
-	mana_eq_drain(ad, eq->id);
+	mana_eq_drain(ad, id);
 
 	mana_take_eq_pages(ad->gc, eq);
 	eq->mem_info.virt_addr = NULL;
 	eq->eq.disable_needed = false;
 	mana_gd_destroy_queue(ad->gc, eq);
 
-	if (mana_cmd(ad, MANA_CMD_DESTROY_EQ, req, resp))
+	if (mana_eq_send_destroy(ad, id))
 		mana_ib_quarantine(ad, mana_eq_free_ring, &ring, sizeof(ring), ring.length);
 	else
 		mana_eq_free_ring(ad->dma_dev, &ring);

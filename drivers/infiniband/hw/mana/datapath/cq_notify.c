@@ -26,6 +26,7 @@ void mana_ib_kcq_event(struct mana_kcq *cq)
 	if (unlikely(!READ_ONCE(cq->used)))
 		return;
 
+	cq = cq->first;
 	/* xchg() is a full barrier. It pairs with the smp_mb() in mana_kcq_rearm(). */
 	if (!xchg(&cq->armed, 0) || !ibcq->comp_handler)
 		return;
@@ -69,7 +70,7 @@ void mana_ib_kcq_kick(struct mana_kcq *cq)
 {
 	lockdep_assert_held(&cq->lock);
 
-	if (READ_ONCE(cq->armed))
+	if (READ_ONCE(cq->first->armed))
 		queue_work(cq->workqueue, &cq->work);
 }
 
@@ -77,12 +78,11 @@ void mana_ib_kcq_kick(struct mana_kcq *cq)
  * Arm a CQ from which nothing has been read since the last doorbell. The adapter
  * would ignore a doorbell with the same index, and reject one with an index that
  * it has not reached. If it has written no CQE since, it is still armed and needs
- * none. If it has, arm at the end of those CQEs.
+ * none. If it has, arm one entry further on, as the vendor's driver does. That fires
+ * at once if there are more.
  */
 static noinline void mana_kcq_rearm(struct mana_kcq *cq)
 {
-	u32 index;
-
 	/*
 	 * Order the store to cq->armed before the look at the ring; there may be
 	 * no doorbell to do it. Then either we see the new CQE, or its interrupt
@@ -90,14 +90,13 @@ static noinline void mana_kcq_rearm(struct mana_kcq *cq)
 	 */
 	smp_mb();
 
-	index = mana_ib_cq_ring_produced(&cq->ring);
-	if ((s32)(index - cq->ring.rung) > 0)
-		mana_cq_ring_db(&cq->ring, index, true);
+	if (!mana_ib_cq_ring_empty(&cq->ring, cq->ring.rung))
+		mana_cq_ring_db(&cq->ring, cq->ring.rung + 1, true);
 }
 
 /**
  * mana_ib_kcq_arm() - ask for one call of the completion handler
- * @cq: the CQ
+ * @cq: the CQ; if it has several rings, each in turn from the first
  * @flags: the adapter cannot wait for solicited completions only, so any will
  *	do, as verbs allows
  *
@@ -145,7 +144,7 @@ bool mana_ib_kcq_recover_event(struct mana_kcq *cq)
 {
 	struct mana_cq_ring *ring = &cq->ring;
 
-	if (!READ_ONCE(cq->armed))
+	if (!READ_ONCE(cq->first->armed))
 		return false;
 
 	guard(spinlock_irqsave)(&cq->lock);

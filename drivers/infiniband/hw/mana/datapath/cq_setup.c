@@ -19,13 +19,14 @@ u32 mana_ib_kcq_ring_size(u32 cqe)
 /**
  * mana_ib_kcq_init() - set up the software side of a CQ
  * @cq: zeroed
+ * @first: @cq, or the one that was made first for @ibcq
  * @ibcq: holds the consumer's handlers
  * @mem: the zeroed ring
  * @db: the doorbell page
  * @workqueue: for handler calls that software causes; must be WQ_MEM_RECLAIM
  * @stats: where to count what goes wrong
  */
-void mana_ib_kcq_init(struct mana_kcq *cq, struct ib_cq *ibcq,
+void mana_ib_kcq_init(struct mana_kcq *cq, struct mana_kcq *first, struct ib_cq *ibcq,
 		      const struct mana_ring *mem, void __iomem *db,
 		      struct workqueue_struct *workqueue, struct mana_stats *stats)
 {
@@ -34,6 +35,7 @@ void mana_ib_kcq_init(struct mana_kcq *cq, struct ib_cq *ibcq,
 	cq->links = cq->first_links;
 	cq->link_mask = MANA_KCQ_MIN_LINKS - 1;
 	INIT_LIST_HEAD(&cq->ready);
+	cq->first = first;
 	cq->ibcq = ibcq;
 	cq->stats = stats;
 	cq->workqueue = workqueue;

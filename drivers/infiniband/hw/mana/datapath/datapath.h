@@ -53,6 +53,8 @@ struct mana_kcq_link {
  * @destroyed: the ring has been freed
  * @used: a QP has been attached; any earlier event was meant for the id's
  *	last owner
+ * @first: this one, unless a CQ has several rings: then that of its first, which
+ *	keeps @armed and @calls for all
  * @armed: the consumer wants one call of its handler
  * @calls: calls of the handler that are due, including the running one
  * @report_overflow: @work still has to raise IB_EVENT_CQ_ERR
@@ -74,6 +76,7 @@ struct mana_kcq {
 	bool destroyed;
 	bool used;
 
+	struct mana_kcq *first;
 	int armed;
 	atomic_t calls;
 	int report_overflow;
@@ -219,6 +222,7 @@ struct mana_kqp {
 	/* Under sq.cq->lock */
 	u32 acked ____cacheline_aligned_in_smp;	/* the last acknowledged PSN */
 	u32 armed_psn;		/* RC: a CQE comes when this is acknowledged */
+	bool arm_first;		/* RC: never arm past a signaled request; see mana_sq_arm() */
 	u32 acked_offset;	/* UD: ring offset of the first unsent WQE */
 	u32 mm_retired;		/* FSN of the last MMQ entry to be retired */
 	u32 mm_ahead;		/* how many later MMQ entries are known to have run */
@@ -331,7 +335,7 @@ void mana_ib_kqp_ring_sizes(const struct mana_kqp_attr *attr, u32 *sizes);
 int mana_ib_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr);
 void mana_ib_kqp_cleanup(struct mana_kqp *qp);
 void mana_ib_kqp_open_recv(struct mana_kqp *qp);
-void mana_ib_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu);
+void mana_ib_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu, bool endless_rnr);
 void mana_ib_kqp_set_qkey(struct mana_kqp *qp, u32 qkey);
 void mana_ib_kqp_detach(struct mana_kqp *qp);
 void mana_ib_kqp_attach(struct mana_kqp *qp);
@@ -348,6 +352,9 @@ int mana_ib_kqp_post_recv(struct mana_kqp *qp, const struct ib_recv_wr *wr,
 int mana_ib_fast_mr_add_page(struct ib_mr *ibmr, u64 addr);
 int mana_ib_fast_mr_describe(struct mana_fast_mr *mr, int access);
 
+/* poll_send.c */
+void mana_ib_kqp_catch_up(struct mana_kqp *qp);
+
 /* flush.c */
 void mana_ib_kqp_halt(struct mana_kqp *qp);
 void mana_ib_kqp_stop(struct mana_kqp *qp);
@@ -359,7 +366,7 @@ void mana_ib_kqp_resume(struct mana_kqp *qp);
 
 /* cq_setup.c */
 u32 mana_ib_kcq_ring_size(u32 cqe);
-void mana_ib_kcq_init(struct mana_kcq *cq, struct ib_cq *ibcq,
+void mana_ib_kcq_init(struct mana_kcq *cq, struct mana_kcq *first, struct ib_cq *ibcq,
 		      const struct mana_ring *mem, void __iomem *db,
 		      struct workqueue_struct *workqueue, struct mana_stats *stats);
 void mana_ib_kcq_detach(struct mana_kcq *cq);

@@ -83,9 +83,20 @@ struct ib_wc *mana_ib_sq_retire(struct mana_kqp *qp, struct ib_wc *wc,
 }
 
 /*
+ * An adapter that answers with the armed PSN, and not the newest, completes one
+ * request for each pass over the CQ. Sends then trail receives without bound, and
+ * the iSER target deadlocks once it is a queue depth and this many commands behind.
+ */
+#define MANA_ARM_MAX_BACKLOG	8
+
+/*
  * Ask for the next CQE. Arm the PSN of the first unacknowledged request with
  * MANA_SHADOW_WAKE; if there is none, the last PSN posted; and on an idle queue,
  * the next PSN.
+ *
+ * With a long backlog, arm the last PSN posted, unless an answer has shown that
+ * the adapter names the newest. That delays the earlier completions, so it is done
+ * only if the last request cannot wait for ever for the peer to post a receive.
  *
  * Posting never arms. A new request's PSN is at or beyond the armed one, so the
  * CQE for that arm comes no later than its ACK, and we then arm again.
@@ -101,24 +112,50 @@ static void mana_sq_arm(struct mana_kqp *qp)
 		const struct mana_shadow_entry *entry = mana_shadow_at(shadow, index);
 
 		ahead = entry->psn - qp->acked;
-		if (ahead > 0 && entry->meta & MANA_SHADOW_WAKE)
+		if (ahead > 0 && entry->meta & MANA_SHADOW_WAKE) {
+			if (!qp->arm_first && limit - index > MANA_ARM_MAX_BACKLOG)
+				ahead = mana_shadow_at(shadow, limit - 1)->psn - qp->acked;
 			break;
+		}
 	}
 
 	mana_sq_arm_at(qp, qp->acked + clamp_t(s32, ahead, 1, MANA_ARM_MAX_AHEAD));
+}
+
+/*
+ * Is this CQE, whose syndrome is not an ACK, the report of a NAK? Then its PSN,
+ * which is @ahead of qp->acked, has not been acknowledged. But the vendor's driver
+ * never reads the syndrome, so that may be stale or undefined. Believe it only if the
+ * message sequence number agrees that the request with this PSN is not done.
+ */
+static noinline __cold bool mana_sq_nak_reported(const struct mana_kqp *qp,
+						 const struct mana_cqe *cqe, u32 ahead)
+{
+	const struct mana_shadow *shadow = &qp->sq.shadow;
+	u32 index = mana_shadow_head(shadow);
+	/* Each entry before the head was a request, which took one number, or on the MMQ. */
+	u32 done = (le32_to_cpu(cqe->ack.aeth) - (index - qp->mm_retired)) & MANA_SEQ_MASK;
+	u32 before = 0;
+
+	/* mana_sq_psns_to() has found an entry that ends this loop. */
+	for (; (s32)(mana_shadow_at(shadow, index)->psn - qp->acked) < (s32)ahead; index++)
+		before += !(mana_shadow_at(shadow, index)->meta & MANA_SHADOW_MM);
+	return done <= before;
 }
 
 /* Handle the CQE that answers an arm. Even a stale one uses the arm up, so always arm again. */
 struct ib_wc *mana_ib_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
 			       struct ib_wc *wc, struct ib_wc *end)
 {
-	u32 ahead = 0;
+	u32 ahead = mana_sq_psns_to(qp, le32_to_cpu(cqe->ack.seq));
 
-	if (likely(!(cqe->ack.aeth & cpu_to_le32(MANA_CQE_NOT_ACK))))
-		ahead = mana_sq_psns_to(qp, le32_to_cpu(cqe->ack.seq));
+	if (unlikely(cqe->ack.aeth & cpu_to_le32(MANA_CQE_NOT_ACK)) && ahead &&
+	    mana_sq_nak_reported(qp, cqe, ahead))
+		ahead = 0;
 
 	if (likely(ahead)) {
 		qp->acked += ahead;
+		qp->arm_first |= (s32)(qp->acked - qp->armed_psn) > 0;
 		wc = mana_ib_sq_retire(qp, wc, end);
 	} else {
 		mana_ib_kcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
@@ -126,6 +163,40 @@ struct ib_wc *mana_ib_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
 	if (likely(qp->sq.state == MANA_KWQ_RUNNING))
 		mana_sq_arm(qp);
 	return wc;
+}
+
+/**
+ * mana_ib_kqp_catch_up() - ask what has been acknowledged, before a move to ERR
+ * @qp: the QP
+ *
+ * An arm is renewed only when its answer is polled. Until then later ACKs go
+ * unreported, and their requests would be flushed although they were delivered.
+ * So handle that answer now. The answer to the new arm is normally in the CQ
+ * before the firmware has stopped the QP, and the flush waits for it.
+ */
+void mana_ib_kqp_catch_up(struct mana_kqp *qp)
+{
+	struct mana_kcq *cq = qp->sq.cq;
+	u32 index, end;
+
+	guard(spinlock_irqsave)(&cq->lock);
+
+	if (qp->type != IB_QPT_RC || qp->sq.state != MANA_KWQ_RUNNING || cq->overflowed ||
+	    mana_shadow_published(&qp->sq.shadow) == mana_shadow_head(&qp->sq.shadow))
+		return;
+
+	end = mana_ib_cq_ring_produced(&cq->ring);
+	for (index = cq->ring.head; index != end; index++) {
+		struct mana_cqe *cqe = mana_cq_ring_at(&cq->ring, index);
+
+		if (le32_get_bits(cqe->head, MANA_CQE_TYPE) == MANA_CQE_ARMED &&
+		    mana_kcq_find(cq, cqe) == qp) {
+			/* With no room for completions, they wait on cq->ready. */
+			mana_ib_sq_armed(qp, cqe, NULL, NULL);
+			le32p_replace_bits(&cqe->head, MANA_CQE_NOP, MANA_CQE_TYPE);
+			return;
+		}
+	}
 }
 
 void mana_ib_sq_mm_done(struct mana_kqp *qp, const struct mana_cqe *cqe)

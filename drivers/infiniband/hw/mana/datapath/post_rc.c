@@ -178,7 +178,12 @@ static __always_inline void mana_commit_request(struct mana_kqp *qp,
 						const struct mana_request *req)
 {
 	u32 flags = wr->send_flags | qp->send_flags;
-	u32 op = req->op | mana_oob_flags(flags);
+	/*
+	 * The signaled bit of a request makes no CQE, but the adapter may ask the peer
+	 * for an ACK only if it is set. A later REG_MR or LOCAL_INV can wait for the
+	 * ACK of any request, so set it on all.
+	 */
+	u32 op = req->op | mana_oob_flags(flags | IB_SEND_SIGNALED);
 	u32 meta = req->length | mana_shadow_flags(flags) |
 		   FIELD_PREP(MANA_SHADOW_OP, req->shadow_op);
 	u32 ctrl = qp->ctrl | req->ctrl;

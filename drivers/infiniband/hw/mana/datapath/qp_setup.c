@@ -225,8 +225,9 @@ void mana_ib_kqp_open_recv(struct mana_kqp *qp)
  * @qp: the QP
  * @psn: the first send PSN
  * @mtu: RC: the path MTU in bytes
+ * @endless_rnr: RC: a request may wait for ever for the peer to post a receive
  */
-void mana_ib_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu)
+void mana_ib_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu, bool endless_rnr)
 {
 	/* No lock is needed: no post reads these while the mode is MANA_POST_REFUSE. */
 	qp->psn = psn;
@@ -239,6 +240,7 @@ void mana_ib_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu)
 
 	scoped_guard(spinlock_irqsave, &qp->sq.cq->lock) {
 		qp->acked = psn - 1;
+		qp->arm_first = endless_rnr;
 		/* From now on a PSN is always armed, or the CQE for that arm is in the CQ. */
 		if (qp->type == IB_QPT_RC)
 			mana_sq_arm_at(qp, psn);

@@ -58,7 +58,7 @@ void mana_ib_kcq_query(struct mana_kcq *cq, struct mana_kcq_info *info)
 		info->state = cq->destroyed ? "destroyed" : "overflowed";
 		info->unread = 0;
 	} else {
-		info->state = READ_ONCE(cq->armed) ? "armed" : "unarmed";
+		info->state = READ_ONCE(cq->first->armed) ? "armed" : "unarmed";
 		info->unread = mana_ib_cq_ring_produced(&cq->ring) - cq->ring.head;
 	}
 }

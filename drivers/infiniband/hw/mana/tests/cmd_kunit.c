@@ -15,6 +15,7 @@ struct channel {
 	int result;
 	bool uncopied;
 	bool no_echo;
+	bool first;	/* no command of this kind has been answered before */
 	u32 status;
 	u32 activity_skew;
 	u32 code_skew;
@@ -48,7 +49,8 @@ static void expect_result(struct kunit *test, int err, struct channel channel)
 {
 	struct mana_adapter *ad = kunit_kzalloc(test, sizeof(*ad), GFP_KERNEL);
 	struct mana_pd_spec spec = {};
-	struct mana_object pd = { .handle = 1 };
+	struct mana_object pd = { .handle = 1 }, earlier;
+	struct channel honest = {};
 	u32 pdn = 1;
 
 	KUNIT_ASSERT_NOT_NULL(test, ad);
@@ -56,6 +58,11 @@ static void expect_result(struct kunit *test, int err, struct channel channel)
 	mutex_init(&ad->objects_lock);
 	INIT_LIST_HEAD(&ad->objects);
 	kunit_activate_static_stub(test, mana_gd_send_request, send_request);
+	if (!channel.first) {
+		test->priv = &honest;
+		KUNIT_ASSERT_EQ(test, mana_ib_cmd_create_pd(ad, &spec, &earlier, &pdn), 0);
+		pdn = 1;
+	}
 	test->priv = &channel;
 	KUNIT_EXPECT_EQ(test, mana_ib_cmd_create_pd(ad, &spec, &pd, &pdn), err);
 	KUNIT_EXPECT_EQ(test, pd.handle, err ? 1 : HANDLE);
@@ -75,6 +82,7 @@ static void answer_need_not_echo_the_request(struct kunit *test)
 {
 	EXPECT_RESULT(test, 0, .no_echo = true);
 	EXPECT_RESULT(test, -EPROTO, .no_echo = true, .result = -EPROTO, .status = 1);
+	EXPECT_RESULT(test, 0, .first = true, .activity_skew = 1, .code_skew = 1);
 }
 
 static void answer_to_another_command_counts_as_none(struct kunit *test)

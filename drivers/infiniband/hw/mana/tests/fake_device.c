@@ -89,7 +89,7 @@ void fake_answer_arm(struct rig_qp *qp, u32 psn, u8 syndrome)
 {
 	qp->armed = false;
 	qp->reported = psn;
-	fake_cqe(qp, RREQ, CQE_ARMED, syndrome << 24 | JUNK >> 8, (psn & SEQ_MASK) | JUNK << 24);
+	fake_cqe(qp, RREQ, CQE_ARMED, syndrome << 24 | qp->msn, (psn & SEQ_MASK) | JUNK << 24);
 }
 
 /* The peer has acknowledged every packet up to @psn. */

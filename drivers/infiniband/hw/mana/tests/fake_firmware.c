@@ -76,6 +76,7 @@ u32 fake_firmware_forget(struct rig *rig)
 {
 	u32 count;
 
+	rig->fw.eq = NULL;
 	for (count = 0; !list_empty(&rig->fw.objects); count++)
 		free_object(rig, list_first_entry(&rig->fw.objects, struct fake_object, node));
 	return count;
@@ -130,13 +131,43 @@ static struct mana_ring adopt(struct rig *rig, struct fake_object *owner, __le64
 	return (struct mana_ring){ .pages = region->virt, .mask = region->length - 1, .id = id };
 }
 
+static bool too_large(struct rig *rig, __le64 handle, u32 limit)
+{
+	struct fake_object *region = fake_find(rig, le64_to_cpu(handle));
+
+	return region && region->length > limit;
+}
+
+static u32 create_eq(struct rig *rig, const struct mana_cmd_create_eq_req *req)
+{
+	if (too_large(rig, req->region, rig->fw.eq_limit))
+		return REFUSED;
+
+	rig->fw.eq = create(rig);
+	adopt(rig, rig->fw.eq, req->region, 0);
+	return 0;
+}
+
+static u32 destroy_eq(struct rig *rig)
+{
+	struct fake_object *eq = rig->fw.eq;
+
+	rig->fw.eq = NULL;
+	return eq ? destroy(rig, cpu_to_le64(eq->handle)) : 0;
+}
+
 static u32 create_cq(struct rig *rig, const struct mana_cmd_create_cq_req *req,
 		     struct mana_cmd_object_resp *resp)
 {
-	struct fake_object *object = create(rig);
 	struct rig_cq *cq = rig->fw.new_cq;
-	struct mana_ring ring = adopt(rig, object, req->region, cq ? cq->id : FAKE_CORE_CQ);
+	struct fake_object *object;
+	struct mana_ring ring;
 
+	if (too_large(rig, req->region, rig->fw.cq_limit))
+		return REFUSED;
+
+	object = create(rig);
+	ring = adopt(rig, object, req->region, cq ? cq->id : FAKE_CORE_CQ);
 	if (cq)
 		cq->mem = ring;
 	resp->handle = cpu_to_le64(object->handle);
@@ -147,10 +178,15 @@ static u32 create_cq(struct rig *rig, const struct mana_cmd_create_cq_req *req,
 static u32 create_qp(struct rig *rig, const __le64 *regions, const u8 *rings, u32 count,
 		     struct mana_cmd_create_qp_resp *resp)
 {
-	struct fake_object *object = create(rig);
 	struct rig_qp *qp = rig->fw.new_qp;
+	struct fake_object *object;
 	u32 i;
 
+	for (i = 0; i < count; i++)
+		if (too_large(rig, regions[i], rig->fw.ring_limit))
+			return REFUSED;
+
+	object = create(rig);
 	object->qp = qp;
 	for (i = 0; i < count; i++) {
 		u32 id = qp ? qp->shape.ids[rings[i]] : FAKE_CORE_RING;
@@ -170,6 +206,7 @@ static u32 set_qp_state(struct rig *rig, const struct mana_cmd_set_qp_req *req)
 
 	if (!object)
 		return REFUSED;
+	rig->fw.last_change = *req;
 	if (object->qp && le64_to_cpu(req->mask) & IB_QP_STATE)
 		fake_enter(object->qp, le32_to_cpu(req->state), le32_to_cpu(req->sq_psn));
 	return 0;
@@ -183,7 +220,6 @@ static u32 report_caps(struct rig *rig, struct mana_cmd_caps_resp *resp)
 	resp->max_outbound_reads = cpu_to_le32(8);
 	resp->requester_sq_size = cpu_to_le32(BIT(24));
 	resp->requester_rq_size = cpu_to_le32(BIT(24));
-	resp->responder_rq_size = cpu_to_le32(BIT(24));
 	resp->max_send_sge = cpu_to_le32(30);
 	resp->max_recv_sge = cpu_to_le32(rig->fw.max_recv_sge);
 	resp->features = cpu_to_le64(rig->fw.features);
@@ -224,6 +260,10 @@ static u32 execute(struct rig *rig, u32 code, const void *req, void *resp)
 	case MANA_CMD_ADD_PAGES:
 		return append_pages(fake_find(rig, le64_to_cpu(add->region)), add->pages,
 				    add->count);
+	case MANA_CMD_CREATE_EQ:
+		return create_eq(rig, req);
+	case MANA_CMD_DESTROY_EQ:
+		return destroy_eq(rig);
 	case MANA_CMD_CREATE_CQ:
 		return create_cq(rig, req, resp);
 	case MANA_CMD_CREATE_RC_QP:
@@ -346,6 +386,8 @@ int mana_gd_send_request(struct gdma_context *gc, u32 req_size, const void *requ
 		return -ETIMEDOUT;
 	}
 
+	if (answer == FAKE_REFUSE)
+		rig->fw.refused = code;
 	status = answer == FAKE_REFUSE ? REFUSED : execute(rig, code, request, response);
 	seq_buf_printf(&rig->fw.log, " %s%s", word, status == REFUSED ? "!" : "");
 
@@ -370,4 +412,7 @@ void fake_firmware_init(struct rig *rig)
 	fw->features = BIT(4) | BIT(7) | BIT(8) | BIT(9) | BIT(14);
 	fw->max_recv_sge = 15;
 	fw->dma_key = RIG_DMA_KEY;
+	fw->eq_limit = U32_MAX;
+	fw->cq_limit = U32_MAX;
+	fw->ring_limit = U32_MAX;
 }

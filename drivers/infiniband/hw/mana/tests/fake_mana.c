@@ -29,11 +29,19 @@ int mana_gd_create_mana_eq(struct gdma_dev *gd, const struct gdma_queue_spec *sp
 			   struct gdma_queue **result)
 {
 	struct fake_mana *mana = &to_rig(gd->gdma_context)->mana;
-	struct gdma_queue *eq = kzalloc_obj(*eq);
+	struct gdma_queue *eq;
 
+	if (mana->contiguous && spec->queue_size > mana->contiguous)
+		return -ENOMEM;
+	if (spec->queue_size > to_rig(gd->gdma_context)->fw.eq_limit)
+		return -EPROTO;
+
+	eq = kzalloc_obj(*eq);
 	if (!eq)
 		return -ENOMEM;
 
+	if (spec->eq.callback)
+		mana->eq_size = spec->queue_size;
 	eq->eq.callback = spec->eq.callback;
 	eq->eq.context = spec->eq.context;
 	eq->eq.msix_index = spec->eq.msix_index;

@@ -181,7 +181,7 @@ static void unmapped_empty_and_zero_based_mrs_are_refused(struct kunit *test)
 
 	/* None of them has left a fence behind. */
 	rig_send(qp, IB_WR_SEND, 0);
-	KUNIT_EXPECT_EQ(test, fake_word(qp, SREQ, 8), 0x6402);
+	KUNIT_EXPECT_EQ(test, fake_word(qp, SREQ, 8), 0x6442);
 }
 
 static void remapping_leaves_a_queued_invalidation_alone(struct kunit *test)

@@ -81,7 +81,7 @@ struct rig_cq *rig_try_cq(struct rig *rig, u32 id, u32 entries)
 	}
 
 	cq->ibcq = ibcq;
-	cq->k = &to_mcq(ibcq)->k;
+	cq->k = &to_mcq(ibcq)->part.k;
 	cq->entries = (cq->mem.mask + 1) / 64;
 	cq->produced = cq->entries;
 	list_add(&cq->node, &rig->cqs);
@@ -113,7 +113,8 @@ struct rig_cq *rig_cq(struct kunit *test, u32 entries)
 
 void rig_destroy_cq(struct rig_cq *cq)
 {
-	ib_destroy_cq(cq->ibcq);
+	if (cq->ibcq)
+		ib_destroy_cq(cq->ibcq);
 	list_del(&cq->node);
 	kfree(cq);
 }
@@ -134,6 +135,7 @@ struct rig_shape rig_shape(struct kunit *test, enum ib_qp_type type)
 		},
 		.mtu = RIG_MTU,
 		.psn = RIG_PSN,
+		.rnr_retry = 7,
 		.ids = { send, send + 1, send + 2, recv + 1, recv },
 	};
 }
@@ -236,7 +238,13 @@ int rig_attr_for(struct rig_qp *qp, enum ib_qp_state state, struct ib_qp_attr *a
 		.path_mtu = ib_mtu_int_to_enum(qp->shape.mtu),
 		.sq_psn = qp->shape.psn,
 		.dest_qp_num = 0x654321,
-		.ah_attr = { .type = RDMA_AH_ATTR_TYPE_ROCE, .port_num = 1, .ah_flags = IB_AH_GRH },
+		.rnr_retry = qp->shape.rnr_retry,
+		.ah_attr = {
+			.type = RDMA_AH_ATTR_TYPE_ROCE,
+			.port_num = 1,
+			.ah_flags = IB_AH_GRH,
+			.roce.dmac = { 2, 0, 0, 0, 0, 2 },
+		},
 	};
 	if (qp->shape.type == IB_QPT_RC)
 		return IB_QP_STATE | rc_masks[state];

@@ -63,6 +63,8 @@ struct fake_mana {
 	struct auxiliary_device *adev;
 	struct gdma_queue *event_eq;
 	struct gdma_queue *cq_table[FAKE_CQ_IDS];
+	u32 eq_size;		/* of the one for fatal events */
+	u32 contiguous;		/* if not 0, there is no memory for a larger one */
 	int references;		/* to EQs and interrupt vectors */
 };
 
@@ -105,12 +107,18 @@ struct fake_firmware {
 	u64 features;
 	u32 max_recv_sge;
 	u32 dma_key;
+	u32 eq_limit;		/* bytes; it reports none of these three */
+	u32 cq_limit;
+	u32 ring_limit;
 
 	struct list_head objects;
 	u64 last_handle;
 	struct rig_cq *new_cq;	/* being created, unless it is the core's */
 	struct rig_qp *new_qp;
+	struct fake_object *eq;	/* made by the driver itself, and not by mana.ko */
+	struct mana_cmd_set_qp_req last_change;
 	struct fake_script script;
+	u32 refused;		/* the last command that the script refused */
 	struct mana_cmd_req late;	/* whose answer is still on its way */
 	struct seq_buf log;
 	char log_text[512];
@@ -119,7 +127,7 @@ struct fake_firmware {
 struct rig_cq {
 	struct rig *rig;
 	struct list_head node;
-	struct ib_cq *ibcq;
+	struct ib_cq *ibcq;	/* NULL for a further part of another */
 	struct mana_kcq *k;
 
 	/* The adapter's side */
@@ -147,6 +155,7 @@ struct rig_shape {
 	bool serialized;
 	u32 mtu;
 	u32 psn;
+	u8 rnr_retry;
 	u32 ids[FAKE_RINGS];
 	struct rig_cq *send_cq;	/* NULL: a new one */
 	struct rig_cq *recv_cq;
@@ -167,6 +176,7 @@ struct rig_qp {
 	u32 credits;			/* the sum of the counts of receive doorbells */
 	u32 next_receive;		/* an offset in RRESP */
 	u32 acked;
+	u32 msn;			/* what answers to arms give as the requests done */
 	u32 reported;			/* the PSN in the last answer to an arm */
 	u32 armed_psn;
 	u32 arms;

@@ -57,11 +57,12 @@ static void *alloc(struct replay *r, size_t count, size_t size)
 	return memory;
 }
 
-static void compare_word(struct replay *r, const char *what, u32 offset, u32 actual)
+static void compare_word(struct replay *r, const char *what, u32 offset, u32 actual,
+			 u32 forced)
 {
 	u64 expected = take(r);
 
-	if (expected != UNWRITTEN && expected != actual)
+	if (expected != UNWRITTEN && (expected | forced) != actual)
 		KUNIT_FAIL(r->test, "steps[%d]: %s at byte %u is %08x, not %08llx",
 			   r->step, what, offset, actual, expected);
 }
@@ -85,6 +86,17 @@ static void compare_doorbells(struct replay *r)
 }
 
 /* The recorded WQEs must be the very bytes that the doorbells announced. */
+/*
+ * We set the signaled bit of every RC request, and the vendor only if the consumer
+ * does; mana_commit_request() says why. No other bit may differ.
+ */
+static u32 forced_bits(struct replay *r, enum fake_ring ring, u32 offset)
+{
+	bool request = r->qp->shape.type == IB_QPT_RC && ring == SREQ;
+
+	return request && offset % fake_slot_size(r->qp) == 8 ? BIT(6) : 0;
+}
+
 static void compare_wqes(struct replay *r, u32 *tails)
 {
 	enum fake_ring ring;
@@ -98,7 +110,8 @@ static void compare_wqes(struct replay *r, u32 *tails)
 		KUNIT_EXPECT_EQ_MSG(r->test, tails[ring], offset, "steps[%d]: start of a WQE on %s",
 				    r->step, ring_names[ring]);
 		for (words = take(r); words; words--, offset += 4)
-			compare_word(r, ring_names[ring], offset, fake_word(r->qp, ring, offset));
+			compare_word(r, ring_names[ring], offset, fake_word(r->qp, ring, offset),
+				     forced_bits(r, ring, offset));
 		tails[ring] = offset;
 	}
 	for (ring = SREQ; ring < FAKE_RINGS; ring++)
@@ -118,7 +131,7 @@ static void compare_payloads(struct replay *r)
 				    "steps[%d]: size of a payload", r->step);
 		for (i = 0; i < words; i++)
 			compare_word(r, "the payload", 4 * i,
-				     le32_to_cpu(((__le32 *)mr->pages)[i]));
+				     le32_to_cpu(((__le32 *)mr->pages)[i]), 0);
 	}
 }
 

@@ -71,12 +71,12 @@ static void send_kinds(struct kunit *test)
 	rig_make_send(qp, &wr, IB_WR_SEND_WITH_IMM, IB_SEND_SOLICITED);
 	wr.wr.ex.imm_data = cpu_to_be32(0x01020304);
 	post(qp, &wr);
-	EXPECT_WQE(qp, SREQ, 128, 0x24, 0x44000705, 0x6783, 2, 0x01020304, 0, 0, 0, 0, 0, 0, 0);
+	EXPECT_WQE(qp, SREQ, 128, 0x24, 0x44000705, 0x67c3, 2, 0x01020304, 0, 0, 0, 0, 0, 0, 0);
 
 	rig_make_send(qp, &wr, IB_WR_SEND_WITH_INV, 0);
 	wr.wr.ex.invalidate_rkey = 0x0a0b0c0d;
 	post(qp, &wr);
-	EXPECT_WQE(qp, SREQ, 256, 0x24, 0x44000705, 0x6804, 3, 0x0a0b0c0d, 0, 0, 0, 0, 0, 0, 0);
+	EXPECT_WQE(qp, SREQ, 256, 0x24, 0x44000705, 0x6844, 3, 0x0a0b0c0d, 0, 0, 0, 0, 0, 0, 0);
 }
 
 static void write_kinds_put_the_high_half_of_the_address_first(struct kunit *test)
@@ -89,14 +89,14 @@ static void write_kinds_put_the_high_half_of_the_address_first(struct kunit *tes
 	wr.rdma.rkey = 0x777701;
 	wr.wr.num_sge = 5;
 	post(qp, &wr);
-	EXPECT_WQE(qp, SREQ, 0, 0x20, 0x44000705, 0x6405, 1,
+	EXPECT_WQE(qp, SREQ, 0, 0x20, 0x44000705, 0x6445, 1,
 		   0xaaaabbbb, 0xccccdddd, 0x777701, 40, 0, 0, 0, 0);
 	EXPECT_WQE(qp, SREQ, 112, 0x400, 1, RIG_DMA_KEY, 8);
 
 	wr.wr.opcode = IB_WR_RDMA_WRITE_WITH_IMM;
 	wr.wr.ex.imm_data = cpu_to_be32(0x01020304);
 	post(qp, &wr);
-	EXPECT_WQE(qp, SREQ, 128, 0x20, 0x44000705, 0x6506, 2,
+	EXPECT_WQE(qp, SREQ, 128, 0x20, 0x44000705, 0x6546, 2,
 		   0xaaaabbbb, 0xccccdddd, 0x777701, 40, 0x01020304, 0, 0, 0);
 }
 
@@ -111,7 +111,7 @@ static void empty_list_is_one_sge_at_address_one(struct kunit *test)
 	wr.rdma.remote_addr = 0;
 	wr.rdma.rkey = 0;
 	post(qp, &wr);
-	EXPECT_WQE(qp, SREQ, 0, 0x24, 0x44000705, 0x6405, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0);
+	EXPECT_WQE(qp, SREQ, 0, 0x24, 0x44000705, 0x6445, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0);
 
 	wr.wr.opcode = IB_WR_RDMA_READ;
 	post(qp, &wr);
@@ -147,13 +147,13 @@ static void one_chain_numbers_three_rings_and_rings_each_once(struct kunit *test
 
 	EXPECT_WQE(qp, MMQ, 0, 0x20, 0xf01, 0x10a, 1, RIG_MR_KEY, 0, 0, 0, 0, 100, 0, 0,
 		   0xb0b0b000, 0xb0, RIG_DMA_KEY, 128);
-	EXPECT_WQE(qp, SREQ, 0, 0x24, 0x44002705, 0x6422, 1, 0, 0, 0, 0, 0, 2, 0, 0);
+	EXPECT_WQE(qp, SREQ, 0, 0x24, 0x44002705, 0x6462, 1, 0, 0, 0, 0, 0, 2, 0, 0);
 	EXPECT_WQE(qp, SREQ, 128, 0x24, 0x04001705, 0x6747, 2, 5, 6, 7, 4096, 1, 0, 0, 0,
 		   1, 0, 0, 0);
 	EXPECT_WQE(qp, RREQ, 0, 0, 0x40000201, 103, 2, 0, 3, RIG_DMA_KEY, 4096);
 	EXPECT_WQE(qp, MMQ, 64, 0x20, 0x701, 0x24c, 3, RIG_MR_KEY, 0, 0, 0, 0, 107, 0, 0,
 		   1, 0, 0, 0);
-	EXPECT_WQE(qp, SREQ, 256, 0x24, 0x44002705, 0x6b25, 3, ANY, ANY, ANY, 8, 0, 3, 0, 0);
+	EXPECT_WQE(qp, SREQ, 256, 0x24, 0x44002705, 0x6b65, 3, ANY, ANY, ANY, 8, 0, 3, 0, 0);
 
 	KUNIT_EXPECT_EQ(test, qp->rig->nr_doorbells, 3);
 	expect_doorbell(qp, 0, DB_RQ, RREQ, 0, 32);
@@ -166,14 +166,14 @@ static void fence_flag_holds_a_request_for_earlier_reads(struct kunit *test)
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
 
 	rig_send(qp, IB_WR_SEND, IB_SEND_FENCE);
-	EXPECT_WQE(qp, SREQ, 0, 0x24, 0x44002705, 0x6402, 1, 0, 0, 0, 0, 0, 0);
+	EXPECT_WQE(qp, SREQ, 0, 0x24, 0x44002705, 0x6442, 1, 0, 0, 0, 0, 0, 0);
 
 	rig_send(qp, IB_WR_LOCAL_INV, IB_SEND_FENCE);
 	EXPECT_WQE(qp, MMQ, 0, 0x20, 0x6701, 0x10c, 2, RIG_MR_KEY, 0, 0, 0, 0, 101);
 
 	/* Both fences at once */
 	rig_send(qp, IB_WR_SEND, IB_SEND_FENCE);
-	EXPECT_WQE(qp, SREQ, 128, 0x24, 0x44006705, 0x6522, 2, 0, 0, 0, 0, 0, 2);
+	EXPECT_WQE(qp, SREQ, 128, 0x24, 0x44006705, 0x6562, 2, 0, 0, 0, 0, 0, 2);
 }
 
 static void only_the_first_request_after_a_registration_waits_for_it(struct kunit *test)
@@ -188,8 +188,8 @@ static void only_the_first_request_after_a_registration_waits_for_it(struct kuni
 
 	EXPECT_WQE(qp, MMQ, 0, 0x20, 0x701, 0x10c);
 	EXPECT_WQE(qp, MMQ, 64, 0x20, 0xf01, 0x20a);
-	EXPECT_WQE(qp, SREQ, 0, 0x24, 0x44002705, 0x6422, 1, 0, 0, 0, 0, 0, 3);
-	EXPECT_WQE(qp, SREQ, 128, 0x24, 0x44000705, 0x6502, 2, 0, 0, 0, 0, 0, 0);
+	EXPECT_WQE(qp, SREQ, 0, 0x24, 0x44002705, 0x6462, 1, 0, 0, 0, 0, 0, 3);
+	EXPECT_WQE(qp, SREQ, 128, 0x24, 0x44000705, 0x6542, 2, 0, 0, 0, 0, 0, 0);
 }
 
 /* Bury the key in each SGE of each kind of request, under other traffic, all round the rings. */

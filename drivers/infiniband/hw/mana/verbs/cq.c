@@ -1,102 +1,64 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Completion queues. The kernel's are polled through the data path. User space
- * polls and arms its own, and we only pass on their events. A raw-packet CQ is
- * just memory until a work queue uses it: see raw_queue.c.
+ * Completion queues. User space polls and arms its own, and we only pass on their
+ * events. A raw-packet CQ is just memory until a work queue uses it: see
+ * raw_queue.c. The kernel's are in cq_kernel.c.
  */
 
 #include "verbs/verbs.h"
 
 static void mana_ib_user_cq_event(struct mana_cq_sink *sink)
 {
-	struct ib_cq *ibcq = &container_of(sink, struct mana_ib_cq, sink)->ibcq;
+	struct ib_cq *ibcq = &container_of(sink, struct mana_ib_cq, part.sink)->ibcq;
 
 	ibcq->comp_handler(ibcq, ibcq->cq_context);
 }
 
-static void mana_ib_kernel_cq_event(struct mana_cq_sink *sink)
+/* The CQ must not be in the CQ table. */
+static void mana_ib_user_cq_free(struct mana_ib_cq *cq)
 {
-	mana_ib_kcq_event(&container_of(sink, struct mana_ib_cq, sink)->k);
-}
+	struct mana_adapter *ad = &to_mdev(cq->ibcq.device)->ad;
+	int err = cq->raw ? 0 : mana_ib_object_destroy(ad, &cq->part.hw);
 
-static void mana_ib_kernel_cq_sweep(struct mana_cq_sink *sink)
-{
-	mana_ib_kcq_recover_event(&container_of(sink, struct mana_ib_cq, sink)->k);
-}
-
-/* The CQ must be silenced, or never have been in the CQ table. */
-static void mana_ib_cq_free(struct mana_ib_cq *cq)
-{
-	struct mana_ib_dev *dev = to_mdev(cq->ibcq.device);
-	struct mana_adapter *ad = &dev->ad;
-	int err = 0;
-
-	if (cq->kernel) {
-		scoped_guard(mutex, &dev->lists_lock)
-			list_del(&cq->node);
-		mana_ib_kcq_cleanup(&cq->k);
-	}
-	if (!cq->raw)
-		err = mana_ib_object_destroy(ad, &cq->hw);
-	mana_ib_ring_release(ad, &cq->ring, mana_ib_dma_stopped(ad, err));
+	mana_ib_ring_release(ad, &cq->part.ring, mana_ib_dma_stopped(ad, err));
 }
 
 /* Releases the ring if it fails. */
-static int mana_ib_cq_start(struct mana_ib_cq *cq, u32 db_page)
+static int mana_ib_user_cq_start(struct mana_ib_cq *cq, u32 db_page)
 {
-	struct mana_ib_dev *dev = to_mdev(cq->ibcq.device);
-	struct mana_adapter *ad = &dev->ad;
+	struct mana_adapter *ad = &to_mdev(cq->ibcq.device)->ad;
+	struct mana_cq_part *part = &cq->part;
 	int err;
 
 	cq->claimed = 1;
-	err = mana_ib_cmd_create_cq(ad, &cq->ring, cq->vector, db_page, &cq->hw);
+	err = mana_ib_cmd_create_cq(ad, &part->ring, cq->vector, db_page, &part->hw);
 	if (err) {
-		mana_ib_ring_release(ad, &cq->ring, true);
+		mana_ib_ring_release(ad, &part->ring, true);
 		return err;
 	}
 
-	if (cq->kernel) {
-		struct mana_ring ring = mana_ring_of(&cq->ring);
-
-		mana_ib_kcq_init(&cq->k, &cq->ibcq, &ring, ad->db, dev->workqueue, &dev->stats);
-		scoped_guard(mutex, &dev->lists_lock)
-			list_add(&cq->node, &dev->kernel_cqs);
-	}
-
-	err = mana_ib_cq_table_add(ad, cq->ring.id, &cq->sink);
+	err = mana_ib_cq_table_add(ad, part->ring.id, &part->sink);
 	if (err)
-		mana_ib_cq_free(cq);
+		mana_ib_user_cq_free(cq);
 	return err;
-}
-
-/* No handler is called after this, but the CQ can still be polled and armed. */
-static int mana_ib_silence_cq(struct ib_cq *ibcq)
-{
-	struct mana_adapter *ad = &to_mdev(ibcq->device)->ad;
-	struct mana_ib_cq *cq = to_mcq(ibcq);
-
-	if (!cq->raw)
-		mana_ib_cq_table_del(ad, cq->ring.id);
-	if (cq->kernel)
-		mana_ib_kcq_silence(&cq->k);
-	return 0;
-}
-
-static void mana_ib_free_cq(struct ib_cq *ibcq)
-{
-	mana_ib_cq_free(to_mcq(ibcq));
 }
 
 static int mana_ib_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 {
+	struct mana_ib_cq *cq = to_mcq(ibcq);
 	int err = ib_no_udata_io(udata);
 
 	if (err)
 		return err;
 
-	mana_ib_silence_cq(ibcq);
-	mana_cancel_core_poller(ibcq);
-	mana_ib_free_cq(ibcq);
+	if (cq->kernel) {
+		mana_ib_destroy_kernel_cq(cq);
+		return 0;
+	}
+
+	if (!cq->raw)
+		mana_ib_cq_table_del(&to_mdev(ibcq->device)->ad, cq->part.ring.id);
+	mana_ib_user_cq_free(cq);
 	return 0;
 }
 
@@ -126,43 +88,20 @@ static int mana_ib_create_user_cq(struct ib_cq *ibcq, const struct ib_cq_init_at
 		return -EINVAL;
 
 	cq->vector = attr->comp_vector;
-	cq->sink.event = mana_ib_user_cq_event;
+	cq->part.sink.event = mana_ib_user_cq_event;
 	ibcq->cqe = attr->cqe;
 
-	err = mana_ib_ring_pin(ad, &cq->ring, ibcq->device, cmd.buf_addr, size);
+	err = mana_ib_ring_pin(ad, &cq->part.ring, ibcq->device, cmd.buf_addr, size);
 	if (!err && !cq->raw)
-		err = mana_ib_cq_start(cq, mana_ib_user_db_page(udata));
+		err = mana_ib_user_cq_start(cq, mana_ib_user_db_page(udata));
 	if (err)
 		return err;
 
-	resp.cqid = cq->ring.id;
+	resp.cqid = cq->part.ring.id;
 	err = ib_respond_udata(udata, resp);
 	if (err)
 		mana_ib_destroy_cq(ibcq, NULL);
 	return err;
-}
-
-static int mana_ib_create_kernel_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr)
-{
-	struct mana_adapter *ad = &to_mdev(ibcq->device)->ad;
-	struct mana_ib_cq *cq = to_mcq(ibcq);
-	int err;
-
-	if (attr->flags || !ad->rnic)
-		return -EOPNOTSUPP;
-	if (attr->cqe > ibcq->device->attrs.max_cqe || attr->comp_vector >= ad->nr_vectors)
-		return -EINVAL;
-
-	cq->kernel = true;
-	cq->vector = attr->comp_vector;
-	cq->sink.event = mana_ib_kernel_cq_event;
-	cq->sink.sweep = mana_ib_kernel_cq_sweep;
-	/* Report no more than was asked for: the ring's spare room is for the driver's CQEs. */
-	ibcq->cqe = attr->cqe;
-
-	guard(mana_noio)();
-	err = mana_ib_ring_alloc(ad, &cq->ring, mana_ib_kcq_ring_size(attr->cqe));
-	return err ?: mana_ib_cq_start(cq, ad->db_page);
 }
 
 static int mana_ib_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
@@ -175,19 +114,9 @@ static int mana_ib_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *a
 		return MANA_ERR_REMOVING;
 
 	err = attrs ? mana_ib_create_user_cq(ibcq, attr, mana_cq_udata(attrs)) :
-		      mana_ib_create_kernel_cq(ibcq, attr);
+		      mana_ib_create_kernel_cq(to_mcq(ibcq), attr);
 	mana_ib_adapter_put(ad);
 	return err;
-}
-
-/* The adapter is about to be closed. Kernel CQs can still be polled and armed afterwards. */
-void mana_ib_detach_cqs(struct mana_ib_dev *dev)
-{
-	struct mana_ib_cq *cq;
-
-	guard(mutex)(&dev->lists_lock);
-	list_for_each_entry(cq, &dev->kernel_cqs, node)
-		mana_ib_kcq_detach(&cq->k);
 }
 
 const struct ib_device_ops mana_ib_cq_ops = {
@@ -195,22 +124,4 @@ const struct ib_device_ops mana_ib_cq_ops = {
 	.destroy_cq = mana_ib_destroy_cq,
 
 	INIT_RDMA_OBJ_SIZE(ib_cq, mana_ib_cq, ibcq),
-};
-
-static int mana_ib_poll_cq(struct ib_cq *ibcq, int budget, struct ib_wc *wc)
-{
-	return mana_ib_kcq_poll(&to_mcq(ibcq)->k, budget, wc);
-}
-
-static int mana_ib_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
-{
-	return mana_ib_kcq_arm(&to_mcq(ibcq)->k, flags);
-}
-
-const struct ib_device_ops mana_ib_kernel_cq_ops = {
-	.poll_cq = mana_ib_poll_cq,
-	.req_notify_cq = mana_ib_req_notify_cq,
-
-	MANA_IF_PRE_DESTROY_CQ(.post_destroy_cq = mana_ib_free_cq,
-			       .pre_destroy_cq = mana_ib_silence_cq)
 };

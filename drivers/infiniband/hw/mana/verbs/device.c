@@ -9,8 +9,6 @@
 #define MANA_PART_RAW		2
 #define MANA_PART_RNIC		3
 
-/* The firmware states no limit. Shared CQs and SMC-R need this many. */
-#define MANA_MAX_CQE		32768
 #define MANA_ACK_DELAY		16
 
 static void mana_ib_rnic_attrs(const struct mana_ib_dev *dev, struct ib_device_attr *attr)
@@ -19,8 +17,8 @@ static void mana_ib_rnic_attrs(const struct mana_ib_dev *dev, struct ib_device_a
 
 	attr->vendor_part_id = dev->ad.raw ? 0 : MANA_PART_RNIC;
 	attr->sys_image_guid = dev->ibdev.node_guid;
-	attr->max_qp_wr = min(caps->max_qp_wr, MANA_KQP_MAX_WR);
-	attr->max_cqe = MANA_MAX_CQE;
+	attr->max_qp_wr = dev->max_qp_wr;
+	attr->max_cqe = min(dev->max_cq_entries, MANA_MAX_CQE);
 	attr->max_mw = caps->max_mw;
 	attr->max_qp_rd_atom = caps->max_inbound_reads;
 	attr->max_qp_init_rd_atom = caps->max_outbound_reads;
@@ -31,8 +29,7 @@ static void mana_ib_rnic_attrs(const struct mana_ib_dev *dev, struct ib_device_a
 
 	attr->device_cap_flags |= IB_DEVICE_MEM_MGT_EXTENSIONS;
 	attr->max_fast_reg_page_list_len = MANA_FAST_MR_MAX_PAGES;
-	/* Kernel RC requests have the long OOB data, which takes the place of one SGE. */
-	attr->max_send_sge = max(caps->max_send_sge, 2) - 1;
+	attr->max_send_sge = mana_rc_max_send_sge(caps);
 	/* The NVMe target asks for max_sge_rd send SGEs, so it must not exceed that limit. */
 	attr->max_sge_rd = min(attr->max_sge_rd, attr->max_send_sge);
 }

@@ -2,6 +2,7 @@
 /* Making and registering an RDMA device, and freeing it. removal.c unregisters it. */
 
 #include <linux/sizes.h>
+#include <linux/swiotlb.h>
 
 #include "verbs/verbs.h"
 
@@ -42,6 +43,7 @@ static void mana_ib_set_ops(struct mana_ib_dev *dev)
 	}
 
 	ib_set_device_ops(ibdev, &mana_ib_roce_port_ops);
+	ib_set_device_ops(ibdev, &mana_ib_gid_ops);
 	ib_set_device_ops(ibdev, &mana_ib_counter_ops);
 	ib_set_device_ops(ibdev, &mana_ib_dm_ops);
 	ib_set_device_ops(ibdev, &mana_ib_ah_ops);
@@ -65,8 +67,13 @@ static int mana_ib_roce_init(struct mana_ib_dev *dev)
 	if (!dev->workqueue || !dev->av_pool || !dev->reg_pool)
 		return -ENOMEM;
 
+	/* They leave out DMA syncs, which matter only if the data is copied. */
+	if (dev->kernel_rc && is_swiotlb_force_bounce(dma_dev))
+		dev_warn(dma_dev,
+			 "all DMA is bounced: do not serve NFS, iSER or NVMe-oF over RDMA from this machine; the NFS server stores wrong data\n");
+
 	mana_ib_sweep_start(&dev->ad, dev->workqueue);
-	return 0;
+	return mana_ib_find_limits(dev);
 }
 
 /* The adapter must be closed. This also undoes a creation that failed half way. */

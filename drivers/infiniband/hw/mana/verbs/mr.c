@@ -49,6 +49,7 @@ static int mana_ib_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 	/* Safe even if the command failed: the adapter only reads it, and it stays mapped. */
 	if (mr->fast.pages)
 		dma_pool_free(dev->reg_pool, mr->fast.pages, mr->fast.pages_dma);
+	atomic_sub(mr->fast.max_pages, &dev->fast_pages);
 	kfree(mr);
 	return 0;
 }
@@ -60,7 +61,8 @@ static struct ib_mr *mana_ib_get_dma_mr(struct ib_pd *ibpd, int access)
 	struct mana_ib_mr *mr;
 
 	if (access & ~(IB_ACCESS_LOCAL_WRITE | IB_ACCESS_OPTIONAL))
-		return ERR_PTR(-EINVAL);
+		return mana_refuse(ibpd->device, ERR_PTR(-EINVAL),
+				   "a remote key for all of memory: have the consumer register each buffer, as with register_always=Y");
 
 	guard(mana_noio)();
 	mr = mana_ib_mr_create(ibpd, &spec);
@@ -81,8 +83,12 @@ static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
 	dma_addr_t dma;
 	__le64 *pages;
 
-	if (type != IB_MR_TYPE_MEM_REG || !max_pages || max_pages > MANA_FAST_MR_MAX_PAGES)
+	if (type != IB_MR_TYPE_MEM_REG || !max_pages)
 		return ERR_PTR(-EINVAL);
+	if (max_pages > MANA_FAST_MR_MAX_PAGES)
+		return mana_refuse(&dev->ibdev, ERR_PTR(-EINVAL),
+				   "an MR of %u pages: the limit is %u; lower the consumer's largest I/O",
+				   max_pages, MANA_FAST_MR_MAX_PAGES);
 
 	guard(mana_noio)();
 	pages = dma_pool_zalloc(dev->reg_pool, GFP_KERNEL, &dma);
@@ -92,9 +98,14 @@ static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
 	mr = mana_ib_mr_create(ibpd, &spec);
 	if (IS_ERR(mr)) {
 		dma_pool_free(dev->reg_pool, pages, dma);
-		return ERR_CAST(mr);
+		if (PTR_ERR(mr) != -EPROTO)
+			return ERR_CAST(mr);
+		return mana_refuse(&dev->ibdev, ERR_CAST(mr),
+				   "an MR of %u pages: the firmware is out of MRs (max_mr %u) or of page entries (fast MRs hold %d); use fewer or shorter queues",
+				   max_pages, dev->ad.caps.max_mr, atomic_read(&dev->fast_pages));
 	}
 
+	atomic_add(max_pages, &dev->fast_pages);
 	mr->fast.pages = pages;
 	mr->fast.pages_dma = dma;
 	mr->fast.max_pages = max_pages;

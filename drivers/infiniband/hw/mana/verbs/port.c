@@ -1,16 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Ports: their attributes, their addresses, and following their netdevs. */
+/* Ports: their attributes, and following their netdevs. */
 
 #include <linux/etherdevice.h>
 #include <linux/rtnetlink.h>
 #include <net/addrconf.h>
 #include <rdma/ib_addr.h>
-#include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
 
 #include "verbs/verbs.h"
-
-#define MANA_GID_TABLE_SIZE	16
 
 /* Connection management needs a GSI QP, and older firmware has only one. */
 static bool mana_ib_port_has_cm(const struct mana_ib_dev *dev, u32 port)
@@ -101,16 +98,6 @@ static int mana_ib_query_pkey(struct ib_device *ibdev, u32 port, u16 index, u16 
 	return 0;
 }
 
-static int mana_ib_add_gid(const struct ib_gid_attr *attr, void **context)
-{
-	return mana_ib_cmd_config_ip(&to_mdev(attr->device)->ad, &attr->gid, true);
-}
-
-static int mana_ib_del_gid(const struct ib_gid_attr *attr, void **context)
-{
-	return mana_ib_cmd_config_ip(&to_mdev(attr->device)->ad, &attr->gid, false);
-}
-
 /*
  * The raw-packet device does not call ib_device_set_netdev(). If both devices had
  * the netdev, ib_device_get_by_netdev() could return the one without RoCE.
@@ -146,8 +133,6 @@ const struct ib_device_ops mana_ib_port_ops = {
 };
 
 const struct ib_device_ops mana_ib_roce_port_ops = {
-	.add_gid = mana_ib_add_gid,
-	.del_gid = mana_ib_del_gid,
 	MANA_IF_PORT_EVENTS(.report_port_event = mana_ib_ignore_master_link)
 };
 
@@ -214,6 +199,7 @@ static int mana_ib_sync_port(struct mana_ib_dev *dev, u32 number)
 	 */
 	master = netdev_master_upper_dev_get(ndev);
 	WRITE_ONCE(port->has_master, master);
+	WRITE_ONCE(port->ndev, master ?: ndev);
 	err = ib_device_set_netdev(&dev->ibdev, master ?: ndev, number);
 	if (err || !mana_ib_port_has_roce(dev, number))
 		return err;
@@ -281,32 +267,6 @@ void mana_ib_ports_stop(struct mana_ib_dev *dev)
 	unregister_netdevice_notifier(&dev->notifier);
 	for (port = 1; dev->ad.rnic && port <= dev->ad.nr_ports; port++)
 		ib_device_set_netdev(&dev->ibdev, NULL, port);
-}
-
-/*
- * rdma_cm gives a connection to the first device that has its address as a GID, and
- * would go on choosing one that lingers over its successor.
- */
-void mana_ib_ports_withdraw_gids(struct mana_ib_dev *dev)
-{
-	u32 port, index;
-
-	/* Without this reference, unregistration could end and free the GID table. */
-	if (!ib_device_try_get(&dev->ibdev))
-		return;
-
-	for (port = 1; port <= dev->ad.roce_ports; port++) {
-		for (index = 0; index < MANA_GID_TABLE_SIZE; index++) {
-			const struct ib_gid_attr *gid = rdma_get_gid_attr(&dev->ibdev, port, index);
-
-			if (IS_ERR(gid))
-				continue;
-			/* The core only compares that pointer. */
-			roce_del_all_netdev_gids(&dev->ibdev, port, rcu_access_pointer(gid->ndev));
-			rdma_put_gid_attr(gid);
-		}
-	}
-	ib_device_put(&dev->ibdev);
 }
 
 bool mana_ib_any_link_up(struct mana_ib_dev *dev)

@@ -8,7 +8,6 @@
 static int mana_ib_create_rnic_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 				  struct ib_udata *udata)
 {
-	const struct ib_device_attr *limits = &ibqp->device->attrs;
 	struct mana_ib_qp *qp = to_mqp(ibqp);
 	u32 known = udata || init->qp_type == IB_QPT_GSI ? 0 : MANA_IB_QP_CREATE_SERIALIZED;
 	int err;
@@ -16,10 +15,7 @@ static int mana_ib_create_rnic_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *in
 	if (init->create_flags & ~known || init->srq)
 		return -EOPNOTSUPP;
 	if (init->rwq_ind_tbl || !init->send_cq || !init->recv_cq ||
-	    to_mcq(init->send_cq)->raw || to_mcq(init->recv_cq)->raw ||
-	    init->cap.max_send_wr > limits->max_qp_wr ||
-	    init->cap.max_recv_wr > limits->max_qp_wr ||
-	    init->cap.max_recv_sge > limits->max_recv_sge)
+	    to_mcq(init->send_cq)->raw || to_mcq(init->recv_cq)->raw)
 		return -EINVAL;
 
 	mana_ib_qp_init(qp, init);

@@ -27,11 +27,13 @@ void mana_ib_qp_fault(struct mana_kqp *kqp, enum mana_fault fault, struct mana_c
 void mana_ib_qp_fatal_event(struct mana_adapter *ad, u32 qpn)
 {
 	struct mana_ib_dev *dev = container_of(ad, struct mana_ib_dev, ad);
+	unsigned long flags, base = qpn & ~MANA_QID_SUBTYPE;
 	struct mana_ib_qp *qp;
-	unsigned long flags;
 
 	xa_lock_irqsave(&dev->qps, flags);
-	qp = xa_load(&dev->qps, qpn);
+	/* The event may name another ring of the QP, whose id differs in the subtype bits. */
+	qp = xa_load(&dev->qps, qpn) ?:
+	     xa_find(&dev->qps, &base, qpn | MANA_QID_SUBTYPE, XA_PRESENT);
 	if (qp)
 		mana_ib_qp_raise(qp, MANA_FAULT_FATAL, (struct mana_cause){});
 	xa_unlock_irqrestore(&dev->qps, flags);

@@ -57,7 +57,7 @@ bool mana_ib_gsi_admit(struct mana_ib_qp *qp, const struct ib_send_wr *wr)
 static int mana_ib_gsi_step(struct mana_ib_qp *qp, struct ib_qp_attr *attr,
 			    enum ib_qp_state state, int mask)
 {
-	struct mana_qp_change change = { .attr = attr, .mask = IB_QP_STATE | mask };
+	struct mana_qp_change change = { .attr = attr, .mask = IB_QP_STATE | mask, .before = attr };
 	int tries = MANA_GSI_TRIES;
 	int err;
 

@@ -6,7 +6,10 @@
 static int mana_ib_check_kernel_qp(struct mana_ib_qp *qp)
 {
 	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
-	u32 max_sge = dev->ibdev.attrs.max_send_sge;
+	const struct ib_device_attr *limits = &dev->ibdev.attrs;
+	const struct ib_qp_cap *cap = &qp->attr.cap;
+	u32 depth = max(cap->max_send_wr, cap->max_recv_wr);
+	u32 max_sge = limits->max_send_sge;
 
 	switch (qp->ibqp.qp_type) {
 	case IB_QPT_RC:
@@ -24,10 +27,20 @@ static int mana_ib_check_kernel_qp(struct mana_ib_qp *qp)
 		return -EOPNOTSUPP;
 	}
 
-	return qp->attr.cap.max_send_sge > max_sge ? -EINVAL : 0;
+	if (depth > limits->max_qp_wr)
+		return mana_refuse(&dev->ibdev, -EINVAL,
+				   "a queue of %u requests: max_qp_wr is %u; use shorter queues",
+				   depth, limits->max_qp_wr);
+	if (cap->max_send_sge > max_sge || cap->max_recv_sge > limits->max_recv_sge)
+		return mana_refuse(&dev->ibdev, -EINVAL,
+				   "a QP with %u send and %u receive SGEs: the limits are %u and %u; use less inline data",
+				   cap->max_send_sge, cap->max_recv_sge, max_sge,
+				   limits->max_recv_sge);
+	return 0;
 }
 
-int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized)
+/* The QP has its parts of CQs. */
+static int mana_ib_build_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 {
 	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
 	struct mana_qp_spec spec = { .db_page = dev->ad.db_page, .fixed_wqe = true };
@@ -42,32 +55,26 @@ int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 		.serialized = serialized,
 		.features = dev->ad.caps.features,
 		.dma_lkey = ibqp->pd->local_dma_lkey,
+		.port_mtu = &mana_ib_port(dev, ibqp->qp_type == IB_QPT_GSI ? ibqp->port : 1)->mtu,
 		.db = dev->ad.db,
-		.send_cq = &to_mcq(ibqp->send_cq)->k,
-		.recv_cq = &to_mcq(ibqp->recv_cq)->k,
+		.send_cq = &qp->send_part->k,
+		.recv_cq = &qp->recv_part->k,
 		.fault = mana_ib_qp_fault,
 	};
 	u32 i, sizes[MANA_RC_RINGS] = {};
-	int err;
-
-	err = mana_ib_check_kernel_qp(qp);
-	if (err)
-		return err;
-
-	guard(mana_noio)();
-	qp->kernel = true;
-	attr.port_mtu = &mana_ib_port(dev, attr.type == IB_QPT_GSI ? ibqp->port : 1)->mtu;
+	int err = 0;
 
 	mana_ib_kqp_ring_sizes(&attr, sizes);
-	for (i = 0; i < ARRAY_SIZE(sizes) && sizes[i]; i++) {
+	for (i = 0; i < ARRAY_SIZE(sizes) && sizes[i] && !err; i++)
 		err = mana_ib_ring_alloc(&dev->ad, &qp->rings[i], sizes[i]);
-		if (err) {
-			mana_ib_qp_release_rings(qp, true);
-			return err;
-		}
-	}
-
-	err = mana_ib_qp_create_hw(qp, &spec);
+	if (err)
+		mana_ib_qp_release_rings(qp, true);
+	else
+		err = mana_ib_qp_create_hw(qp, &spec);
+	if (err == -EPROTO)
+		return mana_refuse(&dev->ibdev, err,
+				   "a QP: the firmware is out of QPs (max_qp %u) or of page entries; use fewer connections or shorter queues",
+				   dev->ad.caps.max_qp);
 	if (err)
 		return err;
 
@@ -76,6 +83,34 @@ int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 	err = mana_ib_kqp_init(&qp->k, &attr);
 	if (err)
 		mana_ib_qp_destroy_hw(qp);
+	return err;
+}
+
+static void mana_ib_qp_leave_cqs(struct mana_ib_qp *qp)
+{
+	mana_ib_cq_unreserve(to_mcq(qp->ibqp.send_cq), qp->send_part, qp->attr.cap.max_send_wr);
+	if (!IS_ERR(qp->recv_part))
+		mana_ib_cq_unreserve(to_mcq(qp->ibqp.recv_cq), qp->recv_part,
+				     qp->attr.cap.max_recv_wr);
+}
+
+int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized)
+{
+	int err = mana_ib_check_kernel_qp(qp);
+
+	if (err)
+		return err;
+
+	guard(mana_noio)();
+	qp->kernel = true;
+	qp->send_part = mana_ib_cq_reserve(to_mcq(qp->ibqp.send_cq), qp->attr.cap.max_send_wr);
+	if (IS_ERR(qp->send_part))
+		return PTR_ERR(qp->send_part);
+
+	qp->recv_part = mana_ib_cq_reserve(to_mcq(qp->ibqp.recv_cq), qp->attr.cap.max_recv_wr);
+	err = PTR_ERR_OR_ZERO(qp->recv_part) ?: mana_ib_build_kernel_qp(qp, serialized);
+	if (err)
+		mana_ib_qp_leave_cqs(qp);
 	return err;
 }
 
@@ -91,4 +126,5 @@ void mana_ib_destroy_kernel_qp(struct mana_ib_qp *qp)
 
 	mana_ib_qp_free_hw(qp);
 	mana_ib_kqp_cleanup(&qp->k);
+	mana_ib_qp_leave_cqs(qp);
 }

@@ -4,13 +4,13 @@
 #include "verbs/verbs.h"
 
 #define MANA_MAX_RETRIES	7
+#define MANA_RNR_FOR_EVER	7
 #define MANA_MAX_TIMER_CODE	31
 
 static bool mana_ib_values_ok(const struct mana_ib_qp *qp, const struct ib_qp_attr *attr,
 			      int mask)
 {
 	const struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
-	const struct mana_caps *caps = &dev->ad.caps;
 
 	if (mask & IB_QP_PORT && !mana_ib_port_has_roce(dev, attr->port_num))
 		return false;
@@ -26,10 +26,6 @@ static bool mana_ib_values_ok(const struct mana_ib_qp *qp, const struct ib_qp_at
 		return false;
 	if (mask & IB_QP_DEST_QPN && attr->dest_qp_num > MANA_SEQ_MASK)
 		return false;
-	if (mask & IB_QP_MAX_QP_RD_ATOMIC && attr->max_rd_atomic > caps->max_outbound_reads)
-		return false;
-	if (mask & IB_QP_MAX_DEST_RD_ATOMIC && attr->max_dest_rd_atomic > caps->max_inbound_reads)
-		return false;
 	if (mask & IB_QP_RETRY_CNT && attr->retry_cnt > MANA_MAX_RETRIES)
 		return false;
 	if (mask & IB_QP_RNR_RETRY && attr->rnr_retry > MANA_MAX_RETRIES)
@@ -39,6 +35,21 @@ static bool mana_ib_values_ok(const struct mana_ib_qp *qp, const struct ib_qp_at
 	if (mask & IB_QP_MIN_RNR_TIMER && attr->min_rnr_timer > MANA_MAX_TIMER_CODE)
 		return false;
 	return !(mask & IB_QP_AV) || rdma_ah_get_ah_flags(&attr->ah_attr) & IB_AH_GRH;
+}
+
+static int mana_ib_check_reads(const struct mana_ib_qp *qp, const struct ib_qp_attr *attr, int mask)
+{
+	const struct mana_caps *caps = &to_mdev(qp->ibqp.device)->ad.caps;
+	u32 out = mask & IB_QP_MAX_QP_RD_ATOMIC ? attr->max_rd_atomic : 0;
+	u32 in = mask & IB_QP_MAX_DEST_RD_ATOMIC ? attr->max_dest_rd_atomic : 0;
+
+	if (out <= caps->max_outbound_reads && in <= caps->max_inbound_reads)
+		return 0;
+	if (!qp->kernel)
+		return -EINVAL;
+	return mana_refuse(qp->ibqp.device, -EINVAL,
+			   "%u outbound and %u inbound READs at once: max_outbound_reads is %u and max_inbound_reads %u; this consumer or its peer must ask for fewer",
+			   out, in, caps->max_outbound_reads, caps->max_inbound_reads);
 }
 
 static int mana_ib_check_modify(const struct mana_ib_qp *qp, const struct ib_qp_attr *attr,
@@ -58,7 +69,7 @@ static int mana_ib_check_modify(const struct mana_ib_qp *qp, const struct ib_qp_
 	if (!ib_modify_qp_is_ok(cur, next, qp->ibqp.qp_type, mask) ||
 	    !mana_ib_values_ok(qp, attr, mask))
 		return -EINVAL;
-	return 0;
+	return mana_ib_check_reads(qp, attr, mask);
 }
 
 static void mana_ib_save_attrs(struct ib_qp_attr *to, const struct ib_qp_attr *from, int mask)
@@ -153,7 +164,12 @@ static int mana_ib_qp_advance(struct mana_ib_qp *qp, const struct ib_qp_attr *at
 
 		change.udp_sport = rdma_get_udp_sport(ah->grh.flow_label, qp->ibqp.qp_num, peer);
 		change.src_mac = mana_ib_port(dev, rdma_ah_get_port_num(ah))->mac;
+		err = mana_ib_resolve_dmac(ah, change.dest_mac);
+		if (err)
+			return err;
 	}
+	if (qp->kernel)
+		change.before = &qp->attr;
 
 	err = mana_ib_cmd_modify_qp(&dev->ad, qp->hw.handle, &change);
 	if (err)
@@ -170,7 +186,8 @@ static int mana_ib_qp_advance(struct mana_ib_qp *qp, const struct ib_qp_attr *at
 		mana_ib_kqp_open_recv(&qp->k);
 	if (cur == IB_QPS_RTR)
 		mana_ib_kqp_open_send(&qp->k, qp->attr.sq_psn,
-				      ib_mtu_enum_to_int(qp->attr.path_mtu));
+				      ib_mtu_enum_to_int(qp->attr.path_mtu),
+				      qp->attr.rnr_retry == MANA_RNR_FOR_EVER);
 	return 0;
 }
 
@@ -198,6 +215,7 @@ int mana_ib_modify_rnic_qp(struct mana_ib_qp *qp, const struct ib_qp_attr *attr,
 	 * calls must reach the firmware.
 	 */
 	if (next == IB_QPS_ERR && qp->kernel) {
+		mana_ib_kqp_catch_up(&qp->k);
 		mana_ib_qp_to_error(qp);
 		return 0;
 	}
@@ -214,6 +232,11 @@ int mana_ib_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	mutex_unlock(&qp->mutex);
 
 	attr->cur_qp_state = attr->qp_state;
+	/* "rdma resource show" prints the first PSNs to any user, though its mask is 0. */
+	if (qp->kernel && !mask && !mana_may_see_psns()) {
+		attr->sq_psn = 0;
+		attr->rq_psn = 0;
+	}
 	if (ibqp->qp_type == IB_QPT_GSI)
 		attr->port_num = ibqp->port;
 

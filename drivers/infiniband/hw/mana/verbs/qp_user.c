@@ -131,8 +131,16 @@ static int mana_ib_create_user_uc(struct mana_ib_qp *qp, struct ib_udata *udata)
 
 int mana_ib_create_user_qp(struct mana_ib_qp *qp, struct ib_udata *udata)
 {
-	if (qp->attr.cap.max_send_sge > to_mdev(qp->ibqp.device)->ad.caps.max_send_sge)
+	const struct mana_caps *caps = &to_mdev(qp->ibqp.device)->ad.caps;
+	const struct ib_qp_cap *cap = &qp->attr.cap;
+
+	/* A trial may have lowered what we offer. But a program's rings may be smaller than ours. */
+	if (max(cap->max_send_wr, cap->max_recv_wr) > min(caps->max_qp_wr, MANA_KQP_MAX_WR) ||
+	    cap->max_send_sge > caps->max_send_sge || cap->max_recv_sge > caps->max_recv_sge)
 		return -EINVAL;
+
+	qp->send_part = &to_mcq(qp->ibqp.send_cq)->part;
+	qp->recv_part = &to_mcq(qp->ibqp.recv_cq)->part;
 
 	switch (qp->ibqp.qp_type) {
 	case IB_QPT_RC:

@@ -91,7 +91,7 @@ static bool mana_ib_qp_stalled(struct mana_ib_qp *qp)
 	struct mana_kcq_info cq;
 
 	mana_ib_kqp_query(&qp->k, &info);
-	mana_ib_kcq_query(&to_mcq(qp->ibqp.send_cq)->k, &cq);
+	mana_ib_kcq_query(&qp->send_part->k, &cq);
 
 	if (info.acked_psn != qp->progress.psn || cq.unread || !info.sq.used ||
 	    info.acked_psn == info.posted_psn) {
@@ -287,7 +287,7 @@ static void mana_ib_outwait_consumer(struct mana_removal *removal)
 					MANA_GID_GRACE_TICKS * dev->removal_tick))
 		return;
 
-	mana_ib_ports_withdraw_gids(dev);
+	mana_ib_withdraw_gids(dev);
 	mana_ib_adapter_step_aside(&dev->ad);
 
 	/* In steps, because the hung-task report of the other work item says it all. */

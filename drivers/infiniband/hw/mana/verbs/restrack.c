@@ -41,6 +41,7 @@ static bool mana_fill_ring_ids(struct sk_buff *msg, const struct mana_ib_qp *qp)
 static bool mana_fill_qp(struct sk_buff *msg, void *object)
 {
 	struct mana_ib_qp *qp = object;
+	bool rc = qp->ibqp.qp_type == IB_QPT_RC;
 	struct mana_kqp_info info;
 
 	if (mana_fill_ring_ids(msg, qp))
@@ -59,14 +60,15 @@ static bool mana_fill_qp(struct sk_buff *msg, void *object)
 	    rdma_nl_put_driver_string(msg, "rq_state", info.rq.state) ||
 	    rdma_nl_put_driver_u32(msg, "rq_used", info.rq.used) ||
 	    rdma_nl_put_driver_u32(msg, "rq_depth", info.rq.depth) ||
-	    rdma_nl_put_driver_u32(msg, "recv_cq_id", info.rq.cq_id) ||
-	    rdma_nl_put_driver_u32(msg, "posted_psn", info.posted_psn) ||
-	    rdma_nl_put_driver_u32(msg, "acked_psn", info.acked_psn))
+	    rdma_nl_put_driver_u32(msg, "recv_cq_id", info.rq.cq_id))
 		return true;
 
-	return qp->ibqp.qp_type == IB_QPT_RC &&
-	       (rdma_nl_put_driver_u32(msg, "armed_psn", info.armed_psn) ||
-		rdma_nl_put_driver_u32(msg, "mm_pending", info.mm_pending));
+	if (mana_may_see_psns() &&
+	    (rdma_nl_put_driver_u32(msg, "posted_psn", info.posted_psn) ||
+	     rdma_nl_put_driver_u32(msg, "acked_psn", info.acked_psn) ||
+	     (rc && rdma_nl_put_driver_u32(msg, "armed_psn", info.armed_psn))))
+		return true;
+	return rc && rdma_nl_put_driver_u32(msg, "mm_pending", info.mm_pending);
 }
 
 static bool mana_fill_cq(struct sk_buff *msg, void *object)
@@ -75,14 +77,15 @@ static bool mana_fill_cq(struct sk_buff *msg, void *object)
 	struct mana_kcq_info info;
 
 	/* A raw CQ has no id until a work queue uses it. */
-	if (cq->ring.id != MANA_NO_ID && rdma_nl_put_driver_u32(msg, "cq_id", cq->ring.id))
+	if (cq->part.ring.id != MANA_NO_ID &&
+	    rdma_nl_put_driver_u32(msg, "cq_id", cq->part.ring.id))
 		return true;
 	if (rdma_nl_put_driver_u32(msg, "vector", cq->vector))
 		return true;
 	if (!cq->kernel)
 		return false;
 
-	mana_ib_kcq_query(&cq->k, &info);
+	mana_ib_kcq_query(&cq->part.k, &info);
 	return rdma_nl_put_driver_string(msg, "cq_state", info.state) ||
 	       rdma_nl_put_driver_u32(msg, "ring_entries", info.entries) ||
 	       rdma_nl_put_driver_u32(msg, "unread", info.unread) ||

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The firmware's own features and limits, and the memory that it has not released. */
+/* The firmware's own features and limits, and how the adapter reaches memory. */
 
+#include <linux/swiotlb.h>
 #include <linux/sysfs.h>
 
 #include "verbs/verbs.h"
@@ -41,6 +42,14 @@ static ssize_t quarantined_pages_show(struct device *device, struct device_attri
 }
 static DEVICE_ATTR_RO(quarantined_pages);
 
+static ssize_t bounce_buffers_show(struct device *device, struct device_attribute *attr, char *buf)
+{
+	struct mana_ib_dev *dev = rdma_device_to_drv_device(device, struct mana_ib_dev, ibdev);
+
+	return sysfs_emit(buf, "%d\n", is_swiotlb_force_bounce(dev->ad.dma_dev));
+}
+static DEVICE_ATTR_RO(bounce_buffers);
+
 static struct attribute *mana_firmware_attrs[] = {
 	&dev_attr_features.attr,
 	&dev_attr_page_sizes.attr,
@@ -55,6 +64,7 @@ static struct attribute *mana_firmware_attrs[] = {
 	&dev_attr_max_inbound_reads.attr,
 	&dev_attr_max_outbound_reads.attr,
 	&dev_attr_quarantined_pages.attr,
+	&dev_attr_bounce_buffers.attr,
 	NULL
 };
 

@@ -3,9 +3,9 @@
  * The verbs objects. They call down into the kernel data path (datapath.h) and
  * the adapter layer (adapter.h).
  *
- * Lock order: mana_ib_qp.mutex, mana_ib_pd.raw_lock or mana_ib_dev.lists_lock;
- * then the lock of mana_ib_dev.qps; then those of the data path; then
- * mana_ib_qp.faults.lock.
+ * Lock order: mana_ib_cq.parts_lock; then mana_ib_qp.mutex, mana_ib_pd.raw_lock or
+ * mana_ib_dev.lists_lock; then the lock of mana_ib_dev.qps; then those of the data
+ * path; then mana_ib_qp.faults.lock.
  */
 #ifndef _MANA_IB_VERBS_H
 #define _MANA_IB_VERBS_H
@@ -34,6 +34,20 @@
 DEFINE_LOCK_GUARD_0(mana_noio, _T->flags = memalloc_noio_save(),
 		    memalloc_noio_restore(_T->flags), unsigned int flags)
 
+#define MANA_GID_TABLE_SIZE	16
+
+/* The firmware states no limit. Shared CQs and SMC-R need this many entries. */
+#define MANA_MAX_CQE		32768
+
+/*
+ * Return @err to a kernel consumer, and log why. Most pass on only the number, and
+ * some not even that.
+ */
+#define mana_refuse(ibdev, err, format, ...) ({					\
+	ibdev_notice_ratelimited(ibdev, "refused " format "\n", ##__VA_ARGS__);	\
+	err;									\
+})
+
 /* What removal has done to every kernel QP. It only moves down this list. */
 enum mana_abandonment {
 	MANA_QPS_IN_USE,
@@ -44,12 +58,14 @@ enum mana_abandonment {
 /**
  * struct mana_ib_port - what is mirrored from a port's netdev, under RTNL
  * @mac: as given to the firmware
+ * @ndev: the netdev that has its addresses; only for comparison
  * @up: the state of its link
  * @mtu: the largest IB MTU within the netdev's, in bytes
  * @has_master: its addresses are on another netdev, as on Azure
  */
 struct mana_ib_port {
 	u8 mac[ETH_ALEN];
+	const struct net_device *ndev;
 	bool up;
 	u32 mtu;
 	bool has_master;
@@ -60,6 +76,9 @@ struct mana_ib_port {
  * @ibdev: the core's part
  * @ad: the adapter
  * @kernel_rc: the firmware has what kernel RC QPs and fast MRs need
+ * @max_cq_entries: RNIC: the largest CQ ring that the firmware has accepted
+ * @max_qp_wr: RNIC: the deepest queue that works with every number of SGEs
+ * @fast_pages: page entries that fast MRs reserve in the adapter
  * @abandoned: unless 0, no kernel QP may start again
  * @qps: RNIC QPs, by the id of their receive ring; a QP cannot be destroyed
  *	while its lock is held
@@ -67,7 +86,7 @@ struct mana_ib_port {
  * @workqueue: runs error works and deferred CQ events; WQ_MEM_RECLAIM,
  *	because writeback may wait for them
  * @lists_lock: protects the next two
- * @kernel_cqs: for removal, which may have to detach them from the adapter
+ * @kernel_cqs: their parts, which removal may have to detach from the adapter
  * @contexts: likewise
  * @removal_work: see removal.c
  * @removal_tick: how often it looks at the device, in jiffies
@@ -82,6 +101,9 @@ struct mana_ib_dev {
 	struct ib_device ibdev;
 	struct mana_adapter ad;
 	bool kernel_rc;
+	u32 max_cq_entries;
+	u32 max_qp_wr;
+	atomic_t fast_pages;
 	enum mana_abandonment abandoned;
 	struct xarray qps;
 	struct ida raw_numbers;
@@ -164,30 +186,48 @@ struct mana_ib_mw {
 };
 
 /**
- * struct mana_ib_cq - a completion queue
- * @ibcq: the core's part
+ * struct mana_cq_part - one CQ of the adapter
+ * @k: kernel: the data path's part
+ * @next: kernel: the next part of the same CQ; none is freed before that CQ
+ * @reserved: kernel: how many CQEs its work queues can have waiting
+ * @node: kernel: in &mana_ib_dev.kernel_cqs
  * @ring: its ring
  * @hw: the firmware's object; a raw CQ is instead part of its work queue
+ * @sink: receives its events
+ */
+struct mana_cq_part {
+	struct mana_kcq k;
+	struct mana_cq_part *next;
+	u32 reserved;
+	struct list_head node;
+	struct mana_ring_mem ring;
+	struct mana_object hw;
+	struct mana_cq_sink sink;
+};
+
+/**
+ * struct mana_ib_cq - a completion queue
+ * @ibcq: the core's part
+ * @part: the adapter's CQ, or the first of them
  * @vector: completion vector
- * @kernel: polled by the kernel, through @k
+ * @kernel: polled by the kernel
  * @raw: for raw-packet queues, rather than the RNIC's
  * @claimed: no raw-packet queue can use it: it belongs to the RNIC, or one
  *	has used it already
- * @sink: receives its events
- * @node: in &mana_ib_dev.kernel_cqs
- * @k: the data path's part
+ * @grows: kernel: it is larger than the firmware allows, see cq_kernel.c
+ * @parts_lock: protects additions to the list of parts, and their reservations
+ * @turn: the part that the next poll starts with
  */
 struct mana_ib_cq {
 	struct ib_cq ibcq;
-	struct mana_ring_mem ring;
-	struct mana_object hw;
+	struct mana_cq_part part;
 	u32 vector;
 	bool kernel;
 	bool raw;
 	int claimed;
-	struct mana_cq_sink sink;
-	struct list_head node;
-	struct mana_kcq k;
+	bool grows;
+	struct mutex parts_lock;	/* see above */
+	struct mana_cq_part *turn;
 };
 
 /**
@@ -196,6 +236,8 @@ struct mana_ib_cq {
  * @k: the data path's part
  * @kernel: posted to by the kernel, through @k
  * @signal_all: IB_SIGNAL_ALL_WR
+ * @send_part: RNIC: the part of its send CQ that it uses
+ * @recv_part: likewise
  * @rings: its rings, in the firmware's order
  * @hw: the firmware's object; a raw-packet QP uses only its handle
  * @id: its key in &mana_ib_dev.qps
@@ -218,6 +260,8 @@ struct mana_ib_qp {
 	struct mana_kqp k;
 	bool kernel;
 	bool signal_all;
+	struct mana_cq_part *send_part;
+	struct mana_cq_part *recv_part;
 	struct mana_ring_mem rings[MANA_RC_RINGS];
 	struct mana_object hw;
 	u32 id;
@@ -273,6 +317,18 @@ static inline bool mana_ib_port_has_roce(const struct mana_ib_dev *dev, u32 port
 	return port && port <= dev->ad.roce_ports;
 }
 
+/* A QP's number and PSN are all that it takes to forge a packet for its connection. */
+static inline bool mana_may_see_psns(void)
+{
+	return ns_capable_noaudit(&init_user_ns, CAP_NET_ADMIN);
+}
+
+/* Kernel RC requests have the long OOB data, which takes the place of one SGE. */
+static inline u32 mana_rc_max_send_sge(const struct mana_caps *caps)
+{
+	return max(caps->max_send_sge, 2) - 1;
+}
+
 static inline struct mana_ring mana_ring_of(const struct mana_ring_mem *ring)
 {
 	return (struct mana_ring) {
@@ -286,6 +342,9 @@ static inline struct mana_ring mana_ring_of(const struct mana_ring_mem *ring)
 struct mana_ib_dev *mana_ib_device_create(struct auxiliary_device *adev);
 void mana_ib_device_free(struct mana_ib_dev *dev);
 
+/* trial.c */
+int mana_ib_find_limits(struct mana_ib_dev *dev);
+
 /* removal.c */
 void mana_ib_device_remove(struct mana_ib_dev *dev);
 int mana_ib_removal_init(void);
@@ -294,13 +353,17 @@ void mana_ib_removal_exit(void);
 /* device.c */
 extern const struct ib_device_ops mana_ib_device_ops;
 
+/* gid.c */
+extern const struct ib_device_ops mana_ib_gid_ops;
+int mana_ib_resolve_dmac(const struct rdma_ah_attr *ah, u8 *dmac);
+void mana_ib_withdraw_gids(struct mana_ib_dev *dev);
+
 /* port.c */
 extern const struct ib_device_ops mana_ib_port_ops;
 extern const struct ib_device_ops mana_ib_roce_port_ops;
 extern const struct ib_device_ops mana_ib_raw_port_ops;
 int mana_ib_ports_init(struct mana_ib_dev *dev);
 void mana_ib_ports_stop(struct mana_ib_dev *dev);
-void mana_ib_ports_withdraw_gids(struct mana_ib_dev *dev);
 bool mana_ib_any_link_up(struct mana_ib_dev *dev);
 bool mana_ib_ports_have_masters(struct mana_ib_dev *dev);
 
@@ -329,7 +392,13 @@ extern const struct ib_device_ops mana_ib_dm_ops;
 
 /* cq.c */
 extern const struct ib_device_ops mana_ib_cq_ops;
+
+/* cq_kernel.c */
 extern const struct ib_device_ops mana_ib_kernel_cq_ops;
+int mana_ib_create_kernel_cq(struct mana_ib_cq *cq, const struct ib_cq_init_attr *attr);
+void mana_ib_destroy_kernel_cq(struct mana_ib_cq *cq);
+struct mana_cq_part *mana_ib_cq_reserve(struct mana_ib_cq *cq, u32 depth);
+void mana_ib_cq_unreserve(struct mana_ib_cq *cq, struct mana_cq_part *part, u32 depth);
 void mana_ib_detach_cqs(struct mana_ib_dev *dev);
 
 /* qp.c */

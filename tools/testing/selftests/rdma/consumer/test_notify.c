@@ -237,7 +237,8 @@ static void solicited_arming_wakes_for_solicited_receives_and_errors(struct ct *
 static void cq_is_at_least_as_large_as_requested(struct ct *t)
 {
 	const u32 sizes[] = { 1, 63, 64, 65, t->dev->attrs.max_cqe };
-	struct ib_cq_init_attr attr = { .cqe = t->dev->attrs.max_cqe + 1 };
+	/* SMC-R asks for nearly 32,768 whatever max_cqe is, so a device may allow that many. */
+	struct ib_cq_init_attr attr = { .cqe = max(t->dev->attrs.max_cqe, SZ_32K) + 1 };
 	struct ib_cq *ibcq;
 
 	for (u32 i = 0; i < ARRAY_SIZE(sizes); i++) {

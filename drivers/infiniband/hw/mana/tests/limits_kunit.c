@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Limits that the firmware does not state: finding them, and CQs that exceed them. */
+
+#include <linux/sizes.h>
+
+#include "rig.h"
+
+static const struct ib_device_attr *plug(struct kunit *test, u32 cq_limit, u32 ring_limit)
+{
+	struct rig *rig = test->priv;
+
+	rig->fw.cq_limit = cq_limit;
+	rig->fw.ring_limit = ring_limit;
+	rig_plug(test);
+	return &rig->dev->ibdev.attrs;
+}
+
+static void offer_is_the_most_that_the_firmware_takes(struct kunit *test)
+{
+	static const struct {
+		u32 cq_limit, ring_limit, max_cqe, max_qp_wr;
+	} cases[] = {
+		{ U32_MAX, U32_MAX, 32768, 32767 },
+		{ SZ_2M, U32_MAX, 32768, 32767 },
+		{ SZ_512K, U32_MAX, 8192, 8192 },
+		{ SZ_128K, U32_MAX, 2048, 2048 },
+		{ U32_MAX, SZ_4M, 32768, 8192 },
+		{ U32_MAX, SZ_1M, 32768, 2048 },
+	};
+	u32 i;
+
+	for (i = 0; i < ARRAY_SIZE(cases); i++) {
+		const struct ib_device_attr *attrs =
+			plug(test, cases[i].cq_limit, cases[i].ring_limit);
+
+		KUNIT_EXPECT_EQ_MSG(test, attrs->max_cqe, cases[i].max_cqe, "case %u", i);
+		KUNIT_EXPECT_EQ_MSG(test, attrs->max_qp_wr, cases[i].max_qp_wr, "case %u", i);
+	}
+}
+
+static void eqs_shrink_only_if_they_must(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+
+	KUNIT_EXPECT_EQ(test, rig->mana.eq_size, SZ_128K);
+
+	rig->mana.contiguous = SZ_64K;
+	rig_plug(test);
+	KUNIT_EXPECT_EQ(test, rig->mana.eq_size, SZ_32K);
+
+	rig->mana.contiguous = 0;
+	rig->fw.eq_limit = SZ_32K;
+	rig_plug(test);
+	KUNIT_EXPECT_EQ(test, rig->mana.eq_size, SZ_32K);
+}
+
+/* A QP with 1,500 receives on @cq. If @part is set, they must go to a new part. */
+static struct rig_qp *deep_qp(struct kunit *test, struct rig_cq *cq, struct rig_cq **part)
+{
+	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
+	struct rig *rig = test->priv;
+	struct rig_qp *qp;
+
+	shape.cap.max_recv_wr = 1500;
+	shape.send_cq = cq;
+	shape.recv_cq = cq;
+	if (part) {
+		*part = kzalloc_obj(**part);
+		KUNIT_ASSERT_NOT_NULL(test, *part);
+		**part = (struct rig_cq) {
+			.rig = rig, .id = cq->id + 1, .entries = 2048, .produced = 2048,
+		};
+		list_add(&(*part)->node, &rig->cqs);
+		rig->fw.new_cq = *part;
+	}
+
+	qp = rig_create_qp(test, &shape);
+	rig->fw.new_cq = NULL;
+	KUNIT_ASSERT_EQ(test, !!strstr(fake_commands(rig), "+cq"), !!part);
+	if (part)
+		qp->recv_cq = *part;
+	rig_connect(qp);
+	return qp;
+}
+
+static struct rig_cq *large_cq(struct kunit *test)
+{
+	struct rig_cq *cq;
+
+	plug(test, SZ_128K, U32_MAX);
+	cq = rig_cq(test, 2048);
+	fake_commands(test->priv);
+	return cq;
+}
+
+static void deliver(struct rig_qp *qp, u32 count)
+{
+	while (count--) {
+		rig_recv(qp);
+		fake_receive(qp, CQE_SEND, 0, 0);
+	}
+}
+
+static void cq_holds_more_than_the_adapters(struct kunit *test)
+{
+	struct rig_cq *cq = large_cq(test), *part;
+	struct rig_qp *a = deep_qp(test, cq, NULL);
+	struct rig_qp *b = deep_qp(test, cq, &part);
+	struct ib_wc *wcs = cq->rig->wcs;
+	u64 next[2] = { 1, 1501 };
+	int i, count;
+
+	KUNIT_EXPECT_GE(test, cq->ibcq->cqe, 5131);
+	deliver(a, 1500);
+	deliver(b, 1500);
+
+	while ((count = ib_poll_cq(cq->ibcq, 64, wcs))) {
+		for (i = 0; i < count; i++) {
+			KUNIT_ASSERT_EQ(test, wcs[i].status, IB_WC_SUCCESS);
+			KUNIT_ASSERT_EQ(test, wcs[i].wr_id, next[wcs[i].qp == b->ibqp]++);
+		}
+		/* A short poll ends the work, and neither part runs far ahead. */
+		KUNIT_ASSERT_TRUE(test, count == 64 || next[0] + next[1] == 4502);
+		KUNIT_ASSERT_LE(test, abs((s64)(next[1] - next[0]) - 1500), 64);
+	}
+	KUNIT_EXPECT_EQ(test, next[0] + next[1], 4502);
+}
+
+static void one_arm_gives_one_call_from_any_part(struct kunit *test)
+{
+	struct rig_cq *cq = large_cq(test), *part;
+	struct rig_qp *a = deep_qp(test, cq, NULL), *b;
+
+	/* Armed before the second part exists */
+	rig_arm(cq);
+	b = deep_qp(test, cq, &part);
+	deliver(b, 1);
+	KUNIT_ASSERT_TRUE(test, part->interrupt);
+	fake_cq_interrupt(cq->rig, part->id);
+	KUNIT_EXPECT_EQ(test, cq->calls, 1);
+	deliver(a, 1);
+	fake_cq_interrupt(cq->rig, cq->id);
+	KUNIT_EXPECT_EQ(test, cq->calls, 1);
+
+	KUNIT_EXPECT_EQ(test, ib_poll_cq(cq->ibcq, 64, cq->rig->wcs), 2);
+	deliver(b, 1);
+	KUNIT_EXPECT_EQ(test, rig_arm(cq), 1);
+	KUNIT_EXPECT_EQ(test, ib_poll_cq(cq->ibcq, 64, cq->rig->wcs), 1);
+
+	/* A flush in the second part has no interrupt. */
+	rig_recv(b);
+	KUNIT_EXPECT_EQ(test, rig_arm(cq), 0);
+	rig_stop(b);
+	flush_workqueue(cq->rig->dev->workqueue);
+	KUNIT_EXPECT_EQ(test, cq->calls, 2);
+}
+
+static void destroyed_qp_gives_its_room_back(struct kunit *test)
+{
+	struct rig_cq *cq = large_cq(test);
+
+	rig_destroy_qp(deep_qp(test, cq, NULL));
+	deep_qp(test, cq, NULL);
+}
+
+static void refused_part_fails_only_its_qp(struct kunit *test)
+{
+	struct rig_cq *cq = large_cq(test);
+	struct rig_qp *qp = deep_qp(test, cq, NULL);
+	struct rig_shape shape = qp->shape;
+
+	fake_script(cq->rig, MANA_CMD_CREATE_CQ, FAKE_REFUSE, 0, 1);
+	KUNIT_EXPECT_EQ(test, PTR_ERR(rig_try_qp(cq->rig, &shape)), -EPROTO);
+	KUNIT_EXPECT_EQ(test, to_mcq(cq->ibcq)->part.reserved, RIG_DEPTH + 1500 + 8);
+	deliver(qp, 1);
+	EXPECT_WCS(test, cq, "1");
+}
+
+static struct kunit_case limits_cases[] = {
+	KUNIT_CASE(offer_is_the_most_that_the_firmware_takes),
+	KUNIT_CASE(eqs_shrink_only_if_they_must),
+	KUNIT_CASE(cq_holds_more_than_the_adapters),
+	KUNIT_CASE(one_arm_gives_one_call_from_any_part),
+	KUNIT_CASE(destroyed_qp_gives_its_room_back),
+	KUNIT_CASE(refused_part_fails_only_its_qp),
+	{}
+};
+
+RIG_SUITE("mana_ib_limits", limits_cases);

@@ -1,0 +1,274 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The kernel's completion queues, which are polled through the data path.
+ *
+ * A CQ is normally one CQ of the adapter. But consumers need larger ones than the
+ * firmware may allow: the iSER initiator, the SRP target, RTRS and SMC-R ask for over
+ * 2,048 entries, whatever max_cqe says. Such a CQ grows by one CQ of the adapter, a
+ * "part", at a time. Each work queue reserves room for all its CQEs in one part, so
+ * its completions keep their order. A poll or an arm goes to every part.
+ */
+
+#include "verbs/verbs.h"
+
+/* Beside one CQE for each request, a work queue can cause an arm's answer and errors. */
+#define MANA_EXTRA_CQES		4
+
+/*
+ * The core's pool makes CQs of at most max_cqe entries, and goes on making them until
+ * one is large enough for the request. This is enough for every consumer's defaults.
+ */
+#define MANA_POOL_CQE		8192
+
+/* The acquire pairs with the release in mana_ib_cq_reserve(). */
+static struct mana_cq_part *mana_next_part(const struct mana_cq_part *part)
+{
+	return smp_load_acquire(&part->next);
+}
+
+#define mana_for_each_part(pos, cq) for (pos = &(cq)->part; pos; pos = mana_next_part(pos))
+
+static void mana_part_event(struct mana_cq_sink *sink)
+{
+	mana_ib_kcq_event(&container_of(sink, struct mana_cq_part, sink)->k);
+}
+
+static void mana_part_sweep(struct mana_cq_sink *sink)
+{
+	mana_ib_kcq_recover_event(&container_of(sink, struct mana_cq_part, sink)->k);
+}
+
+/* The part must be silenced, or never have been in the CQ table. */
+static void mana_part_destroy(struct mana_ib_dev *dev, struct mana_cq_part *part)
+{
+	int err;
+
+	scoped_guard(mutex, &dev->lists_lock)
+		list_del(&part->node);
+	mana_ib_kcq_cleanup(&part->k);
+
+	err = mana_ib_object_destroy(&dev->ad, &part->hw);
+	mana_ib_ring_release(&dev->ad, &part->ring, mana_ib_dma_stopped(&dev->ad, err));
+}
+
+static int mana_part_create(struct mana_ib_cq *cq, struct mana_cq_part *part, u32 size)
+{
+	struct mana_ib_dev *dev = to_mdev(cq->ibcq.device);
+	struct mana_adapter *ad = &dev->ad;
+	struct mana_ring ring;
+	int err;
+
+	err = mana_ib_ring_alloc(ad, &part->ring, size) ?:
+	      mana_ib_cmd_create_cq(ad, &part->ring, cq->vector, ad->db_page, &part->hw);
+	if (err) {
+		mana_ib_ring_release(ad, &part->ring, true);
+		if (err != -EPROTO)
+			return err;
+		return mana_refuse(&dev->ibdev, err,
+				   "a CQ: the firmware is out of CQs (max_cq %u) or of page entries; use fewer connections or queues",
+				   ad->caps.max_cq);
+	}
+
+	ring = mana_ring_of(&part->ring);
+	mana_ib_kcq_init(&part->k, &cq->part.k, &cq->ibcq, &ring, ad->db, dev->workqueue,
+			 &dev->stats);
+	scoped_guard(mutex, &dev->lists_lock)
+		list_add(&part->node, &dev->kernel_cqs);
+
+	part->sink.event = mana_part_event;
+	part->sink.sweep = mana_part_sweep;
+	err = mana_ib_cq_table_add(ad, part->ring.id, &part->sink);
+	if (err)
+		mana_part_destroy(dev, part);
+	return err;
+}
+
+int mana_ib_create_kernel_cq(struct mana_ib_cq *cq, const struct ib_cq_init_attr *attr)
+{
+	struct mana_ib_dev *dev = to_mdev(cq->ibcq.device);
+	u32 size, limit = dev->max_cq_entries * MANA_CQE_SIZE;
+
+	if (attr->flags || !dev->ad.rnic)
+		return -EOPNOTSUPP;
+	if (attr->comp_vector >= dev->ad.nr_vectors)
+		return -EINVAL;
+	if (attr->cqe > MANA_MAX_CQE)
+		return mana_refuse(&dev->ibdev, -EINVAL,
+				   "a CQ of %u entries: the limit is %u; use shorter queues",
+				   attr->cqe, MANA_MAX_CQE);
+
+	size = mana_ib_kcq_ring_size(attr->cqe);
+	cq->kernel = true;
+	cq->claimed = 1;
+	cq->vector = attr->comp_vector;
+	cq->grows = size > limit;
+	cq->turn = &cq->part;
+	mutex_init(&cq->parts_lock);
+	/* The spare room of a ring is for the driver's CQEs, so it is not reported. */
+	cq->ibcq.cqe = cq->grows ? max(attr->cqe, MANA_POOL_CQE) : attr->cqe;
+
+	guard(mana_noio)();
+	return mana_part_create(cq, &cq->part, min(size, limit));
+}
+
+static u32 mana_part_entries(const struct mana_cq_part *part)
+{
+	return part->ring.size / MANA_CQE_SIZE;
+}
+
+/* A queue as deep as a whole part gets one to itself. It overflows only if it fails when full. */
+static u32 mana_cqes_of_queue(const struct mana_ib_cq *cq, u32 depth)
+{
+	return cq->grows ? min(depth + MANA_EXTRA_CQES, mana_part_entries(&cq->part)) : 0;
+}
+
+/**
+ * mana_ib_cq_reserve() - choose the part of a CQ in which a new work queue completes
+ * @cq: a kernel CQ
+ * @depth: of the work queue
+ *
+ * Context: between mana_ib_adapter_get() and its put.
+ * Return: the part, or an ERR_PTR().
+ */
+struct mana_cq_part *mana_ib_cq_reserve(struct mana_ib_cq *cq, u32 depth)
+{
+	u32 cqes = mana_cqes_of_queue(cq, depth);
+	struct mana_cq_part *part, *last = NULL;
+	int err;
+
+	guard(mutex)(&cq->parts_lock);
+
+	mana_for_each_part(part, cq) {
+		if (part->reserved + cqes <= mana_part_entries(part)) {
+			part->reserved += cqes;
+			return part;
+		}
+		last = part;
+	}
+
+	part = kzalloc_obj(*part);
+	if (!part)
+		return ERR_PTR(-ENOMEM);
+
+	err = mana_part_create(cq, part, last->ring.size);
+	if (err) {
+		kfree(part);
+		return ERR_PTR(err);
+	}
+
+	/* The consumer may have armed already. If not, the event is ignored. */
+	mana_ib_kcq_arm(&part->k, IB_CQ_NEXT_COMP);
+	part->reserved = cqes;
+	/* Pairs with the acquire in mana_next_part(). */
+	smp_store_release(&last->next, part);
+	return part;
+}
+
+/* Undo mana_ib_cq_reserve(), once no CQE of the work queue is left. */
+void mana_ib_cq_unreserve(struct mana_ib_cq *cq, struct mana_cq_part *part, u32 depth)
+{
+	guard(mutex)(&cq->parts_lock);
+	part->reserved -= mana_cqes_of_queue(cq, depth);
+}
+
+/* No handler is called after this, but the CQ can still be polled and armed. */
+static int mana_ib_silence_cq(struct ib_cq *ibcq)
+{
+	struct mana_cq_part *part;
+
+	mana_for_each_part(part, to_mcq(ibcq)) {
+		mana_ib_cq_table_del(&to_mdev(ibcq->device)->ad, part->ring.id);
+		mana_ib_kcq_silence(&part->k);
+	}
+	return 0;
+}
+
+static void mana_ib_free_cq(struct ib_cq *ibcq)
+{
+	struct mana_cq_part *first = &to_mcq(ibcq)->part, *part;
+	struct mana_ib_dev *dev = to_mdev(ibcq->device);
+
+	while ((part = first->next)) {
+		first->next = part->next;
+		mana_part_destroy(dev, part);
+		kfree(part);
+	}
+	mana_part_destroy(dev, first);
+}
+
+void mana_ib_destroy_kernel_cq(struct mana_ib_cq *cq)
+{
+	mana_ib_silence_cq(&cq->ibcq);
+	mana_cancel_core_poller(&cq->ibcq);
+	mana_ib_free_cq(&cq->ibcq);
+}
+
+/* The adapter is about to be closed. Kernel CQs can still be polled and armed afterwards. */
+void mana_ib_detach_cqs(struct mana_ib_dev *dev)
+{
+	struct mana_cq_part *part;
+
+	guard(mutex)(&dev->lists_lock);
+	list_for_each_entry(part, &dev->kernel_cqs, node)
+		mana_ib_kcq_detach(&part->k);
+}
+
+/* A poll that runs out of room stops at one part, and the next poll starts after it. */
+static noinline int mana_poll_parts(struct mana_ib_cq *cq, int budget, struct ib_wc *wc)
+{
+	/* Pairs with the release below, which passes on that of mana_ib_cq_reserve(). */
+	struct mana_cq_part *start = smp_load_acquire(&cq->turn), *part = start;
+	int count = 0;
+
+	do {
+		count += mana_ib_kcq_poll(&part->k, budget - count, wc + count);
+		part = mana_next_part(part) ?: &cq->part;
+	} while (count < budget && part != start);
+
+	/* Pairs with the acquire above. */
+	smp_store_release(&cq->turn, part);
+	return count;
+}
+
+static int mana_ib_poll_cq(struct ib_cq *ibcq, int budget, struct ib_wc *wc)
+{
+	struct mana_ib_cq *cq = to_mcq(ibcq);
+
+	if (unlikely(cq->grows))
+		return mana_poll_parts(cq, budget, wc);
+	return mana_ib_kcq_poll(&cq->part.k, budget, wc);
+}
+
+static noinline int mana_arm_parts(struct mana_ib_cq *cq, enum ib_cq_notify_flags flags)
+{
+	struct mana_cq_part *part;
+	int missed = 0;
+
+	mana_for_each_part(part, cq) {
+		missed |= mana_ib_kcq_arm(&part->k, flags);
+		/*
+		 * Order the store to the first part's armed flag before the look for a
+		 * next part. Then either we find a new part, or its first event finds
+		 * the flag. Pairs with the xchg() in mana_ib_kcq_event().
+		 */
+		smp_mb();
+	}
+	return missed;
+}
+
+static int mana_ib_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
+{
+	struct mana_ib_cq *cq = to_mcq(ibcq);
+
+	if (unlikely(cq->grows))
+		return mana_arm_parts(cq, flags);
+	return mana_ib_kcq_arm(&cq->part.k, flags);
+}
+
+const struct ib_device_ops mana_ib_kernel_cq_ops = {
+	.poll_cq = mana_ib_poll_cq,
+	.req_notify_cq = mana_ib_req_notify_cq,
+
+	MANA_IF_PRE_DESTROY_CQ(.post_destroy_cq = mana_ib_free_cq,
+			       .pre_destroy_cq = mana_ib_silence_cq)
+};

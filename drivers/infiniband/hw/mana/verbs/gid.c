@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0
+/* RoCE addresses: which of our own become GIDs, and the MAC address of a peer's. */
+
+#include <linux/etherdevice.h>
+#include <rdma/ib_addr.h>
+#include <rdma/ib_cache.h>
+
+#include "verbs/verbs.h"
+
+#define MANA_RESOLVE_MS	1000
+
+/*
+ * The core also offers the addresses of netdevs that are stacked on the port's. The
+ * adapter sends plain frames from the port's MAC address, and the firmware's
+ * commands have no field for anything else. Returns what this one would need, or NULL.
+ */
+static const char *mana_gid_needs(const struct ib_gid_attr *attr)
+{
+	struct mana_ib_port *port = mana_ib_port(to_mdev(attr->device), attr->port_num);
+	struct net_device *ndev;
+	u16 vlan;
+
+	guard(rcu)();
+
+	ndev = rcu_dereference(attr->ndev);
+	if (!ndev || ndev == READ_ONCE(port->ndev))
+		return NULL;
+	if (!rdma_read_gid_l2_fields(attr, &vlan, NULL) && vlan < VLAN_N_VID)
+		return "a VLAN tag";
+	if (netif_is_macsec(ndev))
+		return "MACsec";
+	return ether_addr_equal(ndev->dev_addr, port->mac) ? NULL : "another MAC address";
+}
+
+static int mana_ib_add_gid(const struct ib_gid_attr *attr, void **context)
+{
+	const char *needs = mana_gid_needs(attr);
+
+	if (needs)
+		return mana_refuse(attr->device, -EOPNOTSUPP,
+				   "address %pI6c: RoCE cannot use %s; use an address of the port's own interface",
+				   attr->gid.raw, needs);
+	return mana_ib_cmd_config_ip(&to_mdev(attr->device)->ad, &attr->gid, true);
+}
+
+static int mana_ib_del_gid(const struct ib_gid_attr *attr, void **context)
+{
+	return mana_ib_cmd_config_ip(&to_mdev(attr->device)->ad, &attr->gid, false);
+}
+
+const struct ib_device_ops mana_ib_gid_ops = {
+	.add_gid = mana_ib_add_gid,
+	.del_gid = mana_ib_del_gid,
+};
+
+/*
+ * rdma_cm gives a connection to the first device that has its address as a GID, and
+ * would go on choosing one that lingers over its successor.
+ */
+void mana_ib_withdraw_gids(struct mana_ib_dev *dev)
+{
+	u32 port, index;
+
+	/* Without this reference, unregistration could end and free the GID table. */
+	if (!ib_device_try_get(&dev->ibdev))
+		return;
+
+	for (port = 1; port <= dev->ad.roce_ports; port++) {
+		for (index = 0; index < MANA_GID_TABLE_SIZE; index++) {
+			const struct ib_gid_attr *gid = rdma_get_gid_attr(&dev->ibdev, port, index);
+
+			if (IS_ERR(gid))
+				continue;
+			/* The core only compares that pointer. */
+			roce_del_all_netdev_gids(&dev->ibdev, port, rcu_access_pointer(gid->ndev));
+			rdma_put_gid_attr(gid);
+		}
+	}
+	ib_device_put(&dev->ibdev);
+}
+
+struct mana_resolution {
+	struct completion done;
+	int status;
+};
+
+static void mana_resolved(int status, struct sockaddr *src, struct rdma_dev_addr *addr,
+			  void *context)
+{
+	struct mana_resolution *resolution = context;
+
+	resolution->status = status;
+	complete(&resolution->done);
+}
+
+/**
+ * mana_ib_resolve_dmac() - find the MAC address to which a QP sends
+ * @ah: its path, whose source GID the core has resolved
+ * @dmac: the result
+ *
+ * The core resolves it for programs, and expects kernel consumers to give it. But a
+ * server of SMC-R version 2 gives zeros, so look the neighbour up then.
+ *
+ * Context: sleeps, for up to a second.
+ * Return: 0 or an errno.
+ */
+int mana_ib_resolve_dmac(const struct rdma_ah_attr *ah, u8 *dmac)
+{
+	const struct ib_global_route *grh = rdma_ah_read_grh(ah);
+	struct rdma_dev_addr addr = { .net = &init_net, .sgid_attr = grh->sgid_attr };
+	struct mana_resolution resolution;
+	struct sockaddr_in6 from, to;
+	int err;
+
+	if (!is_zero_ether_addr(ah->roce.dmac)) {
+		memcpy(dmac, ah->roce.dmac, ETH_ALEN);
+		return 0;
+	}
+
+	rdma_gid2ip((struct sockaddr *)&from, &grh->sgid_attr->gid);
+	rdma_gid2ip((struct sockaddr *)&to, &grh->dgid);
+	init_completion(&resolution.done);
+	err = rdma_resolve_ip((struct sockaddr *)&from, (struct sockaddr *)&to, &addr,
+			      MANA_RESOLVE_MS, mana_resolved, true, &resolution);
+	if (!err) {
+		wait_for_completion(&resolution.done);
+		err = resolution.status;
+	}
+	if (err)
+		return mana_refuse(grh->sgid_attr->device, -EHOSTUNREACH,
+				   "a path to %pI6c: no neighbour answers for it (%pe); check the route",
+				   grh->dgid.raw, ERR_PTR(err));
+
+	memcpy(dmac, addr.dst_dev_addr, ETH_ALEN);
+	return 0;
+}
