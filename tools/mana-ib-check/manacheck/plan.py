@@ -85,6 +85,9 @@ PROBES = {
     "invalidating_a_free_mr": Probe(
         "invalidating_a_free_mr", "succeeds",
         "A consumer that invalidates a key twice loses its connection."),
+    "invalidating_by_another_tag": Probe(
+        "invalidating_by_another_tag", "fails",
+        "That is better for Lustre, which can then recover from a failed connection."),
     "registering_a_valid_mr": Probe(
         "registering_a_valid_mr", "fails",
         "A consumer that forgets to invalidate a key is not told."),

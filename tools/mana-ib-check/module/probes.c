@@ -122,6 +122,15 @@ static void invalidating_a_free_mr(struct ct *t)
 	ct_note(t, succeeds(t->a, ct_inv(t, 2, CT_SIGNAL, mr->rkey)) ? "succeeds" : "fails");
 }
 
+static void invalidating_by_another_tag(struct ct *t)
+{
+	u32 key;
+
+	ct_connect(t);
+	key = ib_inc_rkey(ct_window(t->a, t->dst)->rkey);
+	ct_note(t, succeeds(t->a, ct_inv(t, 1, CT_SIGNAL, key)) ? "succeeds" : "fails");
+}
+
 static void registering_a_valid_mr(struct ct *t)
 {
 	struct ib_mr *mr;
@@ -299,6 +308,7 @@ const struct ct_case ct_probes[] = {
 	CT_CASE(remote_use_of_dma_key),
 	CT_CASE(late_arm),
 	CT_CASE(invalidating_a_free_mr),
+	CT_CASE(invalidating_by_another_tag),
 	CT_CASE(registering_a_valid_mr),
 	CT_CASE(qp_access_flags),
 	CT_CASE(qp_number_reuse),

@@ -139,6 +139,47 @@ static void region_is_freed_when_fresh_valid_or_flushed(struct ct *t)
 	ct_release(t, flushed);
 }
 
+/* What Lustre's LNet posts for each use of an MR. It assumes that every such chain has run. */
+static void post_as_lnet_does(struct ct *t, struct ib_mr *mr, u64 id)
+{
+	struct ct_wr *invalidate = ct_inv(t, id, 0, ct_next_key(mr));
+
+	ct_post(t->a, invalidate, ct_reg(t, id + 1, 0, mr), ct_write(t, id + 2, CT_SIGNAL, 0, 0, NULL));
+}
+
+/* After a flush the MR has an older tag than LNet believes. Only a device that checks it minds. */
+static void flushed_key_change_is_survived_unless_tags_are_checked(struct ct *t)
+{
+	struct ib_mr *mr;
+	bool checked;
+
+	ct_connect(t);
+	mr = ct_window(t->a, t->dst);
+	ct_post(t->a, ct_inv(t, 1, CT_SIGNAL, ib_inc_rkey(mr->rkey)));
+	checked = ct_next(t->a->scq)->status != IB_WC_SUCCESS;
+
+	ct_connect(t);
+	mr = ct_window(t->a, t->dst);
+	post_as_lnet_does(t, mr, 1);
+	ct_done(t->a, 3, IB_WC_RDMA_WRITE);
+	ct_check_writable(t, mr, 0, 5000);
+	ct_move(t->a, IB_QPS_ERR, NULL);
+	post_as_lnet_does(t, mr, 4);
+	ct_flushed(t->a, IB_WC_SEND, 4, 3);
+
+	ct_connect(t);
+	post_as_lnet_does(t, mr, 7);
+	if (checked) {
+		const struct ib_wc *wc = ct_next(t->a->scq);
+
+		ct_check(t, wc->wr_id == 7 && wc->status != IB_WC_SUCCESS,
+			 "%llu gave \"%s\"", wc->wr_id, ib_wc_status_msg(wc->status));
+	} else {
+		ct_done(t->a, 9, IB_WC_RDMA_WRITE);
+		ct_check_writable(t, mr, 0, 5000);
+	}
+}
+
 static void check_no_such_mr(struct ct *t, enum ib_mr_type type, u32 pages)
 {
 	struct ib_mr *mr = ib_alloc_mr(t->pd, type, pages);
@@ -167,6 +208,7 @@ const struct ct_case ct_mr_cases[] = {
 	CT_CASE(region_reaches_only_its_latest_pages),
 	CT_CASE(region_outlives_the_qp_that_registered_it),
 	CT_CASE(region_is_freed_when_fresh_valid_or_flushed),
+	CT_CASE(flushed_key_change_is_survived_unless_tags_are_checked),
 	CT_CASE(impossible_regions_are_refused),
 	{}
 };
