@@ -61,7 +61,8 @@ def _read_firmware(directory: Path) -> Firmware | None:
         features=[name for bit, name in FEATURES.items() if mask >> bit & 1],
         page_sizes=[1 << bit for bit in _bits(_number(directory / "page_sizes") or 0)],
         limits={path.name: value for path in sorted(directory.glob("max_*"))
-                if (value := _number(path)) is not None})
+                if (value := _number(path)) is not None},
+        bounce_buffers=bool(_number(directory / "bounce_buffers")))
 
 
 def _read_port(function: Path, port: Path) -> Port:

@@ -19,6 +19,8 @@ class Needs:
     option: str | None = None
     # Parameters of the first module. With any other value it wants a key for all of memory.
     parameters: dict[str, str] = field(default_factory=dict)
+    # Does it work if all DMA goes through bounce buffers?
+    bounced: Verdict = "unknown"
 
 
 # Data goes to a server by the server's READs.
@@ -27,19 +29,35 @@ _SERVER = {"max_outbound_reads": 1}
 _SMB = {"max_send_sge": 7, "max_qp_wr": 256}
 
 NEEDS = {
-    "nfs-client": Needs(("rpcrdma", "nfs"), {**_CLIENT, "max_send_sge": 4, "max_qp_wr": 40}),
-    "nfs-server": Needs(("rpcrdma", "nfsd"), _SERVER),
-    "iser-initiator": Needs(("ib_iser",), {**_CLIENT, "max_send_sge": 3, "max_qp_wr": 513}),
-    "iser-target": Needs(("ib_isert",), {**_SERVER, "max_qp_wr": 139}),
+    "nfs-client": Needs(("rpcrdma", "nfs"), {**_CLIENT, "max_send_sge": 4, "max_qp_wr": 40},
+                        bounced="yes"),
+    "nfs-server": Needs(("rpcrdma", "nfsd"), _SERVER, bounced="no"),
+    "iser-initiator": Needs(("ib_iser",), {**_CLIENT, "max_send_sge": 3, "max_qp_wr": 513},
+                            bounced="yes"),
+    "iser-target": Needs(("ib_isert",), {**_SERVER, "max_qp_wr": 139}, bounced="no"),
     "nvme-host": Needs(("nvme_rdma",), {**_CLIENT, "max_qp_wr": 385},
-                       parameters={"register_always": "Y"}),
-    "nvme-target": Needs(("nvmet_rdma",), {**_SERVER, "max_recv_sge": 2}),
+                       parameters={"register_always": "Y"}, bounced="yes"),
+    "nvme-target": Needs(("nvmet_rdma",), {**_SERVER, "max_recv_sge": 2}, bounced="no"),
     "srp-initiator": Needs(("ib_srp",), {**_CLIENT, "max_qp_wr": 320},
-                           parameters={"register_always": "Y", "never_register": "N"}),
-    "srp-target": Needs(("ib_srpt",), {**_SERVER, "max_qp_wr": 128}),
+                           parameters={"register_always": "Y", "never_register": "N"},
+                           bounced="yes"),
+    "srp-target": Needs(("ib_srpt",), {"max_outbound_reads": 4, "max_qp_wr": 128}, bounced="no"),
     "rds": Needs(("rds_rdma",), {"max_recv_sge": 2}),
     "smb-client": Needs(("cifs",), {**_CLIENT, **_SMB}, "CONFIG_CIFS_SMB_DIRECT"),
     "smb-server": Needs(("ksmbd",), {**_SERVER, **_SMB}, "CONFIG_SMB_SERVER_SMBDIRECT"),
+    "rnbd-client": Needs(("rnbd_client",), {"max_send_sge": 3}, bounced="yes"),
+    "rnbd-server": Needs(("rnbd_server",), {}, bounced="no"),
+    "smc-r": Needs(("smc",), {"max_send_sge": 3, "max_recv_sge": 2, "max_qp_wr": 48}),
+    "9p-client": Needs(("9pnet_rdma", "9p"), {"max_send_sge": 5, "max_recv_sge": 4}),
+}
+
+_BOUNCED = {
+    "no": Problem("bounce_buffers", "All DMA goes through bounce buffers, as in a confidential "
+                  "VM. The kernel's RDMA servers then fail, and the NFS server stores wrong data.",
+                  "Serve over TCP from this machine."),
+    "unknown": Problem("bounce_buffers_untried", "All DMA goes through bounce buffers, with which "
+                       "this consumer has not been tried.",
+                       "Check its data before you rely on it, or use TCP.", "unknown"),
 }
 
 
@@ -75,6 +93,8 @@ def _of_kernel(needs: Needs, kernel: Kernel) -> Iterator[Problem]:
 
 def _of_adapter(needs: Needs, adapter: Adapter) -> Iterator[Problem]:
     yield from adapter.problems
+    if adapter.firmware and adapter.firmware.bounce_buffers and needs.bounced != "yes":
+        yield _BOUNCED[needs.bounced]
     limits = adapter.firmware.limits if adapter.firmware else {}
     for name, least in needs.limits.items():
         if limits.get(name, least) < least:

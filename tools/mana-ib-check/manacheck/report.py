@@ -56,6 +56,7 @@ class Firmware:
     features: list[str]
     page_sizes: list[int]
     limits: dict[str, int]
+    bounce_buffers: bool
 
 
 @dataclass

@@ -19,7 +19,8 @@ MODULES = ["kernel/net/sunrpc/xprtrdma/rpcrdma.ko.xz", "kernel/fs/nfs/nfs.ko.xz"
            "kernel/fs/nfsd/nfsd.ko.xz", "kernel/ib_iser.ko.zst", "kernel/ib_isert.ko",
            "kernel/nvme-rdma.ko.xz", "kernel/nvmet-rdma.ko.xz", "kernel/ib_srp.ko",
            "kernel/ib_srpt.ko", "kernel/rds_rdma.ko", "kernel/cifs.ko", "kernel/ksmbd.ko",
-           "updates/dkms/mana_ib.ko.xz"]
+           "kernel/rnbd-client.ko", "kernel/rnbd-server.ko", "kernel/smc.ko", "kernel/9p.ko",
+           "kernel/9pnet_rdma.ko", "updates/dkms/mana_ib.ko.xz"]
 LIMITS = dict(max_qp=4096, max_qp_wr=16384, max_send_sge=29, max_recv_sge=15,
               max_inbound_reads=16, max_outbound_reads=16)
 NO_GID = ":".join(["0000"] * 8)
@@ -105,7 +106,7 @@ class Machine:
     def refuses(self, code, *sentences, verdict="no", argv=()):
         """No consumer works, for this one reason."""
         objections = self.objections(*argv)
-        assert len(objections) == 11 and set(map(tuple, objections.values())) == {(verdict, code)}
+        assert len(objections) == 15 and set(map(tuple, objections.values())) == {(verdict, code)}
         text = " ".join(self.run(*argv)[1].split())
         assert text.endswith(f"Verdict: {verdict}")
         for sentence in sentences:

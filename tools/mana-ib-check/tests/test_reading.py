@@ -18,7 +18,7 @@ def test_healthy_machine_is_described_and_serves_all(machine):
         "firmware": {
             "feature_mask": "0x8000c3f0", "page_sizes": [4096, 2 << 20, 1 << 30], "limits": LIMITS,
             "features": ["error_cqe", "dev_counters", "multi_port", "msn_in_wqe", "fmr_in_oob",
-                         "extended_wqe", "pow2_sq", "multi_gsi"]},
+                         "extended_wqe", "pow2_sq", "multi_gsi"], "bounce_buffers": False},
         "ports": [{"number": 1, "active": True, "connection_manager": True, "netdev": "eth0",
                    "mtu": 1500, "path_mtu": 1024, "gids": {"ipv4": 1, "ipv6": 1, "link_local": 1}}],
         "problems": [], "loopback": None}]
@@ -115,7 +115,8 @@ def test_one_usable_adapter_is_enough_and_the_other_is_still_explained(machine):
 @pytest.mark.parametrize("module, consumers", [
     ("rpcrdma", ["nfs-client", "nfs-server"]), ("nfsd.ko", ["nfs-server"]),
     ("ib_iser.", ["iser-initiator"]), ("nvmet-", ["nvme-target"]), ("ib_srp.", ["srp-initiator"]),
-    ("rds", ["rds"]), ("ksmbd", ["smb-server"])])
+    ("rds", ["rds"]), ("rnbd-s", ["rnbd-server"]), ("smc", ["smc-r"]), ("9pnet", ["9p-client"]),
+    ("ksmbd", ["smb-server"])])
 def test_missing_module_stops_only_its_consumers(machine, module, consumers):
     machine.list_modules(without=module)
     assert machine.objections() == dict.fromkeys(consumers, ["no", "no_module"])
@@ -155,6 +156,20 @@ def test_smb_direct_needs_six_sges_besides_the_one_that_the_driver_takes(machine
     machine.write(machine.device / "firmware/max_send_sge", 6)
     assert machine.objections() == dict.fromkeys(["smb-client", "smb-server"],
                                                  ["no", "limit_too_low"])
+
+
+def test_bounce_buffers_rule_out_the_servers(machine):
+    machine.write(machine.device / "firmware/bounce_buffers", 1)
+    assert machine.objections() == {
+        **dict.fromkeys(["nfs-server", "iser-target", "nvme-target", "srp-target", "rnbd-server"],
+                        ["no", "bounce_buffers"]),
+        **dict.fromkeys(["rds", "smb-client", "smb-server", "smc-r", "9p-client"],
+                        ["unknown", "bounce_buffers_untried"])}
+
+
+def test_srp_target_needs_four_reads(machine):
+    machine.write(machine.device / "firmware/max_outbound_reads", 1)
+    assert machine.objections() == {"srp-target": ["no", "limit_too_low"]}
 
 
 def test_any_consumer_will_do_unless_some_are_named(machine):

@@ -17,7 +17,7 @@ COMMAND = "/lab/files/mana-ib-check"
 YES, NO, UNKNOWN = 0, 1, 3
 # The lab's kernels need not have SMB Direct, and its guests never have the modules.
 LOADABLE = {"nfs-client", "nfs-server", "iser-initiator", "iser-target", "nvme-host",
-            "nvme-target", "srp-initiator", "srp-target", "rds"}
+            "nvme-target", "srp-initiator", "srp-target", "rds", "9p-client"}
 
 
 @pytest.fixture
@@ -125,6 +125,13 @@ def test_firmware_that_refuses_rc(guest):
 
 
 @pytest.mark.full
+@pytest.mark.lab(kernel_args=("swiotlb=65536,force",))
+def test_bounce_buffers(guest):
+    assert_says(guest, NO, "the NFS server stores wrong data", "--consumer nfs-server")
+    assert not differences(report(guest, YES, "--consumer nfs-client --loopback"))
+
+
+@pytest.mark.full
 def test_in_tree_module(guest):
     guest.load_driver("in-tree")
     assert_says(guest, NO, "The loaded mana_ib is the kernel's own")
@@ -152,6 +159,7 @@ FLIPS = {
                dict(qp_access_flags="ignored", cqe_for_unsignaled_datagram="written",
                     cqe_on_stop="none", cqe_short_of_the_arm="written", short_ack_timeout="kept",
                     local_fault="at_once", error_psn="outside")),
+    "tags": (dict(invalidate_checks_tag=0), dict(invalidating_by_another_tag="succeeds")),
     "no_error_cqes": (dict(error_cqe=0),
                       dict(error_cqes="none", error_psn=None, cqe_on_stop="none")),
 }

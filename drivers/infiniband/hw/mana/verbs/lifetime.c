@@ -67,10 +67,10 @@ static int mana_ib_roce_init(struct mana_ib_dev *dev)
 	if (!dev->workqueue || !dev->av_pool || !dev->reg_pool)
 		return -ENOMEM;
 
-	/* They leave out DMA syncs, which matter only if the data is copied. */
+	/* The kernel's servers leave out DMA syncs, which matter only if the data is copied. */
 	if (dev->kernel_rc && is_swiotlb_force_bounce(dma_dev))
 		dev_warn(dma_dev,
-			 "all DMA is bounced: do not serve NFS, iSER or NVMe-oF over RDMA from this machine; the NFS server stores wrong data\n");
+			 "all DMA is bounced: do not serve storage over RDMA from this machine; the NFS server stores wrong data\n");
 
 	mana_ib_sweep_start(&dev->ad, dev->workqueue);
 	return mana_ib_find_limits(dev);

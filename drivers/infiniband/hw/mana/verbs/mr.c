@@ -78,6 +78,7 @@ static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
 				      u32 max_pages)
 {
 	struct mana_mr_spec spec = { .type = MANA_MR_FAST, .max_pages = max_pages };
+	u32 limit = ibpd->device->attrs.max_fast_reg_page_list_len;
 	struct mana_ib_dev *dev = to_mdev(ibpd->device);
 	struct mana_ib_mr *mr;
 	dma_addr_t dma;
@@ -85,10 +86,10 @@ static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
 
 	if (type != IB_MR_TYPE_MEM_REG || !max_pages)
 		return ERR_PTR(-EINVAL);
-	if (max_pages > MANA_FAST_MR_MAX_PAGES)
+	if (max_pages > limit)
 		return mana_refuse(&dev->ibdev, ERR_PTR(-EINVAL),
 				   "an MR of %u pages: the limit is %u; lower the consumer's largest I/O",
-				   max_pages, MANA_FAST_MR_MAX_PAGES);
+				   max_pages, limit);
 
 	guard(mana_noio)();
 	pages = dma_pool_zalloc(dev->reg_pool, GFP_KERNEL, &dma);
