@@ -87,7 +87,7 @@ class Suite:
     def upstream_tarball(self, package: str, version: str) -> Path:
         """The source as its authors released it. It lasts as long as this object."""
         self._download("source", "--download-only", "--only-source", f"{package}={version}")
-        return next(self._downloads.glob("*.orig.tar.xz"))
+        return next(self._downloads.glob("*.orig.tar.?z"))
 
 
 def suites(names: list[str], arch: str = "amd64") -> Iterator[Suite]:

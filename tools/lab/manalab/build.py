@@ -6,16 +6,20 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import host, kernel
-from .errors import LabError
+from . import archive, graft, host, kernel
+from .errors import LabError, Unavailable
 
 MODEL_BUILD = host.BUILD / "model"
 MODEL_MAKE = ["make", "-s", host.JOBS, "-C", str(host.CHECKOUT / "tools/mana-model")]
 
 
-def module(target: kernel.Kernel, source: Path, name: str, copy_to: Path | None = None) -> Path:
-    """Build the Kbuild tree `source` and return NAME.ko, or its copy in `copy_to`."""
-    out = host.BUILD / target.name / name
+def module(target: kernel.Kernel, source: Path, name: str, copy_to: Path | None = None,
+           family: str = "") -> Path:
+    """Build the Kbuild tree `source` and return NAME.ko, or its copy in `copy_to`.
+
+    The modules of one `family` share a build.
+    """
+    out = host.BUILD / target.name / (family or name)
     with host.locked(out):
         warnings = host.run("sh", host.CHECKOUT / "scripts/build-module", target.headers, source,
                             out, "-s", host.JOBS, "CONFIG_DEBUG_INFO_BTF_MODULES=",
@@ -34,6 +38,48 @@ def module(target: kernel.Kernel, source: Path, name: str, copy_to: Path | None 
 
 def driver(target: kernel.Kernel, copy_to: Path | None = None) -> Path:
     return module(target, host.CHECKOUT, "mana_ib", copy_to)
+
+
+def rnbd(target: kernel.Kernel, name: str, copy_to: Path) -> Path:
+    """One of the modules of RTRS and RNBD, from the source of the stock kernel."""
+    source = graft.stock_source() / "drivers"
+    parts = (source / "infiniband/ulp/rtrs", source / "block/rnbd")
+
+    def fill(tree: Path) -> None:
+        for part in parts:
+            for file in part.glob("*.[ch]"):
+                shutil.copy(file, tree)
+        options = ("INFINIBAND_RTRS", "INFINIBAND_RTRS_CLIENT", "INFINIBAND_RTRS_SERVER",
+                   "BLK_DEV_RNBD_CLIENT", "BLK_DEV_RNBD_SERVER")
+        (tree / "Kbuild").write_text(
+            "".join(f"CONFIG_{option} := m\n" for option in options) +
+            "".join((part / "Makefile").read_text() for part in parts) + "ccflags-y := -I$(src)\n")
+
+    return module(target, host.cached(f"rnbd-{source.parent.name}", fill), name, copy_to, "rnbd")
+
+
+def diod(copy_to: Path) -> None:
+    """The 9p server, from Debian's source: its package is built without RDMA."""
+
+    def fill(top: Path) -> None:
+        for suite in archive.suites(["trixie"]):
+            tarball = suite.upstream_tarball("diod", suite.source_versions("diod")[0])
+            host.run("tar", "-xf", tarball, "-C", top, "--strip-components=1")
+        if not (top / "diod").exists():
+            raise Unavailable("Debian's archive has no source of diod")
+        # This stands in for autoconf, which the lab root lacks.
+        (top / "attr").mkdir()
+        (top / "attr/xattr.h").write_text("#include <sys/xattr.h>\n")
+        parts = ("diod", "libdiod", "liblsd", "libnpfs", "libnpclient")
+        defines = ("_GNU_SOURCE", "WITH_RDMATRANS", "WITH_PTHREADS", "WITH_LSD_FATAL_ERROR_FUNC",
+                   "WITH_LSD_NOMEM_ERROR_FUNC", "HAVE_GETOPT_H", "HAVE_GETOPT_LONG",
+                   'X_SYSCONFDIR="/etc"', 'X_LOCALSTATEDIR="/var"', 'META_ALIAS="diod"')
+        host.run("gcc", "-w", "-fpermissive", "-fcommon", "-include", "sys/sysmacros.h", "-I.",
+                 *(f"-D{name}" for name in defines), *(f"-I{part}" for part in parts),
+                 *(file for part in parts for file in (top / part).glob("*.c")),
+                 "-lrdmacm", "-libverbs", "-o", "diod/diod", cwd=top, failure="diod did not build")
+
+    shutil.copy(host.cached("diod", fill) / "diod/diod", copy_to)
 
 
 def model(copy_to: Path) -> Path:

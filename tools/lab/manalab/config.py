@@ -24,6 +24,7 @@ class GuestConfig:
     cpus: int = 1
     memory: int = 1024  # MiB
     iommu: bool = False
+    whole_frames: bool = False  # in the capture, rather than their first bytes
     slub_debug: bool = True
     kernel_args: tuple[str, ...] = ()
     qemu_args: tuple[str, ...] = ()

@@ -6,7 +6,7 @@ Each serves one file of the target, and shows it to the initiator as a disk or a
 
 from abc import ABC, abstractmethod
 
-from . import nfs
+from . import build, nfs
 from .errors import LabError
 from .guest import Guest
 
@@ -315,6 +315,85 @@ class Nvme(Consumer):
 
     def disconnect(self) -> None:
         self.initiator.run(f"nvme disconnect -n {self.NQN}")
+
+
+class Rnbd(Consumer):
+    """The block device of RTRS. Debian builds neither, so they come from the kernel's source."""
+
+    name = "rnbd"
+    store = "/srv/rnbd"
+    _CLIENT = "/sys/class/rnbd-client/ctl"
+
+    @staticmethod
+    def _load(guest: Guest, side: str) -> str:
+        modules = [build.rnbd(guest.kernel, name, guest.share / "files")
+                   for name in ("rtrs-core", f"rtrs-{side}", f"rnbd-{side}")]
+        return "modprobe rdma_cm\n" + "".join(
+            f"[ -d /sys/module/{module.stem.replace('-', '_')} ] || "
+            f"insmod /lab/files/{module.name}\n" for module in modules)
+
+    def serve(self) -> None:
+        self.target.run(f"""
+            {self._make_store()}
+            modprobe loop
+            losetup /dev/loop7 {self.backing}
+            {self._load(self.target, "server")}
+        """)
+
+    def stop(self) -> None:
+        self.target.run(f"""
+            rmmod rnbd_server
+            losetup -d /dev/loop7
+            until umount {self.store}; do sleep 0.1; done
+        """)
+
+    def connect(self) -> None:
+        self._log_in(f"""
+            {self._load(self.initiator, "client")}
+            echo sessname=lab path=ip:{self.target.address} device_path=/dev/loop7 \\
+                >{self._CLIENT}/map_device
+        """, "/sys/block/rnbd[0-9]")
+
+    def disconnect(self) -> None:
+        self.initiator.run(f"echo normal >/sys/block/{self.path.removeprefix('/dev/')}"
+                           "/rnbd/unmap_device; rmmod rnbd_client")
+
+
+class NineP(Consumer):
+    """9p. Only its client is in the kernel, and the server is a program."""
+
+    name = "9p"
+    store = "/srv/9p"
+    _MOUNT = "/mnt/9p"
+
+    def serve(self) -> None:
+        build.diod(self.target.share / "files")
+        self.target.run(self._make_store())
+        # As root it changes its credentials, and the kernel then refuses its RDMA descriptors.
+        self._server = self.target.start(f"""
+            install /lab/files/diod /run
+            chmod a+rw {self.backing} /dev/infiniband/*
+            ulimit -l unlimited
+            exec setpriv --reuid=nobody --regid=nogroup --clear-groups \\
+                /run/diod --foreground --no-auth --listen 127.0.0.1:5641 --export {self.store}
+        """)
+        self.target.run("wait-port rdma 5640")
+
+    def stop(self) -> None:
+        self.target.run(f"pkill -KILL -x diod; until umount {self.store}; do sleep 0.1; done")
+        self._server.wait(check=False)
+
+    def connect(self) -> None:
+        self.initiator.run(f"""
+            modprobe 9pnet_rdma
+            mkdir -p {self._MOUNT}
+            mount -t 9p -o trans=rdma,port=5640,msize=65536,access=any,uname=nobody \\
+                -o aname={self.store} {self.target.address} {self._MOUNT}
+        """)
+        self.path = f"{self._MOUNT}/data"
+
+    def disconnect(self) -> None:
+        self.initiator.run(f"umount {self._MOUNT}")
 
 
 class Smb(Consumer):

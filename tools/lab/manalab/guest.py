@@ -194,6 +194,7 @@ class Guest:
             options.insert(0, "impair=send")
         argv = ["../mana-model", "--listen" if listen else "--connect", qemu.LINK,
                 "--mac", self.mac, *(["--pcap", pcap] if pcap else []),
+                *(["--snaplen", "65535"] if self.config.whole_frames else []),
                 *(word for option in options for word in ("--set", option))]
         self._model = Model(self.name, self.directory, argv)
         self._model.wait_until_ready()

@@ -6,7 +6,7 @@ import contextlib
 import pytest
 
 from manalab import nfs
-from manalab.consumers import Iser, Nfs, Nvme, Srp
+from manalab.consumers import Iser, Nfs, NineP, Nvme, Rnbd, Srp
 from storage import (MIB, SCRIPTS, VerifiedIo, adapters, connected, fio, rc_qps, round_trip,
                      serving)
 
@@ -54,6 +54,7 @@ def test_nvme_without_registration_is_refused(pair):
         before = pair.client.model.objects()
         assert pair.client.run(disk.connect_command, check=False).status != 0
         assert pair.client.model.objects() == before
+        assert "refused a remote key for all of memory" in pair.client.output("dmesg")
         pair.client.run("modprobe -r nvme_rdma")
         disk.connect()
         round_trip(disk)
@@ -65,6 +66,36 @@ def test_srp_carries_data(ends):
     with connected(Srp(*ends)) as disk:
         round_trip(disk)
         fio(ends.active, disk.path)
+
+
+@full
+def test_rnbd_carries_data(ends):
+    with connected(Rnbd(*ends)) as disk:
+        round_trip(disk)
+        fio(ends.active, disk.path)
+
+
+@full
+@pytest.mark.lab(peer="rxe")
+def test_9p_client_carries_data(pair):
+    with connected(NineP(pair.client, pair.server)) as mount:
+        round_trip(mount)
+
+
+@full
+@pytest.mark.parametrize("cqs", [
+    pytest.param(name, marks=pytest.mark.lab(kernel="6.17", model=options))
+    for name, options in (("large_cqs", ()), ("small_cqs", ("cq_limit=2048",)))])
+def test_smc_r_carries_a_stream_between_two_adapters(pair, cqs):
+    """Debian's newest kernels lack SMC, which needs support in TCP and so is no mere module."""
+    echo = pair.server.start(f"modprobe smc; exec {SCRIPTS}/smc_stream.py $ADDR")
+    echo.expect("listening")
+    echoed = int(pair.client.output(f"modprobe smc; {SCRIPTS}/smc_stream.py $ADDR $PEER"))
+    echo.wait()
+    # SMC falls back to TCP without a word.
+    assert min(guest.model.counters()["rx_write_bytes"] for guest in pair.guests) >= echoed > 0
+    pair.verify()
+    pair.close()
 
 
 @full

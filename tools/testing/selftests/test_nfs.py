@@ -3,6 +3,7 @@
 
 import hashlib
 import random
+import re
 import shutil
 
 import pytest
@@ -142,3 +143,24 @@ def test_module_unloads_without_a_trace_and_works_again(pair, ends):
         assert guest.model.objects() == guest.ethernet_objects
         guest.run("modprobe mana_ib; wait-rdma")
     round_trip()
+
+
+@pytest.mark.full
+@pytest.mark.lab(whole_frames=True)
+@pytest.mark.parametrize("version", ["3", "4.1"])
+def test_nfstest_finds_the_protocol_on_the_wire_correct(pair, version, record_property):
+    capture = pair.client.share / "files/link.pcap"
+    if not capture.exists():
+        capture.hardlink_to(pair.directory / "link.pcap")
+    mount = Mount(pair.client, pair.server)
+    mount.export()
+    output = pair.client.run(f"""
+        modprobe -a nfsv3 nfsv4 rpcrdma
+        python3 $CHECKOUT/tools/testing/selftests/guest/nfstest_rdma.py /lab/files/link.pcap \\
+            --server $PEER --export {nfs.EXPORT if version == "3" else "/"} --sudo env \\
+            --nfsversion {version} --mtopts hard,nolock --large-filesize 256k --verbose none
+    """, check=False, timeout=1200).output
+    mount.stop()
+    passed, failed = map(int, re.findall(r"\((\d+) passed, (\d+) failed", output)[-1])
+    record_property("checks", passed)
+    assert passed and not failed, output
