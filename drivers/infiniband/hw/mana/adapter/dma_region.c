@@ -288,6 +288,7 @@ void mana_ib_ring_release(struct mana_adapter *ad, struct mana_ring_mem *ring, b
 	else if (safe || !ring->nr_pages)
 		mana_ring_free_pages(ad->dma_dev, ring);
 	else
-		mana_ib_quarantine(ad, mana_ring_free_pages, ring, sizeof(*ring), ring->size);
+		mana_ib_quarantine(ad, mana_ring_free_pages, ring, sizeof(*ring),
+				   ring->nr_pages * mana_ring_page_size(ring));
 	memset(ring, 0, sizeof(*ring));
 }

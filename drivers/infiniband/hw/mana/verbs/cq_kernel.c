@@ -20,13 +20,11 @@
  */
 #define MANA_POOL_CQE		8192
 
-/* The acquire pairs with the release in mana_ib_cq_reserve(). */
 static struct mana_cq_part *mana_next_part(const struct mana_cq_part *part)
 {
+	/* Pairs with the release in mana_ib_cq_reserve(). */
 	return smp_load_acquire(&part->next);
 }
-
-#define mana_for_each_part(pos, cq) for (pos = &(cq)->part; pos; pos = mana_next_part(pos))
 
 static void mana_part_event(struct mana_cq_sink *sink)
 {
@@ -65,7 +63,7 @@ static int mana_part_create(struct mana_ib_cq *cq, struct mana_cq_part *part, u3
 		if (err != -EPROTO)
 			return err;
 		return mana_refuse(&dev->ibdev, err,
-				   "a CQ: the firmware is out of CQs (max_cq %u) or of page entries; use fewer connections or queues",
+				   "a CQ: the firmware may be out of CQs (max_cq %u) or of page entries; use fewer connections or queues",
 				   ad->caps.max_cq);
 	}
 
@@ -138,7 +136,7 @@ struct mana_cq_part *mana_ib_cq_reserve(struct mana_ib_cq *cq, u32 depth)
 
 	guard(mutex)(&cq->parts_lock);
 
-	mana_for_each_part(part, cq) {
+	for (part = &cq->part; part; part = mana_next_part(part)) {
 		if (part->reserved + cqes <= mana_part_entries(part)) {
 			part->reserved += cqes;
 			return part;
@@ -176,7 +174,7 @@ static int mana_ib_silence_cq(struct ib_cq *ibcq)
 {
 	struct mana_cq_part *part;
 
-	mana_for_each_part(part, to_mcq(ibcq)) {
+	for (part = &to_mcq(ibcq)->part; part; part = mana_next_part(part)) {
 		mana_ib_cq_table_del(&to_mdev(ibcq->device)->ad, part->ring.id);
 		mana_ib_kcq_silence(&part->k);
 	}
@@ -244,7 +242,7 @@ static noinline int mana_arm_parts(struct mana_ib_cq *cq, enum ib_cq_notify_flag
 	struct mana_cq_part *part;
 	int missed = 0;
 
-	mana_for_each_part(part, cq) {
+	for (part = &cq->part; part; part = mana_next_part(part)) {
 		missed |= mana_ib_kcq_arm(&part->k, flags);
 		/*
 		 * Order the store to the first part's armed flag before the look for a

@@ -102,7 +102,7 @@ static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
 		if (PTR_ERR(mr) != -EPROTO)
 			return ERR_CAST(mr);
 		return mana_refuse(&dev->ibdev, ERR_CAST(mr),
-				   "an MR of %u pages: the firmware is out of MRs (max_mr %u) or of page entries (fast MRs hold %d); use fewer or shorter queues",
+				   "an MR of %u pages: the firmware may be out of MRs (max_mr %u) or of page entries (fast MRs hold %d); use fewer or shorter queues",
 				   max_pages, dev->ad.caps.max_mr, atomic_read(&dev->fast_pages));
 	}
 

@@ -73,7 +73,7 @@ static int mana_ib_build_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 		err = mana_ib_qp_create_hw(qp, &spec);
 	if (err == -EPROTO)
 		return mana_refuse(&dev->ibdev, err,
-				   "a QP: the firmware is out of QPs (max_qp %u) or of page entries; use fewer connections or shorter queues",
+				   "a QP: the firmware may be out of QPs (max_qp %u) or of page entries; use fewer connections or shorter queues",
 				   dev->ad.caps.max_qp);
 	if (err)
 		return err;

@@ -144,7 +144,8 @@ static void post_as_lnet_does(struct ct *t, struct ib_mr *mr, u64 id)
 {
 	struct ct_wr *invalidate = ct_inv(t, id, 0, ct_next_key(mr));
 
-	ct_post(t->a, invalidate, ct_reg(t, id + 1, 0, mr), ct_write(t, id + 2, CT_SIGNAL, 0, 0, NULL));
+	ct_post(t->a, invalidate, ct_reg(t, id + 1, 0, mr),
+		ct_write(t, id + 2, CT_SIGNAL, 0, 0, NULL));
 }
 
 /* After a flush the MR has an older tag than LNet believes. Only a device that checks it minds. */
