@@ -42,10 +42,14 @@ def test_nfs_invalidation_behind_an_unsignaled_send_completes(pair, adapter):
 @on("arm_names=armed")
 def test_iser_target_keeps_up_if_an_answer_names_only_the_armed_psn(pair):
     with connected(Iser(pair.client, pair.server)) as disk:
+        # Completions fall behind only if commands come in bursts, as they do to a busy target.
+        hog = pair.server.start("exec nice -n -20 sh -c 'while :; do :; done'")
         pair.client.run(f"""
+            echo 128 >/sys/block/{disk.path.removeprefix("/dev/")}/device/queue_depth
             fio --name=deep --filename={disk.path} --direct=1 --ioengine=libaio --rw=randread \\
-                --bs=512 --iodepth=128 --number_ios=4000 --norandommap
-        """, timeout=100)
+                --bs=512 --iodepth=128 --iodepth_batch=64 --iodepth_low=1 --number_ios=4000
+        """, timeout=60)
+        hog.stop()
         round_trip(disk)
 
 
