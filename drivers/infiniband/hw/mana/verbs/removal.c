@@ -35,6 +35,8 @@
 
 #define MANA_NOTICE_TIMEOUT	HZ
 #define MANA_DISMISS_TIMEOUT	(3 * HZ)
+#define MANA_ATTEMPT_TIMEOUT	HZ
+#define MANA_ATTEMPT_GAP_MS	300
 
 /* Not WQ_MEM_RECLAIM: consumers' remove callbacks flush workqueues that are not. */
 static struct workqueue_struct *mana_removal_wq;
@@ -147,19 +149,19 @@ static void mana_ib_fail_connections(struct mana_ib_dev *dev)
 		msleep(20);
 }
 
-/* Returns whether there were any. Failing a QP again does no harm. */
-static bool mana_ib_fail_nfs_qps(struct mana_ib_dev *dev)
+/* Returns how many there were. Failing a QP again does no harm. */
+static unsigned int mana_ib_fail_nfs_qps(struct mana_ib_dev *dev)
 {
 	struct mana_cause cause = { .queue = "send", .name = "REMOVAL" };
+	unsigned int found = 0;
 	struct mana_ib_qp *qp;
-	bool found = false;
 	unsigned long id;
 
 	xa_lock_irq(&dev->qps);
 	xa_for_each(&dev->qps, id, qp) {
-		if (qp->kernel && !strcmp(qp->ibqp.pd->res.kern_name ?: "", "rpcrdma")) {
+		if (qp->kernel && mana_owned_by_nfs(&qp->ibqp.pd->res)) {
 			mana_ib_qp_fault(&qp->k, MANA_FAULT_FATAL, cause);
-			found = true;
+			found++;
 		}
 	}
 	xa_unlock_irq(&dev->qps);
@@ -170,20 +172,33 @@ static bool mana_ib_fail_nfs_qps(struct mana_ib_dev *dev)
  * The NFS client reconnects as soon as its remove callback has closed a connection,
  * which is just when the core goes on to rdma_cm's callback. If that overtakes the
  * attempt, rdma_resolve_route() returns EINVAL, and programs get that error even on
- * a hard mount. So have NFS disconnect beforehand. Its attempt then ends with
- * MANA_ERR_REMOVING, after which it pauses for 3 seconds.
+ * a hard mount. An attempt that races with NFS's own callback can even write to freed
+ * memory, in rpcrdma_rn_register(). So have NFS disconnect beforehand, and wait until
+ * its attempts have ended with MANA_ERR_REMOVING, after which they pause for 3 seconds.
  */
 static void mana_ib_dismiss_nfs(struct mana_ib_dev *dev)
 {
 	unsigned long deadline = jiffies + MANA_DISMISS_TIMEOUT;
+	unsigned int connections = mana_ib_fail_nfs_qps(dev);
+	int refusals;
 
-	if (!mana_ib_fail_nfs_qps(dev))
+	if (!connections)
 		return;
 
 	while (mana_ib_fail_nfs_qps(dev) && time_before(jiffies, deadline))
 		msleep(20);
-	/* For the attempt itself, which need not come if the mount is idle */
-	msleep(200);
+
+	/* None comes for an idle mount, or for a connection of the NFS server. */
+	deadline = jiffies + MANA_ATTEMPT_TIMEOUT;
+	while (atomic_read(&dev->nfs_refusals) < connections && time_before(jiffies, deadline))
+		msleep(20);
+
+	/* Each waiting RPC makes an attempt of its own, one after another. */
+	deadline = jiffies + MANA_ATTEMPT_TIMEOUT;
+	do {
+		refusals = atomic_read(&dev->nfs_refusals);
+		msleep(MANA_ATTEMPT_GAP_MS);
+	} while (atomic_read(&dev->nfs_refusals) != refusals && time_before(jiffies, deadline));
 }
 
 /* Raw-packet queues live in the netdev's port, and only their destroy verbs give that back. */

@@ -88,6 +88,7 @@ struct mana_ib_port {
  * @lists_lock: protects the next two
  * @kernel_cqs: their parts, which removal may have to detach from the adapter
  * @contexts: likewise
+ * @nfs_refusals: attempts of NFS to connect that removal has refused
  * @removal_work: see removal.c
  * @removal_tick: how often it looks at the device, in jiffies
  * @removed: for it to complete, when remove() may return
@@ -111,6 +112,7 @@ struct mana_ib_dev {
 	struct mutex lists_lock;	/* see above */
 	struct list_head kernel_cqs;
 	struct list_head contexts;
+	atomic_t nfs_refusals;
 	struct work_struct removal_work;
 	unsigned long removal_tick;
 	struct completion *removed;
@@ -321,6 +323,11 @@ static inline bool mana_ib_port_has_roce(const struct mana_ib_dev *dev, u32 port
 static inline bool mana_may_see_psns(void)
 {
 	return ns_capable_noaudit(&init_user_ns, CAP_NET_ADMIN);
+}
+
+static inline bool mana_owned_by_nfs(const struct rdma_restrack_entry *res)
+{
+	return !strcmp(res->kern_name ?: "", "rpcrdma");
 }
 
 /* Kernel RC requests have the long OOB data, which takes the place of one SGE. */
