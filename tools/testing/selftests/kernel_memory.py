@@ -6,6 +6,7 @@ The lab boots with slab debugging, so caches are not merged and their counts are
 
 import re
 import time
+from collections.abc import Callable
 
 from manalab import Guest
 
@@ -53,12 +54,29 @@ def census(guest: Guest) -> dict[str, int]:
     return {**slabs, "pages": taken // 4 - free_on_cpus - pooled, "pooled CQ pages": pooled}
 
 
-def assert_flat(guest: Guest, before: dict[str, int], limit: int) -> dict[str, int]:
+def census_of_mappings(guest: Guest) -> dict[str, int]:
+    """As census(), but it counts the pages that the IOMMU maps, and not its address ranges.
+
+    The kernel caches up to 762 freed ranges of each size, which is what a removal leaves.
+    The count is the difference of two tracepoints, and starts at the first call.
+    """
+    counts = census(guest)
+    del counts["iommu_iova"]
+    mapped, unmapped = (sum(map(int, re.findall(r"size: +(\d+)", guest.output(f"""
+        cd /sys/kernel/debug/tracing/events/iommu/{event}
+        grep -q ^hist trigger || echo hist:keys=common_type:vals={field} >trigger
+        grep hitcount: hist || :
+    """)))) for event, field in (("map", "size"), ("unmap", "unmapped_size")))
+    return {**counts, "mapped pages": (mapped - unmapped) // 4096 - counts["pooled CQ pages"]}
+
+
+def assert_flat(guest: Guest, before: dict[str, int], limit: int,
+                count_all: Callable[[Guest], dict[str, int]] = census) -> dict[str, int]:
     """No count has grown by `limit`. Returns the growth in pages, and in the worst cache."""
     # A closed connection's identifiers linger in the connection manager's time-wait state.
     deadline = time.monotonic() + 30
     while True:
-        growth = {name: count - before.get(name, 0) for name, count in census(guest).items()}
+        growth = {name: count - before.get(name, 0) for name, count in count_all(guest).items()}
         grown = {name: count for name, count in growth.items() if count >= limit}
         if not grown:
             pages = growth.pop("pages")

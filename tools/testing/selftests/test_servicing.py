@@ -9,7 +9,7 @@ import time
 import pytest
 
 from faults import RESET_TIMEOUT
-from kernel_memory import TIDY_NFS, assert_flat, census
+from kernel_memory import TIDY_NFS, assert_flat, census_of_mappings
 from manalab.consumers import Nfs
 from servicing import REMOVALS, Site, await_return, suspension
 from storage import VerifiedIo, round_trip
@@ -81,7 +81,7 @@ def test_ten_servicings_at_each_end_leave_memory_flat(pair, record_property):
     site = Site(pair, nfs_version=TIDY_NFS)
     for guest in pair.guests:
         remove(site, guest, suspension)
-    before = [census(guest) for guest in pair.guests]
+    before = [census_of_mappings(guest) for guest in pair.guests]
 
     for guest in pair.guests:
         seconds = [remove(site, guest, suspension) for _ in range(10)]
@@ -90,7 +90,7 @@ def test_ten_servicings_at_each_end_leave_memory_flat(pair, record_property):
         assert max(recovery for _, recovery in seconds) < RECOVERY_SECONDS
 
     # One device has over 500 receive buffers for its GSI QP alone.
-    record_property("growth", [assert_flat(guest, counts, 500)
+    record_property("growth", [assert_flat(guest, counts, 500, census_of_mappings)
                                for guest, counts in zip(pair.guests, before)])
     end(pair, site)
 
