@@ -78,9 +78,11 @@ def test_swap_on_nfs_stalls_on_soft_roce_without_any_fault(pair):
     """The manual states this as a limit of the NFS client, which may not use the reserves."""
     job = start(pair, Nfs, "swap")
     job.expect("swapspace")
+    # How soon memory runs out depends on the host, so wait for the stall itself.
     traffic = []
-    for _ in range(3):
-        time.sleep(20)
+    while len(traffic) < 4 or len(set(traffic[-4:])) > 1:
+        assert len(traffic) < 30 and "round" not in job.output, traffic
+        time.sleep(10)
         traffic.append(pair.server.output("grep ^io /proc/net/rpc/nfsd"))
-    assert traffic[1] == traffic[2] and "round" not in job.output
+    assert int(traffic[-1].split()[2]) > MIB and "round" not in job.output and not job.done()
     pair.close()
