@@ -174,7 +174,7 @@ static void stream_poll(struct stream *s, u32 *armed)
 static void stream_both_ways(u32 seed, bool user)
 {
 	char *options = g_strdup_printf("seed=%u,loss=5,duplicate=2,reorder=2,%s", seed,
-					"impair=send,ack_floor_ms=0");
+					"impair=send,ack_floor_ms=0,max_outbound_reads=4");
 	struct pair p = pair_new(options, (struct qp_config){ .user = user, .psn = 0xfffe00 });
 	struct stream streams[] = {
 		{ p.a, p.b, p.from, p.to, 0 },
