@@ -41,21 +41,21 @@ HOLD = """
     mount -t tmpfs machine top
     mkdir top/upper top/work top/root
     mount -t overlay -o lowerdir=lower,upperdir=top/upper,workdir=top/work machine top/root
-    mkdir top/root/work
+    mkdir top/root/stage
     for node in null zero urandom; do
         touch top/root/dev/$node
         mount --bind /dev/$node top/root/dev/$node
     done
     ln -s /proc/self/fd top/root/dev/fd
     mount --rbind /proc top/root/proc
-    mount --bind . top/root/work
+    mount --bind . top/root/stage
     exec chroot top/root sh -c 'echo ready; read -r line'
 """
 
 # DKMS starts each build afresh. Given the objects of an earlier one, Kbuild remakes those
 # whose sources, headers or commands differ, which saves minutes in every test.
 KEEP_OBJECTS = """#!/bin/sh -e
-archive=/work/objects-$(basename "$(dirname "$PWD")").tar
+archive=/stage/objects-$(basename "$(dirname "$PWD")").tar
 if [ "$1" = restore ]; then
     [ ! -e "$archive" ] || tar -xf "$archive"
 elif [ ! -e "$archive" ]; then
@@ -73,7 +73,7 @@ class Machine:
         done = subprocess.run(
             ["nsenter", f"--target={self.holder.pid}", "--mount", "--net", "--root", "--wd",
              "setpriv", "--bounding-set=-sys_module", "bash", "-e", "-o", "pipefail", "-c",
-             f"cd /work/clone\n{script}"],
+             f"cd /stage/clone\n{script}"],
             env={"PATH": "/usr/sbin:/usr/bin", "INITRD": "No", "DEBIAN_FRONTEND": "noninteractive",
                  "K": self.release, "LTS": kernel.get("lts").release},
             text=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
@@ -120,7 +120,7 @@ class Machine:
 
 @pytest.fixture(scope="module")
 def work():
-    """What machines see as /work. Its `clone` is the checkout as it stands, with both packages."""
+    """What machines see as /stage. Its `clone` is the checkout as it stands, with both packages."""
     with tempfile.TemporaryDirectory(prefix="mana-ib-", dir="/tmp") as name:
         host.run("git", "init", "--bare", f"{name}/origin")
         git = [*GIT, f"--git-dir={name}/origin", f"--work-tree={host.CHECKOUT}"]
@@ -155,7 +155,7 @@ def machine(work):
             echo 'APT::Get::Assume-Yes "true"; Dpkg::Use-Pty "0";' >/etc/apt/apt.conf.d/test
             printf '#!/bin/sh\ntouch /tmp/last-hook\n' >/etc/kernel/postinst.d/zz-last
             chmod +x /etc/kernel/postinst.d/zz-last
-            objects=../../../../../../work/objects
+            objects=../../../../../../stage/objects
             echo "PRE_BUILD='$objects restore' POST_BUILD='$objects save' CLEAN=true" \
                 >/etc/dkms/mana-ib.conf
         """)
@@ -181,8 +181,8 @@ def any_dkms(request, machine, work):
         shutil.copytree(old, work / "old", dirs_exist_ok=True)
         machine.run("""
             dpkg --purge dkms
-            dpkg -i /work/old/lsb-release*.deb
-            dpkg -i /work/old/dkms*.deb
+            dpkg -i /stage/old/lsb-release*.deb
+            dpkg -i /stage/old/dkms*.deb
             dkms --version | grep -F 3.0.10
         """)
 
@@ -230,7 +230,7 @@ def test_an_upgrade_from_the_first_release_and_a_rollback(machine, work):
              FIRST_RELEASE)
     host.run("tar", "-xf", "first.tar", cwd=work)
     host.run("make", "-C", work / "first", "deb")
-    install_first = "apt-get install --allow-downgrades /work/first/build/deb/*.deb"
+    install_first = "apt-get install --allow-downgrades /stage/first/build/deb/*.deb"
 
     machine.run(install_first)
     machine.assert_has("1.0.0")
@@ -305,7 +305,7 @@ def test_the_rpm_follows_kernels_and_survives_a_reinstallation(machine, work, co
         "Name: headers\nVersion: 1\nRelease: 1\nSummary: -\nLicense: -\nBuildArch: noarch\n"
         "%description\n%install\nmkdir -p %{buildroot}/usr/src/kernels/next\n"
         "%files\n/usr/src/kernels/next\n")
-    machine.run("rpmbuild -bb --define '_topdir /tmp/rpm' /work/headers.spec")
+    machine.run("rpmbuild -bb --define '_topdir /tmp/rpm' /stage/headers.spec")
     # rpm's database knows nothing that dpkg installed.
     rpm = "rpm --nodeps"
     install_headers = f"{rpm} -U --replacepkgs /tmp/rpm/RPMS/noarch/*.rpm"
