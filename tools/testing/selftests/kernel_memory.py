@@ -60,13 +60,14 @@ def census_of_mappings(guest: Guest) -> dict[str, int]:
     The kernel caches up to 762 freed ranges of each size, which is what a removal leaves.
     The count is the difference of two tracepoints, and starts at the first call.
     """
-    counts = census(guest)
-    del counts["iommu_iova"]
+    # First, because the first call makes the histograms, which take 16,000 objects.
     mapped, unmapped = (sum(map(int, re.findall(r"size: +(\d+)", guest.output(f"""
         cd /sys/kernel/debug/tracing/events/iommu/{event}
         grep -q ^hist trigger || echo hist:keys=common_type:vals={field} >trigger
         grep hitcount: hist || :
     """)))) for event, field in (("map", "size"), ("unmap", "unmapped_size")))
+    counts = census(guest)
+    del counts["iommu_iova"]
     return {**counts, "mapped pages": (mapped - unmapped) // 4096 - counts["pooled CQ pages"]}
 
 
