@@ -5,7 +5,8 @@
  *
  *	address executions atomic(0|1) nop(0|1) stores-to-MMIO
  *
- * Only modules are watched at first, so that booting stays quick.
+ * Only modules are watched at first, so that booting stays quick. The guest must
+ * have one CPU: nothing here is locked.
  */
 
 #include <glib.h>
@@ -35,15 +36,13 @@ static guint64 plugin_id;
 static char *out_path;
 static guint64 watch_from = MODULES_START;
 static int counting;
-static GMutex sites_lock;
 static GHashTable *sites;
 
 static void count_run(guint cpu, void *data)
 {
 	struct site *site = data;
 
-	if (g_atomic_int_get(&counting))
-		g_atomic_pointer_add(&site->runs, 1);
+	site->runs += counting;
 }
 
 static void count_store(guint cpu, guint32 info, guint64 addr, void *data)
@@ -51,12 +50,12 @@ static void count_store(guint cpu, guint32 info, guint64 addr, void *data)
 	struct site *site = data;
 	void *hwaddr;
 
-	if (!g_atomic_int_get(&counting))
+	if (!counting)
 		return;
 
 	hwaddr = qemu_plugin_get_hwaddr(info, addr);
 	if (hwaddr && qemu_plugin_hwaddr_is_io(hwaddr))
-		g_atomic_pointer_add(&site->mmio, 1);
+		site->mmio++;
 }
 
 static void dump_site(void *key, void *value, void *text)
@@ -74,10 +73,7 @@ static void dump(void)
 {
 	GString *text = g_string_new(NULL);
 
-	g_mutex_lock(&sites_lock);
 	g_hash_table_foreach(sites, dump_site, text);
-	g_mutex_unlock(&sites_lock);
-
 	if (!g_file_set_contents(out_path, text->str, text->len, NULL))
 		fprintf(stderr, "bench plugin: cannot write %s\n", out_path);
 	g_string_free(text, TRUE);
@@ -92,7 +88,7 @@ static void obey(guint cpu, void *data)
 	if (marker == BENCH_DUMP) {
 		dump();
 	} else if (marker != BENCH_WIDEN) {
-		g_atomic_int_set(&counting, marker == BENCH_OPEN);
+		counting = marker == BENCH_OPEN;
 	} else if (watch_from != KERNEL_START) {
 		/* A reset throws away the code that was translated unwatched. */
 		watch_from = KERNEL_START;
@@ -128,16 +124,13 @@ static bool is_nop(const guint8 *code)
 
 static struct site *site_at(guint64 addr)
 {
-	struct site *site;
+	struct site *site = g_hash_table_lookup(sites, &addr);
 
-	g_mutex_lock(&sites_lock);
-	site = g_hash_table_lookup(sites, &addr);
 	if (!site) {
 		site = g_new0(struct site, 1);
 		site->addr = addr;
 		g_hash_table_insert(sites, &site->addr, site);
 	}
-	g_mutex_unlock(&sites_lock);
 	return site;
 }
 

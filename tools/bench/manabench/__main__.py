@@ -28,7 +28,7 @@ def check_growth(report: Report, ours: dict[str, Row]) -> None:
         return
     for name, row in ours.items():
         report.at_most(f"{name} against its record", row.cost.instructions,
-                       recorded[name] * GROWTH)
+                       recorded.get(name, 0) * GROWTH)
 
 
 def record(report: Report, ours: dict[str, Row]) -> None:
@@ -36,10 +36,13 @@ def record(report: Report, ours: dict[str, Row]) -> None:
     records[toolchain()] = {name: round(row.cost.instructions, 1) for name, row in ours.items()}
     RECORD.write_text(json.dumps(records, indent=2) + "\n")
     (host.CHECKOUT / "Documentation/performance.svg").write_text(chart.draw(report.rows))
+    page = host.CHECKOUT / "Documentation/performance.rst"
+    page.write_text(report.fill_in(page.read_text()))
 
 
 def run_check(report: Report, profile: bool) -> None:
-    with meter.boot(exact_clock=True) as counter:
+    with meter.boot(exact_clock=True) as pair:
+        counter = meter.Meter(pair.client)
         counter.widen()
         ours = verbs.measure(counter, (*verbs.ROWS, *verbs.SHARED_CQ))
     verbs.check_ours(report, ours)
@@ -50,12 +53,13 @@ def run_check(report: Report, profile: bool) -> None:
 
 
 def run_all(report: Report, keep: bool) -> None:
-    with meter.boot(exact_clock=True) as counter:
+    with meter.boot(exact_clock=True) as pair:
+        counter = meter.Meter(pair.client)
         verbs.check_objects(report, counter)
         verbs.check_stream(report, counter)
         counter.widen()
         ours = verbs.measure(counter, (*verbs.ROWS, *verbs.SHARED_CQ))
-        verbs.check_depth(report, counter)
+        verbs.check_scale(report, counter)
         counter.use_untraced()
         untraced = verbs.measure(counter, verbs.ROWS)
         counter.use("in-tree")
@@ -64,24 +68,25 @@ def run_all(report: Report, keep: bool) -> None:
     verbs.compare(report, ours, in_tree)
     verbs.check_tracepoints(report, ours, untraced)
 
-    with meter.boot(exact_clock=False) as counter:
-        storage.measure(report, counter)
+    with meter.boot(exact_clock=False) as pair:
+        storage.measure(report, pair)
+    storage.check_spread(report)
 
     if keep:
         record(report, ours)
     else:
         check_growth(report, ours)
-    print(report.tables())
+    print(report.as_text())
     print(f"Measured with {toolchain()}.")
-    (host.CHECKOUT / "build/bench.json").write_text(json.dumps(report.rows, indent=2) + "\n")
+    (host.CHECKOUT / "build/bench.json").write_text(json.dumps(report.as_json(), indent=2) + "\n")
     (host.CHECKOUT / "build/bench.svg").write_text(chart.draw(report.rows))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="manabench", description=__doc__)
     parser.add_argument("command", choices=["all", "record", "check", "profile"],
-                        help="record is all, and keeps the counts and the chart in the checkout; "
-                             "profile is check, and lists the cost of each function")
+                        help="record is all, and keeps the counts, tables and chart in the "
+                             "checkout; profile is check, and lists the cost of each function")
     command = parser.parse_args().command
 
     report = Report()

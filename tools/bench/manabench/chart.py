@@ -3,7 +3,7 @@
 
 from xml.sax.saxutils import escape
 
-_LEFT, _BAR, _WIDTH, _TOP, _PITCH = 120, 460, 700, 76, 26
+_LEFT, _BAR, _WIDTH, _TOP, _PITCH = 150, 460, 730, 76, 26
 
 
 def _text(x: float, y: float, text: str, anchor: str = "start") -> str:
@@ -23,7 +23,7 @@ def draw(rows: dict[str, dict[str, float]]) -> str:
         _text(12, 22, "Instructions per operation (blue), as a share of the baseline (grey)"),
         _text(12, 42, "Baselines: the in-tree driver for ud_* and poll_*, and our locked path for "
                       "rc_send_td."),
-        _text(12, 60, "The others are the vendor's kernel RC code, measured another way."),
+        _text(12, 60, "The others are the vendor's unreleased kernel RC code."),
     ]
     for index, (name, row) in enumerate(rows.items()):
         y = _TOP + index * _PITCH

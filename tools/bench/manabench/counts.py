@@ -4,12 +4,15 @@
 import bisect
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 DRIVERS = ("[mana_ib]", "[mana]")
 _MEMORY = re.compile(r"(__pi_)?(__)?mem(cpy|set|move)(_\w+)?")
 _LOCK = re.compile(r"_raw_(spin|read|write)_lock(_\w+)?")
 _LOCKING = re.compile(r"_raw_(spin|read|write)_(un)?lock(_\w+)?")
+
+Events = dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -43,31 +46,55 @@ class Cost:
     lock_instructions: float  # of taking and dropping locks, or of entering RCU instead
     profile: dict[str, float]  # instructions by function of the drivers
     callees: dict[str, float]  # and by function of the core kernel
-    entries: dict[str, float]  # calls by function of the drivers
 
 
-def tally(dump: str, symbols: Symbols, operations: int, owners: tuple[str, ...] = DRIVERS) -> Cost:
-    profile: Counter[str] = Counter()
-    callees: Counter[str] = Counter()
-    entries: Counter[str] = Counter()
-    locks = atomics = doorbells = nops = 0
-
+def _sites(dump: str, symbols: Symbols) -> Iterator[tuple[Symbol, bool, list[int]]]:
+    """Each instruction's function, whether it is the first of that, and the plugin's numbers."""
     for line in dump.splitlines():
         text, *numbers = line.split()
-        address, (runs, atomic, nop, mmio) = int(text, 16), map(int, numbers)
-        symbol = symbols.at(address)
-        if symbol.module in owners:
+        symbol = symbols.at(int(text, 16))
+        yield symbol, symbol.address == int(text, 16), list(map(int, numbers))
+
+
+def events(dump: str, symbols: Symbols, tick_cost: float) -> Events:
+    """What the whole kernel did, less `tick_cost` instructions for each timer tick."""
+    instructions: Counter[str] = Counter()
+    stores: Counter[str] = Counter()
+    calls: Counter[str] = Counter()
+    for symbol, first, (runs, _, _, mmio) in _sites(dump, symbols):
+        instructions[symbol.module] += runs
+        stores[symbol.module] += mmio
+        calls[symbol.name] += runs * first
+
+    ticks = calls["tick_nohz_handler"]
+    return {
+        "instructions": instructions.total() - ticks * tick_cost,
+        "driver_instructions": instructions["[mana_ib]"],
+        "interrupts": calls["mana_gd_intr"],
+        "timers": max(calls["sysvec_apic_timer_interrupt"] - ticks, 0),
+        "wakeups": calls["ttwu_do_activate"],
+        "doorbells": stores["[mana_ib]"],
+        "mana_doorbells": stores["[mana]"],
+        "ticks": ticks,
+    }
+
+
+def tally(dump: str, symbols: Symbols, operations: int) -> Cost:
+    profile: Counter[str] = Counter()
+    callees: Counter[str] = Counter()
+    locks = atomics = doorbells = nops = 0
+
+    for symbol, first, (runs, atomic, nop, mmio) in _sites(dump, symbols):
+        if symbol.module in DRIVERS:
             profile[symbol.name] += runs
             doorbells += mmio
             nops += nop * runs
-            if address == symbol.address:
-                entries[symbol.name] += runs
         elif symbol.module:
             continue
         else:
             (profile if _MEMORY.fullmatch(symbol.name) else callees)[symbol.name] += runs
 
-        if address == symbol.address and _LOCK.fullmatch(symbol.name):
+        if first and _LOCK.fullmatch(symbol.name):
             locks += runs
         if atomic and not _LOCKING.fullmatch(symbol.name):
             atomics += runs
@@ -78,7 +105,7 @@ def tally(dump: str, symbols: Symbols, operations: int, owners: tuple[str, ...] 
     locking = sum(runs for name, runs in callees.items() if is_locking(name))
     return Cost(profile.total() / operations, nops / operations, locks / operations,
                 atomics / operations, doorbells / operations, locking / operations, each(profile),
-                each(callees), each(entries))
+                each(callees))
 
 
 def is_locking(function: str) -> bool:

@@ -1,16 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A pair of guests whose client runs under the counting plugin."""
+"""Guests that run under the counting plugin."""
 
-import contextlib
 import shlex
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from manalab import Config, Pair, build, host, kernel
+from manalab import Config, Guest, Pair, build, host, kernel
 from manalab.config import Driver
 
-from .counts import Cost, Symbols, tally
+from .counts import Cost, Events, Symbols, events, tally
 
 SOURCE = host.CHECKOUT / "tools/bench"
 _PARAMETERS = "/sys/module/mana_bench/parameters"
@@ -28,13 +26,17 @@ def _plugin() -> Path:
 class Row:
     cost: Cost
     ticks: float  # per operation: every instruction, wherever it lies
+    longest: int  # ticks of the longest call
     memory: float  # bytes per operation
+    kept: float  # of those, after the objects have been destroyed
 
 
 class Meter:
-    def __init__(self, pair: Pair) -> None:
-        self.pair = pair
-        self.guest = pair.client
+    OPEN = f"echo open >{_PARAMETERS}/mark"
+    CLOSE = f"echo close >{_PARAMETERS}/mark"
+
+    def __init__(self, guest: Guest) -> None:
+        self.guest = guest
         self.guest.run("modprobe mana_bench")
         self._symbols = self._read_symbols()
         self._overhead = 0.0
@@ -73,27 +75,40 @@ class Meter:
 
     def row(self, name: str, number: int = 0) -> Row:
         script = f"echo {name} {number} >{_PARAMETERS}/run; cat {_PARAMETERS}/run"
-        operations, windows, ticks, memory = map(int, self.guest.output(script, 900).split())
+        operations, windows, ticks, longest, memory, kept = map(
+            int, self.guest.output(script, 900).split())
         return Row(tally(self._dump(), self._symbols, operations),
-                   (ticks - windows * self._overhead) / operations, memory / operations)
+                   (ticks - windows * self._overhead) / operations, longest,
+                   memory / operations, kept / operations)
 
-    def script(self, script: str, operations: int) -> Cost:
-        """What mana_ib alone spends while a script runs; mana.ko has the netdev's work too."""
-        self.guest.run(f"echo open >{_PARAMETERS}/mark\n{script}\n"
-                       f"echo close >{_PARAMETERS}/mark", timeout=900)
-        return tally(self._dump(), self._symbols, operations, ("[mana_ib]",))
+    def moderate(self, period: int) -> None:
+        self.guest.run(f"echo {period} >{_PARAMETERS}/period")
+
+    def events(self, tick_cost: float) -> Events:
+        """Those between the last OPEN and CLOSE."""
+        return events(self._dump(), self._symbols, tick_cost)
+
+    def tick_cost(self) -> float:
+        """The instructions of one timer tick: all that the kernel does under a busy program."""
+        # This timer ends time slices, which last for very few instructions under emulation.
+        self.guest.run("echo NO_HRTICK >/sys/kernel/debug/sched/features")
+
+        def spin(rounds: int) -> Events:
+            self.guest.run(f"{self.OPEN}; awk 'BEGIN {{ while (i++ < {rounds}); }}'; {self.CLOSE}")
+            return self.events(0)
+
+        _, short, long = spin(0), spin(0), spin(3_000_000)
+        return (long["instructions"] - short["instructions"]) / (long["ticks"] - short["ticks"])
 
 
-@contextlib.contextmanager
-def boot(exact_clock: bool) -> Iterator[Meter]:
-    """With `exact_clock` the client has one CPU, whose time stamps count instructions."""
+def boot(exact_clock: bool) -> Pair:
+    """With `exact_clock` only the client is counted, and its time stamps count instructions."""
     module = build.module(kernel.get("stock"), SOURCE / "module", "mana_bench")
     plugin = str(_plugin()).replace(",", ",,")
     config = Config.of(slub_debug=False)
-    client = replace(config.client, modules=(module,), cpus=1 if exact_clock else 2,
-                     # On one CPU the kernel would patch its LOCK prefixes away.
-                     kernel_args=("noreplace-smp",),
-                     qemu_args=("-plugin", f"{plugin},out=counts",
-                                *(("-icount", "shift=0") if exact_clock else ())))
-    with Pair(replace(config, client=client, pcap=False), "bench") as pair:
-        yield Meter(pair)
+    counted = replace(config.client, modules=(module,),
+                      # On one CPU the kernel would patch its LOCK prefixes away.
+                      kernel_args=("noreplace-smp",),
+                      qemu_args=("-plugin", f"{plugin},out=counts",
+                                 *(("-icount", "shift=0") if exact_clock else ())))
+    return Pair(Config(counted, config.server if exact_clock else counted, pcap=False), "bench")

@@ -1,21 +1,28 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Collects figures and verdicts, and prints them."""
+"""Collects figures and verdicts, for the terminal, for bench.json and for the manual."""
 
+import csv
+import io
+import re
+import textwrap
+from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
-from .meter import Row
+Figures = dict[str, float]
 
 
 @dataclass
 class Report:
-    rows: dict[str, dict[str, float]] = field(default_factory=dict)
+    rows: dict[str, Figures] = field(default_factory=dict)
+    io: dict[str, Figures] = field(default_factory=dict)
+    target_io: dict[str, Figures] = field(default_factory=dict)
+    moderation: dict[str, dict[str, Figures]] = field(default_factory=dict)
+    commands: dict[str, Counter[str]] = field(default_factory=dict)
     passed: int = 0
     failed: int = 0
     skipped: int = 0
-    _verbs: list[str] = field(default_factory=list)
-    _tracing: list[str] = field(default_factory=list)
-    _ios: list[str] = field(default_factory=list)
-    _figures: list[str] = field(default_factory=list)
+    _tables: dict[str, list[list[str]]] = field(default_factory=dict)
 
     def check(self, what: str, holds: bool, detail: str) -> None:
         self.passed += holds
@@ -26,29 +33,30 @@ class Report:
     def at_most(self, what: str, value: float, limit: float) -> None:
         self.check(what, value <= limit, f"{value:.2f}, at most {limit:.2f}")
 
-    def row(self, name: str, row: Row, baseline: float, ours: float,
-            in_tree: Row | None = None) -> None:
-        self.rows[name] = {"ours": round(ours, 1), "baseline": round(baseline, 1)}
-        self._verbs.append(
-            f"{name:<14}{ours:>8.1f}{baseline:>10.1f}{ours / baseline:>7.0%}{row.cost.locks:>7.2f}"
-            f"{row.cost.atomics:>9.2f}{row.cost.doorbells:>11.2f}{row.ticks:>9.1f}"
-            + (f"{in_tree.ticks:>16.1f}" if in_tree else ""))
-
-    def tracing(self, name: str, without: float, nops: float, others: float) -> None:
-        self._tracing.append(f"{name:<16}{without:>14.1f}{nops:>+11.1f}{others:>+12.1f}")
-
-    def io(self, name: str, instructions: float, doorbells: float, interrupts: float) -> None:
-        self._ios.append(f"{name:<16}{instructions:>14.0f}{doorbells:>11.1f}{interrupts:>12.1f}")
+    def line(self, table: str, cells: dict[str, str]) -> None:
+        """Add to a table, whose headings are the keys of its first line."""
+        self._tables.setdefault(table, [list(cells)]).append(list(cells.values()))
 
     def figure(self, what: str, value: float, unit: str) -> None:
-        self._figures.append(f"{what:<50}{value:>10.0f} {unit}")
+        self.line("scale", {"What": what, "Figure": f"{value:,.0f}", "Unit": unit})
 
-    def tables(self) -> str:
-        return "\n".join([
-            "", f"{'row':<14}{'ours':>8}{'baseline':>10}{'ratio':>7}{'locks':>7}{'atomics':>9}"
-            f"{'doorbells':>11}{'icount':>9}{'in-tree icount':>16}", *self._verbs,
-            "The rc_* and nfs_io baselines are the vendor's code, measured another way.",
-            "", f"{'tracepoints off':<16}{'with none':>14}{'no-ops':>11}{'others':>12}",
-            *self._tracing,
-            "", f"{'per I/O':<16}{'instructions':>14}{'doorbells':>11}{'interrupts':>12}",
-            *self._ios, "", *self._figures, ""])
+    def as_json(self) -> dict[str, Any]:
+        return {**self.rows, "io": self.io, "target_io": self.target_io,
+                "moderation": self.moderation, "commands": self.commands}
+
+    def as_text(self) -> str:
+        lines = []
+        for name, table in self._tables.items():
+            widths = [max(map(len, column)) for column in zip(*table)]
+            lines += ["", f"{name}:", *("  ".join(map(str.ljust, row, widths)).rstrip()
+                                        for row in table)]
+        return "\n".join([*lines, ""])
+
+    def fill_in(self, page: str) -> str:
+        """Replace the content of each csv-table of `page` that is named bench-TABLE."""
+        def content(match: re.Match[str]) -> str:
+            text = io.StringIO()
+            csv.writer(text, lineterminator="\n").writerows(self._tables[match[2]])
+            return match[1] + textwrap.indent(text.getvalue(), "   ")
+
+        return re.sub(r"(   :name: bench-([\w-]+)\n\n)(?:   .*\n)+", content, page)

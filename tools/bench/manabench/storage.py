@@ -1,48 +1,163 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The driver's share of real I/O, on the initiator."""
+"""What whole I/Os cost both kernels, over RDMA and over TCP."""
 
-from manalab.consumers import Nfs, Nvme
+import itertools
+import re
+import statistics
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-from .meter import Meter
-from .report import Report
+from manalab import Config, Pair, host
+from manalab.consumers import MIB, Consumer, Nfs, Nvme
 
-_IOS = {"4k": 1024, "1m": 64}
+from .counts import Events
+from .meter import SOURCE, Meter
+from .report import Figures, Report
 
-
-def _fio(path: str, direction: str, size: str, count: int, cpu: int = 0) -> str:
-    return (f"taskset -c {cpu} fio --name=bench --filename={path} --direct=1 --rw={direction} "
-            f"--bs={size} --size=8m --io_size=$(({count} * $(numfmt --from=iec {size.upper()})))"
-            " >/dev/null")
-
-
-def _interrupts(meter: Meter) -> list[int]:
-    """By CPU, on all vectors but the command channel's."""
-    lines = meter.guest.output("grep mana_msi /proc/interrupts").splitlines()
-    return [sum(int(line.split()[1 + cpu]) for line in lines)
-            for cpu in range(meter.guest.config.cpus)]
-
-
-def _check_spread(report: Report, meter: Meter, path: str) -> None:
-    """NVMe gives each CPU a queue, and each queue a completion vector."""
-    before = _interrupts(meter)
-    for cpu in range(len(before)):
-        meter.guest.run(_fio(path, "read", "4k", 256, cpu))
-    taken = [now - then for now, then in zip(_interrupts(meter), before)]
-    report.check("completion vectors spread over the CPUs",
-                 min(taken) >= sum(taken) / (2 * len(taken)), f"interrupts by CPU: {taken}")
+RUNS = 3
+_BYTES = {"4k": 4096, "1m": MIB}
+# Interrupts and timers of e86b88f, for each I/O, when it ran under this same bench
+_FIRST_RELEASE: dict[str, float] = {}
 
 
-def measure(report: Report, meter: Meter) -> None:
+@dataclass(frozen=True)
+class Load:
+    direction: str
+    size: str
+    depth: int
+
+    @property
+    def count(self) -> int:
+        return 512 if self.size == "4k" else max(8, 2 * self.depth)
+
+    def name(self, consumer: Consumer) -> str:
+        return f"{consumer.name}_{self.direction}_{self.size}_d{self.depth}"
+
+    def script(self, path: str, count: int) -> str:
+        return f"/run/io {path} {self.direction} {_BYTES[self.size]} {self.depth} {count}"
+
+
+LOADS = [Load(*choice) for choice in itertools.product(("write", "read"), _BYTES, (1, 32))]
+
+
+class Ends:
+    """Counts at the initiator and at the target at once."""
+
+    def __init__(self, pair: Pair) -> None:
+        self.pair = pair
+        self.meters = [Meter(pair.client), Meter(pair.server)]
+        host.run("gcc", "-O2", "-Wall", "-Werror", "-static", "-o", pair.client.share / "files/io",
+                 SOURCE / "io.c")
+        pair.client.run("cp /lab/files/io /run")
+        for meter in self.meters:
+            meter.widen()
+        self._tick_costs = [meter.tick_cost() for meter in self.meters]
+
+    def _window(self, script: str) -> list[Events]:
+        initiator, target = self.meters
+        target.guest.run(Meter.OPEN)
+        initiator.guest.run(f"{Meter.OPEN}\n{script}\n{Meter.CLOSE}", timeout=900)
+        target.guest.run(Meter.CLOSE)
+        return [meter.events(cost) for meter, cost in zip(self.meters, self._tick_costs)]
+
+    def per_io(self, load: Load, path: str) -> list[Figures]:
+        """For each end, the medians of several runs, less a run that does no I/O."""
+        self.pair.client.run(load.script(path, max(load.depth, 8)))
+        # The cheaper of two, since anything else that a guest happens to do would be in it.
+        fixed = [min(pair, key=lambda events: events["instructions"])
+                 for pair in zip(*(self._window(load.script(path, 0)) for _ in range(2)))]
+        runs = [self._window(load.script(path, load.count)) for _ in range(RUNS)]
+
+        def summary(end: int) -> Figures:
+            values = {name: [max(run[end][name] - idle, 0) / load.count for run in runs]
+                      for name, idle in fixed[end].items()}
+            result = {name: statistics.median(each) for name, each in values.items()}
+            for name in ("instructions", "interrupts"):
+                result[f"{name}_spread"] = max(values[name]) - min(values[name])
+            return {name: round(value, 0 if "instructions" in name else 2)
+                    for name, value in result.items()}
+
+        return [summary(0), summary(1)]
+
+
+def _commands(pair: Pair) -> Counter[str]:
+    """Those that the initiator's firmware has had since the last call."""
+    reply = pair.client.model.command("commands clear")
+    return Counter(entry["name"] for entry in reply["commands"])
+
+
+def consumers(report: Report, pair: Pair, transport: str) -> Iterator[Consumer]:
     for kind in (Nfs, Nvme):
-        consumer = kind(meter.pair.client, meter.pair.server)
+        consumer = kind(pair.client, pair.server, 64 * MIB)
+        consumer.transport = transport
         consumer.serve()
+        pair.server.run(f"fallocate -l {consumer.size} {consumer.backing}")
+        _commands(pair)
         consumer.connect()
-        for size, count in _IOS.items():
-            for direction in ("read", "write"):
-                cost = meter.script(_fio(consumer.path, direction, size, count), count)
-                report.io(f"{consumer.name} {direction} {size}", cost.instructions,
-                          cost.doorbells, cost.entries["mana_cq_stub_event"])
-        if kind is Nvme:
-            _check_spread(report, meter, consumer.path)
+        connecting = _commands(pair)
+        yield consumer
+        _commands(pair)
         consumer.disconnect()
+        if transport == "rdma":
+            # NFS lets go of its connection some time after the unmount has returned.
+            pair.client.run("while rdma resource show pd | grep -q 'rpcrdma\\|nvme'; "
+                            "do sleep 0.1; done")
+            report.commands[f"{consumer.name} connect"] = connecting
+            report.commands[f"{consumer.name} disconnect"] = _commands(pair)
         consumer.stop()
+
+
+def _check_offloads(report: Report, pair: Pair) -> None:
+    wanted = {"rx-checksumming", "tx-checksumming", "scatter-gather", "tcp-segmentation-offload",
+              "generic-receive-offload"}
+    off = {name for guest in pair.guests
+           for name in wanted - set(re.findall(r"^(\S+): on", guest.output("ethtool -k eth0"),
+                                               re.M))}
+    report.check("TCP has its offloads", not off, ", ".join(sorted(off)))
+
+
+def _check_reach(report: Report) -> None:
+    first = report.io["nfs_read_4k_d1"]
+    report.at_most("nfs_read_4k_d1 interrupts", first["interrupts"], 1.6)
+    report.at_most("nfs_read_4k_d1 doorbells", first["doorbells"], 4.2)
+    for name, before in _FIRST_RELEASE.items():
+        report.at_most(f"{name} interrupts and timers",
+                       report.io[name]["interrupts"] + report.io[name]["timers"],
+                       max(before / 2, 0.25))
+
+
+def measure(report: Report, pair: Pair) -> None:
+    ends = Ends(pair)
+    _check_offloads(report, pair)
+    for prefix, transport, mtu in (("", "rdma", 1500), ("tcp_", "tcp", 1500),
+                                   ("tcp_9000_", "tcp", 9000)):
+        for guest in pair.guests:
+            guest.run(f"ip link set eth0 mtu {mtu}")
+        for consumer in consumers(report, pair, transport):
+            for load in LOADS:
+                for table, figures in zip((report.io, report.target_io),
+                                          ends.per_io(load, consumer.path)):
+                    table.setdefault(load.name(consumer), {}).update(
+                        {prefix + name: value for name, value in figures.items()})
+                host.say(f"measured {load.name(consumer)} over {transport} at MTU {mtu}")
+    _check_reach(report)
+
+
+def check_spread(report: Report) -> None:
+    """NVMe gives each CPU a queue, and each queue a completion vector."""
+    with Pair(Config.of(cpus=2, slub_debug=False), "bench") as pair:
+        def interrupts() -> list[int]:
+            lines = pair.client.output("grep mana_msi /proc/interrupts").splitlines()
+            return [sum(int(line.split()[1 + cpu]) for line in lines) for cpu in range(2)]
+
+        nvme = Nvme(pair.client, pair.server)
+        nvme.serve()
+        nvme.connect()
+        before = interrupts()
+        pair.client.run(f"for cpu in 0 1; do taskset -c $cpu dd if={nvme.path} of=/dev/null "
+                        "iflag=direct bs=4k count=256; done")
+        taken = [now - then for now, then in zip(interrupts(), before)]
+        report.check("completion vectors spread over the CPUs", min(taken) >= sum(taken) / 4,
+                     f"interrupts by CPU: {taken}")
+        nvme.disconnect()

@@ -39,6 +39,8 @@ struct bench_end {
  * @windows: how many there were
  * @ops: what the counts are to be divided by
  * @bytes: memory that the row's objects took
+ * @kept: and how much of it was not given back
+ * @longest: the ticks of the longest window
  */
 struct bench {
 	struct ib_device *device;
@@ -59,6 +61,8 @@ struct bench {
 	u64 windows;
 	u64 ops;
 	long bytes;
+	long kept;
+	u64 longest;
 };
 
 static __always_inline void bench_mark(enum bench_marker marker)
@@ -83,6 +87,7 @@ static __always_inline void bench_close(struct bench *b)
 	if (b->counting) {
 		b->ticks += now - b->opened;
 		b->windows++;
+		b->longest = max(b->longest, now - b->opened);
 	}
 	local_irq_restore(b->irq_flags);
 }
@@ -99,6 +104,7 @@ void bench_connect(struct bench *b, unsigned int kind, u32 depth);
 void bench_teardown(struct bench *b);
 struct ib_qp *bench_create_qp(struct bench *b, const struct bench_end *end,
 			      unsigned int kind, u32 depth);
+void bench_start(struct bench *b, struct bench_end *end, const struct bench_end *peer);
 struct ib_sge bench_sge(const struct bench *b);
 struct ib_ud_wr bench_send_wr(const struct bench *b, const struct bench_end *to,
 			      struct ib_sge *sge);
@@ -108,6 +114,10 @@ void bench_drain(struct bench *b, struct ib_cq *cq, u32 count);
 void bench_settle(struct bench *b);
 
 /* rows.c */
+struct ib_rdma_wr bench_rdma_wr(struct bench *b, enum ib_wr_opcode opcode, struct ib_sge *sge);
 int bench_run_row(struct bench *b, const char *name, u32 arg);
+
+/* scale.c */
+int bench_run_scale(struct bench *b, const char *name, u32 count);
 
 #endif /* _BENCH_H */

@@ -2,7 +2,9 @@
 /*
  * Drives the RDMA core's verbs for "make bench". Writing "ROW NUMBER" to the
  * parameter "run" measures that row on mana_0; reading it gives the operations,
- * windows, ticks and bytes. Writing to "mark" steers the counting plugin by hand.
+ * windows, ticks, longest window, bytes taken and bytes kept. Writing to "mark"
+ * steers the counting plugin by hand. Writing to "period" moderates the CQs that
+ * consumers have by so many microseconds.
  */
 
 #include <linux/module.h>
@@ -38,8 +40,8 @@ static int bench_set_run(const char *text, const struct kernel_param *param)
 
 static int bench_get_run(char *text, const struct kernel_param *param)
 {
-	return sysfs_emit(text, "%llu %llu %llu %ld\n", bench.ops, bench.windows, bench.ticks,
-			  bench.bytes);
+	return sysfs_emit(text, "%llu %llu %llu %llu %ld %ld\n", bench.ops, bench.windows,
+			  bench.ticks, bench.longest, bench.bytes, bench.kept);
 }
 
 static int bench_set_mark(const char *text, const struct kernel_param *param)
@@ -57,6 +59,30 @@ static int bench_set_mark(const char *text, const struct kernel_param *param)
 	return 0;
 }
 
+static int bench_set_period(const char *text, const struct kernel_param *param)
+{
+	u16 period;
+	int err = kstrtou16(text, 0, &period);
+
+	guard(mutex)(&bench_lock);
+	if (!bench_device)
+		return -ENODEV;
+
+	for (u32 id = 0; id < bench_device->attrs.max_cq && !err; id++) {
+		struct rdma_restrack_entry *res =
+			rdma_restrack_get_byid(bench_device, RDMA_RESTRACK_CQ, id);
+
+		if (IS_ERR(res))
+			continue;
+		/* As the core's adaptive moderation does; the verb would refuse a shared CQ. */
+		err = bench_device->ops.modify_cq(container_of(res, struct ib_cq, res),
+						  BENCH_BATCH, period);
+		rdma_restrack_put(res);
+	}
+	return err;
+}
+
+module_param_call(period, bench_set_period, NULL, NULL, 0200);
 module_param_call(run, bench_set_run, bench_get_run, NULL, 0600);
 module_param_call(mark, bench_set_mark, NULL, NULL, 0200);
 

@@ -77,7 +77,7 @@ static void bench_destroy_end(struct bench_end *end)
 		ib_destroy_cq(end->recv_cq);
 }
 
-static void bench_start(struct bench *b, struct bench_end *end, const struct bench_end *peer)
+void bench_start(struct bench *b, struct bench_end *end, const struct bench_end *peer)
 {
 	static const int rc_masks[] = {
 		IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_ACCESS_FLAGS,

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What each row does. Only what lies inside a window is counted. */
 
-#include <linux/mm.h>
-
 #include "bench.h"
 
 #define BENCH_WARM_UP		4
@@ -94,8 +92,7 @@ static struct ib_send_wr inv_request(const struct bench *b)
 }
 
 /* A READ or WRITE of the MR, which the first call registers. */
-static struct ib_rdma_wr rdma_request(struct bench *b, enum ib_wr_opcode opcode,
-				      struct ib_sge *sge)
+struct ib_rdma_wr bench_rdma_wr(struct bench *b, enum ib_wr_opcode opcode, struct ib_sge *sge)
 {
 	if (!b->mr->length) {
 		struct ib_reg_wr reg = reg_request(b, NULL);
@@ -143,10 +140,22 @@ static u32 round_send(struct bench *b, u32 arg)
 	return 1;
 }
 
+static u32 round_send_unsignaled(struct bench *b, u32 arg)
+{
+	struct ib_sge sge = bench_sge(b);
+	struct ib_ud_wr wr = bench_send_wr(b, &b->b, &sge);
+
+	wr.wr.send_flags = 0;
+	bench_recv(b, &b->b, 1);
+	timed_send(b, b->a.qp, &wr.wr);
+	bench_drain(b, b->b.recv_cq, 1);
+	return 1;
+}
+
 static u32 round_read(struct bench *b, u32 arg)
 {
 	struct ib_sge sge = bench_sge(b);
-	struct ib_rdma_wr wr = rdma_request(b, IB_WR_RDMA_READ, &sge);
+	struct ib_rdma_wr wr = bench_rdma_wr(b, IB_WR_RDMA_READ, &sge);
 
 	timed_send(b, b->a.qp, &wr.wr);
 	bench_drain(b, b->a.send_cq, 1);
@@ -303,7 +312,7 @@ static void row_stream(struct bench *b, u32 groups)
 	if (b->err)
 		return;
 
-	wr = rdma_request(b, IB_WR_RDMA_WRITE, &sge);
+	wr = bench_rdma_wr(b, IB_WR_RDMA_WRITE, &sge);
 	for (i = 1; i <= groups * BENCH_SIGNAL_EVERY && !b->err; i++) {
 		wr.wr.send_flags = i % BENCH_SIGNAL_EVERY ? 0 : IB_SEND_SIGNALED;
 		bench_check(b, ib_post_send(b->a.qp, &wr.wr, NULL));
@@ -312,33 +321,6 @@ static void row_stream(struct bench *b, u32 groups)
 	}
 	bench_drain(b, b->a.send_cq, min(groups, 2));
 	b->ops = groups;
-}
-
-/* Create @count RC QPs or fast MRs, and destroy them. This sleeps. */
-static void row_objects(struct bench *b, u32 count, bool mrs)
-{
-	void **objects = kvcalloc(count, sizeof(*objects), GFP_KERNEL);
-	long free_pages = global_zone_page_state(NR_FREE_PAGES);
-	u64 start = rdtsc();
-	u32 i;
-
-	bench_check(b, objects ? 0 : -ENOMEM);
-	bench_mark(BENCH_OPEN);
-	for (i = 0; i < count && !b->err; i++) {
-		objects[i] = mrs ? (void *)ib_alloc_mr(b->pd, IB_MR_TYPE_MEM_REG, BENCH_MR_PAGES) :
-				   bench_create_qp(b, &b->echo, BENCH_PLAIN, BENCH_DEPTH);
-		bench_check(b, PTR_ERR_OR_ZERO(objects[i]));
-	}
-	b->bytes = (free_pages - (long)global_zone_page_state(NR_FREE_PAGES)) * PAGE_SIZE;
-
-	while (i--)
-		if (!IS_ERR_OR_NULL(objects[i]))
-			bench_check(b, mrs ? ib_dereg_mr(objects[i]) : ib_destroy_qp(objects[i]));
-	bench_mark(BENCH_CLOSE);
-
-	b->ticks = rdtsc() - start;
-	b->ops = count;
-	kvfree(objects);
 }
 
 static const struct {
@@ -353,6 +335,7 @@ static const struct {
 	{ "rc_recv", BENCH_PLAIN, round_recv },
 	{ "rc_send", BENCH_PLAIN, round_send },
 	{ "rc_send_td", BENCH_SERIALIZED, round_send },
+	{ "rc_send_unsignaled", BENCH_PLAIN, round_send_unsignaled },
 	{ "rc_read", BENCH_PLAIN, round_read },
 	{ "rc_reg_send", BENCH_PLAIN, round_reg_send },
 	{ "rc_recv_wc", BENCH_PLAIN, round_recv_wc },
@@ -382,9 +365,7 @@ int bench_run_row(struct bench *b, const char *name, u32 arg)
 		row_shared_cq(b, arg);
 	else if (!strcmp(name, "stream"))
 		row_stream(b, arg);
-	else if (!strcmp(name, "qps") || !strcmp(name, "mrs"))
-		row_objects(b, arg, !strcmp(name, "mrs"));
 	else
-		return -EINVAL;
+		return bench_run_scale(b, name, arg);
 	return b->err;
 }

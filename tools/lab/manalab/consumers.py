@@ -18,6 +18,7 @@ _NVMET = "/sys/kernel/config/nvmet"
 class Consumer(ABC):
     name: str
     store: str  # the target's directory: a new tmpfs, unless something is mounted there
+    transport = "rdma"  # NFS and NVMe also take "tcp"
 
     def __init__(self, initiator: Guest, target: Guest, size: int = 8 * MIB) -> None:
         self.initiator = initiator
@@ -132,7 +133,8 @@ class Nfs(Consumer):
 
     def connect(self, ipv6: bool = False) -> None:
         address, family = (f"[{self.target.address6}]", "6") if ipv6 else (self.target.address, "")
-        options, path = f"vers={self.version},proto=rdma{family},port={nfs.PORT}", "/"
+        port = nfs.PORT if self.transport == "rdma" else 2049
+        options, path = f"vers={self.version},proto={self.transport}{family},port={port}", "/"
         if self.version == "3":
             options, path = f"{options},nolock,mountproto=tcp{family}", self.store
         self.initiator.run(f"""
@@ -278,14 +280,14 @@ class Nvme(Consumer):
 
     @property
     def connect_command(self) -> str:
-        return (f"nvme connect -t rdma -a {self.target.address} -s 4420 -n {self.NQN} "
-                "--reconnect-delay=1")
+        return (f"nvme connect -t {self.transport} -a {self.target.address} -s 4420 "
+                f"-n {self.NQN} --reconnect-delay=1")
 
     def serve(self) -> None:
         # An initiator takes a restarted target for the same one only if the names agree.
         self.target.run(f"""
             {self._make_store()}
-            modprobe nvmet_rdma
+            modprobe nvmet_{self.transport}
             mkdir -p {self._SUBSYSTEM}/namespaces/1 {_NVMET}/ports/1
             cd {self._SUBSYSTEM}
             echo 1 >attr_allow_any_host
@@ -295,7 +297,7 @@ class Nvme(Consumer):
             echo 1 >namespaces/1/buffered_io
             echo 1 >namespaces/1/enable
             cd {_NVMET}/ports/1
-            echo rdma >addr_trtype
+            echo {self.transport} >addr_trtype
             echo ipv4 >addr_adrfam
             echo 0.0.0.0 >addr_traddr
             echo 4420 >addr_trsvcid
@@ -310,7 +312,7 @@ class Nvme(Consumer):
         """)
 
     def connect(self, options: str = "") -> None:
-        self._log_in(f"modprobe nvme_rdma; {self.connect_command} {options}",
+        self._log_in(f"modprobe nvme_{self.transport}; {self.connect_command} {options}",
                      "/sys/block/nvme[0-9]n1")
 
     def disconnect(self) -> None:

@@ -16,7 +16,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 DRIVER = HERE.parents[2] / "drivers/infiniband/hw/mana"
-FILES = ("queue/shadow.h", "datapath/post_mode.h", "datapath/flush.c")
+FILES = ("queue/shadow.h", "datapath/post_mode.h", "datapath/flush.c", "datapath/arm.h",
+         "datapath/arm.c")
 TIMEOUT = 1800
 
 RELEASE = r"smp_store_release\(&"
@@ -69,6 +70,7 @@ BARRIERS = {
     "TAIL_LOAD": Code("shadow.h", "mana_shadow_published", ACQUIRE),
     "HEAD_STORE": Code("shadow.h", "mana_shadow_free", RELEASE),
     "HEAD_LOAD": Code("shadow.h", "mana_shadow_freed", ACQUIRE),
+    "TOKEN_LOAD": Code("arm.c", "mana_ib_sq_rearm", ACQUIRE),
 }
 STEPS = {
     "SET_GATE_LOCKS": Code("post_mode.h", "mana_kwq_set_mode",
@@ -78,6 +80,11 @@ STEPS = {
                        r"spin_lock_irqsave\(&wq->lock, \*flags\)"),
     "POST_IS_READER": Code("post_mode.h", "mana_post_begin", r"rcu_read_lock\(\)"),
     "LATE_POST_LISTS": Code("flush.c", "mana_kwq_add_flushed", r"mana_kwq_request_flush\(wq\)"),
+    "POST_EXCHANGE_ORDERS": Code("arm.h", "mana_sq_add_waiter", r"\bxchg\(&"),
+    "POST_READS_ACKED": Code("arm.h", "mana_sq_add_waiter", r"READ_ONCE\(qp->acked\)"),
+    "POST_GIVES_BACK": Code("arm.h", "mana_sq_add_waiter", r"WRITE_ONCE\(qp->arm_token, 0\)"),
+    "POLL_EXCHANGE_ORDERS": Code("arm.c", "mana_ib_sq_rearm", r"\bcmpxchg\(&"),
+    "POLL_COMPARES": Code("arm.c", "mana_ib_sq_rearm", r"== token"),
 }
 
 
@@ -119,18 +126,18 @@ def primitive(source: Source, barrier: Code) -> str:
     return strong if barrier.is_in(source) else weak
 
 
-def check_gate(serialized: bool, promise: str, source: Source, directory: Path) -> Verdict:
-    """Check one promise of post_mode.pml, or all of them if none is named."""
+def spin(model: str, serialized: bool, promise: str, source: Source, directory: Path) -> Verdict:
+    """Check one promise of a model, or all of them if none is named."""
     macros = {name: primitive(source, barrier) for name, barrier in BARRIERS.items()}
     switches = {name: step.is_in(source) for name, step in STEPS.items()}
     macros |= {name: str(int(on)) for name, on in (switches | {"SERIALIZED": serialized}).items()}
     if promise:
         macros["PROMISE"] = promise
 
-    for model in HERE.glob("*.pml"):
-        shutil.copy(model, directory)
+    for path in HERE.glob("*.pml"):
+        shutil.copy(path, directory)
     run(directory, "spin", *(f"-D{name}={value}" for name, value in macros.items()),
-        "-a", "post_mode.pml")
+        "-a", model)
     run(directory, "gcc", "-w", "-DSAFETY", "-DCOLLAPSE", "-o", "pan", "pan.c")
     output = run(directory, "./pan", "-n")
 
@@ -189,6 +196,8 @@ def shadow_cases() -> Iterator[Case]:
 
 
 def gate_cases() -> Iterator[Case]:
+    check_gate = partial(spin, "post_mode.pml")
+
     def broken(name: str, edit: Edit, serialized: bool, promise: str) -> Case:
         return Case(name, partial(check_gate, serialized, promise), edit, f"breaks {promise}")
 
@@ -206,6 +215,23 @@ def gate_cases() -> Iterator[Case]:
         yield broken(name, (STEPS[step], ""), serialized, "every_request_completes")
 
 
+def arm_cases() -> Iterator[Case]:
+    def broken(name: str, edit: Edit, promise: str) -> Case:
+        return Case(name, partial(spin, "arm.pml", False, promise), edit, f"breaks {promise}")
+
+    yield Case("a post and a poll agree on who arms", partial(spin, "arm.pml", False, ""))
+    yield broken(*weakening("TOKEN_LOAD"), "every_waiter_completes")
+    for name, step, promise in (
+        ("a relaxed exchange in the post", "POST_EXCHANGE_ORDERS", "every_waiter_completes"),
+        ("a relaxed exchange in the poll", "POLL_EXCHANGE_ORDERS", "arms_go_forward"),
+        ("the poll clears a token that has changed", "POLL_COMPARES", "every_waiter_completes"),
+        ("the post arms what a poll has completed", "POST_READS_ACKED", "arms_go_forward"),
+        ("the post keeps a token that it does not use", "POST_GIVES_BACK",
+         "every_waiter_completes"),
+    ):
+        yield broken(name, (STEPS[step], ""), promise)
+
+
 def unchecked_barriers(source: Source) -> int:
     found = sum(len(re.findall(f"{RELEASE}|{ACQUIRE}", text)) for text in source.values())
     return found - sum(barrier.is_in(source) for barrier in BARRIERS.values())
@@ -214,7 +240,7 @@ def unchecked_barriers(source: Source) -> int:
 def main() -> int:
     source = {Path(name).name: (DRIVER / name).read_text() for name in FILES}
     results = []
-    for case in (*shadow_cases(), *gate_cases()):
+    for case in (*shadow_cases(), *gate_cases(), *arm_cases()):
         passed, detail = case.judge(source)
         print("PASS" if passed else "FAIL", "caught" if case.edit else "proved",
               f"{case.name}: {detail}", flush=True)

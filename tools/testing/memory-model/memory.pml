@@ -11,6 +11,13 @@
  * release, and STORES, the most that one of them takes. A process has "me".
  */
 
+/* If PROMISE names one, the others may be broken on the way to it. */
+#ifdef PROMISE
+#define check(promise, holds)	promise = (holds); assert(PROMISE)
+#else
+#define check(promise, holds)	promise = (holds); assert(promise)
+#endif
+
 typedef view { byte at[LOCATIONS] }
 typedef list { byte newest; byte value[STORES + 1] }
 typedef views { view with[STORES + 1] }
@@ -68,6 +75,26 @@ inline smp_load_acquire(location, result)
 	atomic {
 		pick(location, result);
 		d_step { join(cpu[me], released[location].with[cpu[me].at[location]]); skip }
+	}
+}
+
+#define newest(location)	memory[location].value[memory[location].newest]
+
+/* xchg() and cmpxchg(). One that does not store, or is relaxed, orders nothing. */
+inline exchange(location, stores, what, orders, result)
+{
+	d_step {
+		result = newest(location);
+		cpu[me].at[location] = memory[location].newest;
+		if
+		:: (stores) && orders ->
+			join(cpu[me], released[location].with[memory[location].newest]);
+			append(location, what);
+			join(released[location].with[memory[location].newest], cpu[me])
+		:: (stores) && !orders -> append(location, what)
+		:: else
+		fi;
+		skip
 	}
 }
 

@@ -33,16 +33,9 @@
 #define OPEN		1
 #define SHADOW		2
 
-/* The promises. If PROMISE names one, the others may be broken on the way to it. */
 hidden byte post_sees_setup = true, no_doorbell_after_gate_shuts = true;
 hidden byte poll_sees_entry = true, cqe_finds_its_entry = true, status_is_true = true;
 hidden byte every_request_completes = true, nobody_is_stuck = true;
-
-#ifdef PROMISE
-#define check(promise, holds)	promise = (holds); assert(PROMISE)
-#else
-#define check(promise, holds)	promise = (holds); assert(promise)
-#endif
 
 spinlock wq_lock, cq_lock;
 

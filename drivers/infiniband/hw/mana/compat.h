@@ -11,6 +11,7 @@
 #define _MANA_IB_COMPAT_H
 
 #include <linux/bitfield.h>
+#include <linux/hrtimer.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 #include <linux/workqueue.h>
@@ -42,6 +43,16 @@ static inline size_t list_count_nodes(struct list_head *head)
 	list_for_each(node, head)
 		count++;
 	return count;
+}
+#endif
+
+#ifdef MANA_NO_HRTIMER_SETUP
+static inline void hrtimer_setup(struct hrtimer *timer,
+				 enum hrtimer_restart (*function)(struct hrtimer *),
+				 clockid_t clock, enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = function;
 }
 #endif
 

@@ -152,7 +152,11 @@ static inline void mana_ib_adapter_step_aside(struct mana_adapter *ad)
 }
 
 /* function.c */
+typedef void mana_release_fn(struct device *dma_dev, void *memory);
+
 bool mana_ib_dma_stopped(struct mana_adapter *ad, int err);
+void mana_ib_quarantine(struct mana_adapter *ad, mana_release_fn *release, void *memory,
+			size_t size, size_t bytes);
 unsigned long mana_ib_quarantined_pages(const struct mana_adapter *ad);
 void mana_ib_functions_exit(void);
 

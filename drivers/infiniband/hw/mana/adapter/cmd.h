@@ -57,13 +57,9 @@ static inline void mana_ib_object_add(struct mana_adapter *ad, struct mana_objec
 void mana_ib_objects_destroy_all(struct mana_adapter *ad);
 
 /* function.c */
-typedef void mana_release_fn(struct device *dma_dev, void *memory);
-
 int mana_ib_function_join(struct mana_adapter *ad, struct auxiliary_device *eth);
 void mana_ib_function_leave(struct mana_adapter *ad);
 void mana_ib_function_rnic_opened(struct mana_adapter *ad);
 void mana_ib_function_rnic_closed(struct mana_adapter *ad, int err);
-void mana_ib_quarantine(struct mana_adapter *ad, mana_release_fn *release, void *memory,
-			size_t size, size_t bytes);
 
 #endif /* _MANA_IB_CMD_H */

@@ -9,6 +9,9 @@
 
 #include "datapath/poll.h"
 
+/* One I/O at a time leaves at most three CQEs: a receive, an arm's answer and a LOCAL_INV. */
+#define MANA_BUSY_CQES	4
+
 /**
  * mana_ib_kcq_event() - tell the consumer that there may be something to poll
  * @cq: the CQ
@@ -94,15 +97,57 @@ static noinline void mana_kcq_rearm(struct mana_kcq *cq)
 		mana_cq_ring_db(&cq->ring, cq->ring.rung + 1, true);
 }
 
-/**
- * mana_ib_kcq_arm() - ask for one call of the completion handler
- * @cq: the CQ; if it has several rings, each in turn from the first
- * @flags: the adapter cannot wait for solicited completions only, so any will
- *	do, as verbs allows
- *
- * Return: 1 if asked to report missed events and a poll may find something.
+static __always_inline void mana_kcq_arm_ring(struct mana_kcq *cq)
+{
+	if (likely(mana_cq_ring_passed(&cq->ring)))
+		mana_cq_ring_db(&cq->ring, cq->ring.head, true);
+	else
+		mana_kcq_rearm(cq);
+}
+
+/*
+ * Moderation, which the adapter lacks. If the consumer has just polled a batch, more is
+ * likely to follow. Then leave the adapter's CQ unarmed, and look at it after cq->period:
+ * one timer takes the place of an interrupt for each CQE. A CQ that is not busy is armed
+ * at once, and so loses no time. Returns whether the timer was started.
  */
-int mana_ib_kcq_arm(struct mana_kcq *cq, enum ib_cq_notify_flags flags)
+static noinline bool mana_kcq_hold_off(struct mana_kcq *cq)
+{
+	u32 batch = cq->ring.head - cq->batch_start;
+
+	cq->batch_start = cq->ring.head;
+	if (batch < MANA_BUSY_CQES || cq->silenced)
+		return false;
+
+	hrtimer_start(&cq->timer, ns_to_ktime((u64)cq->period * NSEC_PER_USEC),
+		      HRTIMER_MODE_REL_PINNED);
+	return true;
+}
+
+enum hrtimer_restart mana_ib_kcq_timer(struct hrtimer *timer)
+{
+	struct mana_kcq *cq = container_of(timer, struct mana_kcq, timer);
+
+	scoped_guard(spinlock_irqsave, &cq->lock) {
+		if (!cq->overflowed && mana_cq_ring_peek(&cq->ring) == MANA_CQE_EMPTY) {
+			mana_kcq_arm_ring(cq);
+			return HRTIMER_NORESTART;
+		}
+	}
+
+	mana_ib_kcq_event(cq);
+	return HRTIMER_NORESTART;
+}
+
+/* While the CQ is busy, call its handler at most once in @period microseconds. */
+void mana_ib_kcq_moderate(struct mana_kcq *cq, u32 period)
+{
+	guard(spinlock_irqsave)(&cq->lock);
+	cq->period = period;
+	cq->batch_start = cq->ring.head;
+}
+
+static __always_inline int mana_kcq_arm_one(struct mana_kcq *cq, enum ib_cq_notify_flags flags)
 {
 	struct mana_cq_ring *ring = &cq->ring;
 	bool unread = false;
@@ -112,11 +157,8 @@ int mana_ib_kcq_arm(struct mana_kcq *cq, enum ib_cq_notify_flags flags)
 	trace_mana_ib_arm_cq(cq);
 	WRITE_ONCE(cq->armed, 1);
 
-	if (likely(!cq->overflowed)) {
-		if (likely(mana_cq_ring_passed(ring)))
-			mana_cq_ring_db(ring, ring->head, true);
-		else
-			mana_kcq_rearm(cq);
+	if (likely(!cq->overflowed) && !(unlikely(cq->period) && mana_kcq_hold_off(cq))) {
+		mana_kcq_arm_ring(cq);
 		unread = mana_cq_ring_peek(ring) != MANA_CQE_EMPTY;
 	}
 
@@ -128,6 +170,32 @@ int mana_ib_kcq_arm(struct mana_kcq *cq, enum ib_cq_notify_flags flags)
 	if (!list_empty(&cq->ready))
 		mana_ib_kcq_kick(cq);
 	return 0;
+}
+
+static noinline int mana_kcq_arm_others(struct mana_kcq *cq, enum ib_cq_notify_flags flags)
+{
+	int missed = 0;
+
+	while ((cq = mana_kcq_next(cq)))
+		missed |= mana_kcq_arm_one(cq, flags);
+	return missed;
+}
+
+/**
+ * mana_ib_kcq_arm() - ask for one call of the completion handler
+ * @cq: the CQ; the first of its rings
+ * @flags: the adapter cannot wait for solicited completions only, so any will
+ *	do, as verbs allows
+ *
+ * Return: 1 if asked to report missed events and a poll may find something.
+ */
+int mana_ib_kcq_arm(struct mana_kcq *cq, enum ib_cq_notify_flags flags)
+{
+	int missed = mana_kcq_arm_one(cq, flags);
+
+	if (unlikely(mana_kcq_next(cq)))
+		missed |= mana_kcq_arm_others(cq, flags);
+	return missed;
 }
 
 /**
@@ -149,7 +217,7 @@ bool mana_ib_kcq_recover_event(struct mana_kcq *cq)
 
 	guard(spinlock_irqsave)(&cq->lock);
 
-	if (cq->overflowed ||
+	if (cq->overflowed || hrtimer_active(&cq->timer) ||
 	    (!mana_cq_ring_passed(ring) && mana_ib_cq_ring_empty(ring, ring->rung)))
 		return false;
 
@@ -158,8 +226,11 @@ bool mana_ib_kcq_recover_event(struct mana_kcq *cq)
 	return true;
 }
 
-/* End the handler calls from cq->work. The caller must end those from the interrupt. Sleeps. */
+/* End the handler calls that software makes; the caller ends those of the interrupt. Sleeps. */
 void mana_ib_kcq_silence(struct mana_kcq *cq)
 {
+	scoped_guard(spinlock_irqsave, &cq->lock)
+		cq->silenced = true;
+	hrtimer_cancel(&cq->timer);
 	disable_work_sync(&cq->work);
 }

@@ -8,7 +8,7 @@
 /*
  * Returns the size in bytes of a ring for @cqe work completions. It needs spare
  * room, because the adapter overwrites a full ring and some CQEs stand for no
- * work completion: for each QP, one answer to an arm and up to five errors.
+ * work completion; see mana_ib_cq_reserve().
  */
 u32 mana_ib_kcq_ring_size(u32 cqe)
 {
@@ -40,6 +40,23 @@ void mana_ib_kcq_init(struct mana_kcq *cq, struct mana_kcq *first, struct ib_cq 
 	cq->stats = stats;
 	cq->workqueue = workqueue;
 	INIT_WORK(&cq->work, mana_ib_kcq_work);
+	hrtimer_setup(&cq->timer, mana_ib_kcq_timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED);
+}
+
+/* Make @cq, which is new, the ring after @last. The caller serialises this with moderation. */
+void mana_ib_kcq_append(struct mana_kcq *last, struct mana_kcq *cq)
+{
+	mana_ib_kcq_moderate(cq, last->period);
+	/* The consumer may have armed already. If not, the event is ignored. */
+	mana_ib_kcq_arm(cq, IB_CQ_NEXT_COMP);
+
+	/*
+	 * An arm sets the armed flag under this lock, and then looks for further rings. So
+	 * either it finds the new one, or that one's first event finds the flag.
+	 */
+	guard(spinlock_irqsave)(&cq->first->lock);
+	/* Pairs with the acquire in mana_kcq_next(). */
+	smp_store_release(&last->next, cq);
 }
 
 static void mana_kcq_free_links(struct mana_kcq *cq, struct hlist_head *links)

@@ -11,6 +11,7 @@
 #define _MANA_IB_DATAPATH_H
 
 #include <linux/hash.h>
+#include <linux/hrtimer.h>
 #include <linux/list.h>
 #include <linux/spinlock.h>
 #include <linux/workqueue.h>
@@ -49,12 +50,16 @@ struct mana_kcq_link {
  * @nr_links: entries in it
  * @ready: work queues that have completions to report without any new CQE:
  *	flushes, or sends for which the last poll had no room
+ * @period: moderation, in microseconds, or 0; see mana_kcq_hold_off()
+ * @batch_start: with moderation, the ring's head at the last arm
+ * @silenced: the handler is not to be called again, so @timer must not start
  * @overflowed: the ring was overrun, or its adapter is gone: it is not read again
  * @destroyed: the ring has been freed
  * @used: a QP has been attached; any earlier event was meant for the id's
  *	last owner
  * @first: this one, unless a CQ has several rings: then that of its first, which
  *	keeps @armed and @calls for all
+ * @next: the next ring of that CQ; none is freed before the CQ
  * @armed: the consumer wants one call of its handler
  * @calls: calls of the handler that are due, including the running one
  * @report_overflow: @work still has to raise IB_EVENT_CQ_ERR
@@ -63,6 +68,7 @@ struct mana_kcq_link {
  * @workqueue: runs @work
  * @work: calls the consumer's handlers when no interrupt will, as for a
  *	flush
+ * @timer: ends a period of moderation
  * @first_links: @links, until they outgrow it
  */
 struct mana_kcq {
@@ -72,11 +78,15 @@ struct mana_kcq {
 	u32 link_mask;
 	u32 nr_links;
 	struct list_head ready;
+	u32 period;
+	u32 batch_start;
+	bool silenced;
 	bool overflowed;
 	bool destroyed;
 	bool used;
 
 	struct mana_kcq *first;
+	struct mana_kcq *next;
 	int armed;
 	atomic_t calls;
 	int report_overflow;
@@ -84,6 +94,7 @@ struct mana_kcq {
 	struct mana_stats *stats;
 	struct workqueue_struct *workqueue;
 	struct work_struct work;
+	struct hrtimer timer;
 	struct hlist_head first_links[MANA_KCQ_MIN_LINKS];
 };
 
@@ -216,13 +227,18 @@ struct mana_kqp {
 	u32 mtu;
 	u32 mtu_shift;
 	u32 qkey;
-	u32 keyed_until;	/* index past the last request that used an MR's lkey */
+	u32 unwatched;		/* RC: packets since a long message was last made a waiter */
+	u32 *key_uses;		/* RC: see mana_key_use() */
 	bool local_fence;	/* the next request must wait for the MMQ */
 
-	/* Under sq.cq->lock */
-	u32 acked ____cacheline_aligned_in_smp;	/* the last acknowledged PSN */
-	u32 armed_psn;		/* RC: a CQE comes when this is acknowledged */
-	bool arm_first;		/* RC: never arm past a signaled request; see mana_sq_arm() */
+	/* RC: see arm.h */
+	u32 arm_token ____cacheline_aligned_in_smp;
+	u32 armed_psn;		/* the last to be armed */
+
+	/* Under sq.cq->lock; a poster that arms also reads the first two */
+	u32 acked;		/* the last acknowledged PSN */
+	bool arm_first;		/* RC: never arm past a waiter; see mana_sq_arm_waiter() */
+	bool mm_failed;		/* RC: the MMQ has stopped at an entry */
 	u32 acked_offset;	/* UD: ring offset of the first unsent WQE */
 	u32 mm_retired;		/* FSN of the last MMQ entry to be retired */
 	u32 mm_ahead;		/* how many later MMQ entries are known to have run */
@@ -321,6 +337,12 @@ struct mana_kcq_info {
 	u32 queues_ready;	/* on mana_kcq.ready */
 };
 
+static inline struct mana_kcq *mana_kcq_next(const struct mana_kcq *cq)
+{
+	/* Pairs with the release in mana_ib_kcq_append(). */
+	return smp_load_acquire(&cq->next);
+}
+
 static inline u64 mana_sge_bytes(const struct ib_sge *sge, u32 count)
 {
 	u64 bytes = 0;
@@ -349,7 +371,8 @@ int mana_ib_kqp_post_recv(struct mana_kqp *qp, const struct ib_recv_wr *wr,
 			  const struct ib_recv_wr **bad_wr);
 
 /* reg_mr.c */
-int mana_ib_fast_mr_add_page(struct ib_mr *ibmr, u64 addr);
+int mana_ib_fast_mr_map(struct mana_fast_mr *mr, struct scatterlist *sg, int nents,
+			unsigned int *sg_offset);
 int mana_ib_fast_mr_describe(struct mana_fast_mr *mr, int access);
 
 /* poll_send.c */
@@ -369,6 +392,7 @@ u32 mana_ib_kcq_ring_size(u32 cqe);
 void mana_ib_kcq_init(struct mana_kcq *cq, struct mana_kcq *first, struct ib_cq *ibcq,
 		      const struct mana_ring *mem, void __iomem *db,
 		      struct workqueue_struct *workqueue, struct mana_stats *stats);
+void mana_ib_kcq_append(struct mana_kcq *last, struct mana_kcq *cq);
 void mana_ib_kcq_detach(struct mana_kcq *cq);
 void mana_ib_kcq_cleanup(struct mana_kcq *cq);
 
@@ -377,6 +401,7 @@ int mana_ib_kcq_poll(struct mana_kcq *cq, int budget, struct ib_wc *wc);
 
 /* cq_notify.c */
 int mana_ib_kcq_arm(struct mana_kcq *cq, enum ib_cq_notify_flags flags);
+void mana_ib_kcq_moderate(struct mana_kcq *cq, u32 period);
 void mana_ib_kcq_event(struct mana_kcq *cq);
 bool mana_ib_kcq_recover_event(struct mana_kcq *cq);
 void mana_ib_kcq_silence(struct mana_kcq *cq);

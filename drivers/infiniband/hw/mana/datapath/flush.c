@@ -228,6 +228,19 @@ static void mana_kwq_fail_head(struct mana_kwq *wq, struct ib_wc *wc)
 	mana_shadow_free(&wq->shadow, head + 1);
 }
 
+/*
+ * Does this unsignaled REG_MR or LOCAL_INV, which the adapter was given, leave without a
+ * flush completion? One that has run must: xprtrdma reuses its wr_id as soon as the reply
+ * has come. But nothing reports an unsignaled REG_MR until a later request is waited for,
+ * so assume that it has run unless the MMQ itself failed. If it has not, the MR stays
+ * free, which does no harm. For that reason a LOCAL_INV gets no such benefit of the doubt.
+ */
+static bool mana_mm_leaves_silently(const struct mana_kqp *qp, u32 meta)
+{
+	return qp->mm_ahead ||
+	       (FIELD_GET(MANA_SHADOW_OP, meta) == MANA_SHADOW_REG_MR && !qp->mm_failed);
+}
+
 static struct ib_wc *mana_kwq_flush(struct mana_kwq *wq, struct ib_wc *wc,
 				    struct ib_wc *end)
 {
@@ -238,15 +251,11 @@ static struct ib_wc *mana_kwq_flush(struct mana_kwq *wq, struct ib_wc *wc,
 	trace_mana_ib_flush(wq, tail - mana_shadow_head(&wq->shadow));
 	while ((head = mana_shadow_head(&wq->shadow)) != tail) {
 		u32 meta = mana_shadow_at(&wq->shadow, head)->meta;
-		bool ran = meta & MANA_SHADOW_MM && qp->mm_ahead;
+		bool mm = meta & MANA_SHADOW_MM;
 
-		/*
-		 * An unsignaled REG_MR or LOCAL_INV that has run gets no flush
-		 * completion: xprtrdma may already have reused its wr_id. A
-		 * signaled one is flushed, because verbs allow no success after
-		 * an error.
-		 */
-		if (ran && !(meta & MANA_SHADOW_SIGNALED) && !mana_kwq_is_at_fault(wq, head)) {
+		/* A signaled entry is flushed even if it has run: no success may follow an error. */
+		if (mm && !(meta & MANA_SHADOW_SIGNALED) && !mana_kwq_is_at_fault(wq, head) &&
+		    mana_mm_leaves_silently(qp, meta)) {
 			mana_shadow_free(&wq->shadow, head + 1);
 		} else if (wc != end) {
 			mana_kwq_fail_head(wq, wc++);
@@ -254,7 +263,7 @@ static struct ib_wc *mana_kwq_flush(struct mana_kwq *wq, struct ib_wc *wc,
 			mana_kwq_defer_flush(wq);
 			break;
 		}
-		if (ran)
+		if (mm && qp->mm_ahead)
 			qp->mm_ahead--;
 	}
 	return wc;
@@ -262,7 +271,8 @@ static struct ib_wc *mana_kwq_flush(struct mana_kwq *wq, struct ib_wc *wc,
 
 /**
  * mana_ib_kwq_report() - make the completions that need no new CQE
- * @wq: just taken off its CQ's ready list; it goes back on if it has more
+ * @wq: just taken off its CQ's ready list, and not waiting for CQEs; it goes back on
+ *	if it has more
  * @wc: the first free work completion
  * @end: the end of the array
  *
@@ -271,17 +281,14 @@ static struct ib_wc *mana_kwq_flush(struct mana_kwq *wq, struct ib_wc *wc,
 struct ib_wc *mana_ib_kwq_report(struct mana_kwq *wq, struct ib_wc *wc,
 				 struct ib_wc *end)
 {
-	struct mana_kcq *cq = wq->cq;
-
-	lockdep_assert_held(&cq->lock);
+	lockdep_assert_held(&wq->cq->lock);
 
 	if (wq == &wq->qp->sq && wq->state != MANA_KWQ_FLUSHING)
 		wc = mana_ib_sq_retire(wq->qp, wc, end);
 	if (wq->state == MANA_KWQ_RUNNING || wq->state == MANA_KWQ_HALTED)
 		return wc;
 
-	if (wc == end || (wq->state >= MANA_KWQ_STOPPED && !cq->overflowed &&
-			  (s32)(cq->ring.head - wq->flush_at) < 0)) {
+	if (wc == end) {
 		mana_ib_kwq_set_ready(wq);
 		return wc;
 	}

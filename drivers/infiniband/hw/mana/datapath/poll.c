@@ -179,7 +179,17 @@ mana_ib_handle_cqe(struct mana_kcq *cq, const struct mana_cqe *cqe,
 	return mana_ib_handle_ud_cqe(cq, qp, cqe, type, wc, end);
 }
 
-/* Give each queue on cq->ready one turn. One that has more to report goes to the back. */
+static bool mana_kwq_waits_for_cqes(const struct mana_kwq *wq)
+{
+	return wq->state >= MANA_KWQ_STOPPED && !wq->cq->overflowed &&
+	       (s32)(wq->cq->ring.head - wq->flush_at) < 0;
+}
+
+/*
+ * Give each queue on cq->ready one turn. One that has more to report goes to the back.
+ * Stop at one whose flush waits for CQEs, or each poll would visit every failed QP. Those
+ * behind it wait only until the same CQEs have been read.
+ */
 static noinline struct ib_wc *mana_poll_ready(struct mana_kcq *cq,
 					      struct ib_wc *wc, struct ib_wc *end)
 {
@@ -189,6 +199,8 @@ static noinline struct ib_wc *mana_poll_ready(struct mana_kcq *cq,
 	while (wc != end && !list_empty(&turn)) {
 		struct mana_kwq *wq = list_first_entry(&turn, struct mana_kwq, ready);
 
+		if (mana_kwq_waits_for_cqes(wq))
+			break;
 		list_del_init(&wq->ready);
 		wc = mana_ib_kwq_report(wq, wc, end);
 	}

@@ -7,8 +7,7 @@
 #ifndef _MANA_IB_POLL_H
 #define _MANA_IB_POLL_H
 
-#include "datapath/datapath.h"
-#include "datapath/trace.h"
+#include "datapath/arm.h"
 
 #define MANA_LINK_KEY	((MANA_CQE_QID | MANA_CQE_IS_SQ) & ~MANA_QID_SUBTYPE)
 
@@ -51,14 +50,6 @@ static inline u32 mana_kwq_limit(const struct mana_kwq *wq)
 }
 
 /*
- * The adapter compares PSNs modulo 2^24. We arm at most 2^22 beyond the last
- * acknowledged PSN, and its answer names a PSN less than 2^23 beyond the armed
- * one. So a CQE that is further ahead than their sum is really an old one.
- */
-#define MANA_ARM_MAX_AHEAD	BIT(22)
-#define MANA_ACK_MAX_AHEAD	(MANA_ARM_MAX_AHEAD + BIT(23))
-
-/*
  * Returns how far the 24-bit @psn is beyond qp->acked, or 0 if no outstanding
  * request has it.
  */
@@ -94,14 +85,6 @@ static inline void mana_kwq_halt(struct mana_kwq *wq, u32 index, u32 vendor_err)
 	wq->vendor_err = vendor_err;
 }
 
-/* Ask for a CQE when @psn has been acknowledged. */
-static inline void mana_sq_arm_at(struct mana_kqp *qp, u32 psn)
-{
-	qp->armed_psn = psn;
-	mana_ring_arm_psn(&qp->read_ring, qp->db, psn);
-	trace_mana_ib_arm_psn(qp);
-}
-
 /* @cqe tells why, and is NULL if there is no such CQE. */
 static inline void mana_kqp_fault(struct mana_kqp *qp, enum mana_fault fault,
 				  const struct mana_cqe *cqe)
@@ -133,6 +116,7 @@ void mana_ib_kcq_overflow(struct mana_kcq *cq);
 
 /* cq_notify.c */
 void mana_ib_kcq_work(struct work_struct *work);
+enum hrtimer_restart mana_ib_kcq_timer(struct hrtimer *timer);
 void mana_ib_kcq_kick(struct mana_kcq *cq);
 
 /* poll_send.c */

@@ -67,7 +67,7 @@ void mana_ib_sq_assign_error(struct mana_kqp *qp, const struct mana_cqe *cqe, u3
 	}
 
 	if (ahead && mana_error_is_nak(code))
-		qp->acked = psn - 1;
+		WRITE_ONCE(qp->acked, psn - 1);
 	if (ahead && mana_error_after_transmit(code))
 		qp->mm_ahead = max(qp->mm_ahead, mm_before);
 
@@ -95,6 +95,7 @@ static void mana_mmq_assign_error(struct mana_kqp *qp, const struct mana_cqe *cq
 		    (s32)(qp->acked - entry->psn) <= 0)
 			break;
 	}
+	qp->mm_failed = true;
 	mana_kwq_assign_error(&qp->sq, cqe, index, limit, code);
 }
 

@@ -8,13 +8,13 @@
 
 #include "datapath/poll.h"
 
-const u8 mana_ib_wc_opcodes[] = {
+const u8 mana_ib_wc_opcodes[MANA_SHADOW_OPS] = {
 	[MANA_SHADOW_SEND] = IB_WC_SEND,
 	[MANA_SHADOW_WRITE] = IB_WC_RDMA_WRITE,
 	[MANA_SHADOW_REG_MR] = IB_WC_REG_MR,
 	[MANA_SHADOW_LOCAL_INV] = IB_WC_LOCAL_INV,
 	[MANA_SHADOW_RECV] = IB_WC_RECV,
-	[MANA_SHADOW_READ ... MANA_SHADOW_OPS - 1] = IB_WC_RDMA_READ,
+	[MANA_SHADOW_READ] = IB_WC_RDMA_READ,
 };
 
 static noinline struct ib_wc *mana_sq_out_of_room(struct mana_kqp *qp, u32 head,
@@ -83,46 +83,6 @@ struct ib_wc *mana_ib_sq_retire(struct mana_kqp *qp, struct ib_wc *wc,
 }
 
 /*
- * An adapter that answers with the armed PSN, and not the newest, completes one
- * request for each pass over the CQ. Sends then trail receives without bound, and
- * the iSER target deadlocks once it is a queue depth and this many commands behind.
- */
-#define MANA_ARM_MAX_BACKLOG	8
-
-/*
- * Ask for the next CQE. Arm the PSN of the first unacknowledged request with
- * MANA_SHADOW_WAKE; if there is none, the last PSN posted; and on an idle queue,
- * the next PSN.
- *
- * With a long backlog, arm the last PSN posted, unless an answer has shown that
- * the adapter names the newest. That delays the earlier completions, so it is done
- * only if the last request cannot wait for ever for the peer to post a receive.
- *
- * Posting never arms. A new request's PSN is at or beyond the armed one, so the
- * CQE for that arm comes no later than its ACK, and we then arm again.
- */
-static void mana_sq_arm(struct mana_kqp *qp)
-{
-	const struct mana_shadow *shadow = &qp->sq.shadow;
-	u32 limit = mana_shadow_published(shadow);
-	s32 ahead = 0;
-	u32 index;
-
-	for (index = mana_shadow_head(shadow); index != limit; index++) {
-		const struct mana_shadow_entry *entry = mana_shadow_at(shadow, index);
-
-		ahead = entry->psn - qp->acked;
-		if (ahead > 0 && entry->meta & MANA_SHADOW_WAKE) {
-			if (!qp->arm_first && limit - index > MANA_ARM_MAX_BACKLOG)
-				ahead = mana_shadow_at(shadow, limit - 1)->psn - qp->acked;
-			break;
-		}
-	}
-
-	mana_sq_arm_at(qp, qp->acked + clamp_t(s32, ahead, 1, MANA_ARM_MAX_AHEAD));
-}
-
-/*
  * Is this CQE, whose syndrome is not an ACK, the report of a NAK? Then its PSN,
  * which is @ahead of qp->acked, has not been acknowledged. But the vendor's driver
  * never reads the syndrome, so that may be stale or undefined. Believe it only if the
@@ -143,7 +103,7 @@ static noinline __cold bool mana_sq_nak_reported(const struct mana_kqp *qp,
 	return done <= before;
 }
 
-/* Handle the CQE that answers an arm. Even a stale one uses the arm up, so always arm again. */
+/* Handle the CQE that answers an arm. Even a stale one uses the arm up. */
 struct ib_wc *mana_ib_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
 			       struct ib_wc *wc, struct ib_wc *end)
 {
@@ -154,35 +114,38 @@ struct ib_wc *mana_ib_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
 		ahead = 0;
 
 	if (likely(ahead)) {
-		qp->acked += ahead;
-		qp->arm_first |= (s32)(qp->acked - qp->armed_psn) > 0;
+		WRITE_ONCE(qp->acked, qp->acked + ahead);
+		if ((s32)(qp->acked - READ_ONCE(qp->armed_psn)) > 0)
+			WRITE_ONCE(qp->arm_first, true);
 		wc = mana_ib_sq_retire(qp, wc, end);
 	} else {
 		mana_ib_kcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
 	}
 	if (likely(qp->sq.state == MANA_KWQ_RUNNING))
-		mana_sq_arm(qp);
+		mana_ib_sq_rearm(qp);
 	return wc;
 }
 
 /**
- * mana_ib_kqp_catch_up() - ask what has been acknowledged, before a move to ERR
+ * mana_ib_kqp_catch_up() - ask what has been acknowledged
  * @qp: the QP
  *
- * An arm is renewed only when its answer is polled. Until then later ACKs go
- * unreported, and their requests would be flushed although they were delivered.
- * So handle that answer now. The answer to the new arm is normally in the CQ
- * before the firmware has stopped the QP, and the flush waits for it.
+ * ACKs go unreported while no PSN is armed: if no request is waited for, or if the last
+ * answer has not been polled. A move to ERR would then flush requests that were delivered,
+ * and removal would take the QP for stalled. So handle such an answer now, and arm. The new
+ * answer is normally in the CQ before the firmware has stopped the QP, and the flush waits
+ * for it.
  */
 void mana_ib_kqp_catch_up(struct mana_kqp *qp)
 {
+	const struct mana_shadow *shadow = &qp->sq.shadow;
 	struct mana_kcq *cq = qp->sq.cq;
 	u32 index, end;
 
 	guard(spinlock_irqsave)(&cq->lock);
 
 	if (qp->type != IB_QPT_RC || qp->sq.state != MANA_KWQ_RUNNING || cq->overflowed ||
-	    mana_shadow_published(&qp->sq.shadow) == mana_shadow_head(&qp->sq.shadow))
+	    mana_shadow_published(shadow) == mana_shadow_head(shadow))
 		return;
 
 	end = mana_ib_cq_ring_produced(&cq->ring);
@@ -194,9 +157,12 @@ void mana_ib_kqp_catch_up(struct mana_kqp *qp)
 			/* With no room for completions, they wait on cq->ready. */
 			mana_ib_sq_armed(qp, cqe, NULL, NULL);
 			le32p_replace_bits(&cqe->head, MANA_CQE_NOP, MANA_CQE_TYPE);
-			return;
+			break;
 		}
 	}
+
+	if (mana_shadow_published(shadow) != mana_shadow_head(shadow))
+		mana_ib_sq_arm_next(qp);
 }
 
 void mana_ib_sq_mm_done(struct mana_kqp *qp, const struct mana_cqe *cqe)

@@ -8,68 +8,37 @@
  * sequence number.
  */
 
+#include "datapath/arm.h"
 #include "datapath/post.h"
 
-/* The doorbells to ring at the end of a chain */
+/* What is left to do at the end of a chain */
 #define MANA_NEED_SQ_DB		BIT(0)
-#define MANA_NEED_MMQ_DB	BIT(1)
-#define MANA_NEED_READ_DB	BIT(2)
+#define MANA_NEED_ARM		IB_SEND_SIGNALED
+#define MANA_NEED_MMQ_DB	BIT(2)
+#define MANA_NEED_READ_DB	BIT(3)
+#define MANA_NEED_SEARCH	BIT(4)	/* a request other than the last is a waiter */
+
+static_assert(MANA_NEED_ARM == BIT(1));
 
 #define MANA_LONG_OOB		FIELD_PREP_CONST(MANA_WQE_OOB_SIZE, MANA_OOB_LONG)
 
-/* Note that the request at @index uses an MR, so that mana_key_in_use() will search. */
+/*
+ * Where the index of the last request with this lkey is kept. The low byte of a key is
+ * only a tag. Keys that share a place cost no more than a needless fence.
+ */
+static u32 *mana_key_use(const struct mana_kqp *qp, u32 key)
+{
+	return &qp->key_uses[key >> 8 & qp->sq.shadow.mask];
+}
+
 static __always_inline void mana_note_key(struct mana_kqp *qp, u32 lkey, u32 index)
 {
 	if (unlikely(lkey != qp->dma_lkey))
-		qp->keyed_until = index + 1;
-}
-
-static bool mana_wqe_uses_key(const struct mana_ring *ring, u32 offset,
-			      u32 first_sge, u32 key)
-{
-	const struct mana_wqe_hdr *hdr = mana_ring_at(ring, offset);
-	u32 count = le32_get_bits(hdr->ctrl, MANA_WQE_NUM_SGES) -
-		    le32_get_bits(hdr->format, MANA_WQE_PAD_SGES);
-
-	for (offset += first_sge; count--; offset += sizeof(struct mana_sge)) {
-		const struct mana_sge *sge = mana_ring_at(ring, offset);
-
-		if (sge->length && le32_to_cpu(sge->key) == key)
-			return true;
-	}
-	return false;
-}
-
-/* Does an outstanding request use @key? Walk back through their WQEs, from @index to @head. */
-static noinline bool mana_scan_for_key(const struct mana_kqp *qp, u32 head,
-				       u32 index, u32 key)
-{
-	u32 request = qp->sq.ring.tail;
-	u32 list = qp->read_ring.tail;
-
-	while (index != head) {
-		u32 meta = mana_shadow_at(&qp->sq.shadow, --index)->meta;
-		u32 op = FIELD_GET(MANA_SHADOW_OP, meta);
-
-		if (meta & MANA_SHADOW_MM)
-			continue;
-
-		request -= qp->slot_size;
-		if (op >= MANA_SHADOW_READ) {
-			list -= (op - MANA_SHADOW_READ + 1) * MANA_WQE_UNIT;
-			if (mana_wqe_uses_key(&qp->read_ring, list,
-					      sizeof(struct mana_recv_wqe), key))
-				return true;
-		} else if (mana_wqe_uses_key(&qp->sq.ring, request,
-					     sizeof(struct mana_long_wqe), key)) {
-			return true;
-		}
-	}
-	return false;
+		*mana_key_use(qp, lkey) = index;
 }
 
 /*
- * Must a LOCAL_INV of @key wait for earlier requests? Without a fence the MMQ
+ * Must a LOCAL_INV of @key, at @index, wait for earlier requests? Without a fence the MMQ
  * overtakes them, and the adapter reads their buffers again when it retransmits.
  * A fence costs a round trip, so it is used only if one of them has that lkey.
  */
@@ -78,12 +47,11 @@ static bool mana_key_in_use(const struct mana_kqp *qp, u32 index, u32 key)
 	u32 head = mana_shadow_freed(&qp->sq.shadow);
 
 	/*
-	 * Is the last request with an lkey outside [head, index)? It may be more
-	 * than 2^31 requests old, so a signed difference would not do.
+	 * Is the last use in [head, index]? One at @index was by a request that was then
+	 * refused, and it hides any earlier one. A use may be more than 2^31 requests old,
+	 * so a signed difference would not do.
 	 */
-	if (likely(qp->keyed_until - 1 - head >= index - head))
-		return false;
-	return mana_scan_for_key(qp, head, index, key);
+	return *mana_key_use(qp, key) - head <= index - head;
 }
 
 static __always_inline int mana_put_mm(struct mana_kqp *qp,
@@ -141,7 +109,7 @@ static __always_inline int mana_put_mm(struct mana_kqp *qp,
 	entry->wr_id = wr->wr_id;
 	entry->psn = qp->psn - 1;
 	entry->meta = meta | MANA_SHADOW_MM | mana_shadow_flags(flags);
-	return MANA_NEED_MMQ_DB;
+	return MANA_NEED_MMQ_DB | (flags & MANA_NEED_ARM);
 }
 
 static __always_inline void mana_put_rdma(struct mana_long_wqe *wqe,
@@ -171,11 +139,14 @@ struct mana_request {
 	u32 shadow_op;
 };
 
-/* Give the request in @wqe its sequence numbers and fences, and fill its shadow entry. */
-static __always_inline void mana_commit_request(struct mana_kqp *qp,
-						const struct ib_send_wr *wr, u32 index,
-						struct mana_long_wqe *wqe,
-						const struct mana_request *req)
+/*
+ * Give the request in @wqe its sequence numbers and fences, and fill its shadow entry.
+ * Returns MANA_NEED_* bits.
+ */
+static __always_inline int mana_commit_request(struct mana_kqp *qp,
+					       const struct ib_send_wr *wr, u32 index,
+					       struct mana_long_wqe *wqe,
+					       const struct mana_request *req)
 {
 	u32 flags = wr->send_flags | qp->send_flags;
 	/*
@@ -183,7 +154,7 @@ static __always_inline void mana_commit_request(struct mana_kqp *qp,
 	 * for an ACK only if it is set. A later REG_MR or LOCAL_INV can wait for the
 	 * ACK of any request, so set it on all.
 	 */
-	u32 op = req->op | mana_oob_flags(flags | IB_SEND_SIGNALED);
+	u32 op = req->op | MANA_OOB_SIGNALED | mana_oob_flags(flags & IB_SEND_SOLICITED);
 	u32 meta = req->length | mana_shadow_flags(flags) |
 		   FIELD_PREP(MANA_SHADOW_OP, req->shadow_op);
 	u32 ctrl = qp->ctrl | req->ctrl;
@@ -204,8 +175,6 @@ static __always_inline void mana_commit_request(struct mana_kqp *qp,
 		ctrl |= MANA_WQE_FENCE;
 		op |= MANA_OOB_FENCE;
 		fsn = qp->fsn & MANA_SEQ_MASK;
-		/* Unsignaled MMQ entries get no CQE. Only this request's ACK frees them. */
-		meta |= MANA_SHADOW_WAKE;
 		qp->local_fence = false;
 	}
 
@@ -219,14 +188,25 @@ static __always_inline void mana_commit_request(struct mana_kqp *qp,
 	qp->sq.ring.tail += qp->slot_size;
 
 	/* One PSN for each packet, and an empty message is one packet. */
-	if (req->length > qp->mtu)
-		psn += (req->length - 1) >> qp->mtu_shift;
+	if (req->length > qp->mtu) {
+		u32 more = (req->length - 1) >> qp->mtu_shift;
+
+		/* Unreported ACKs must not run so far ahead that an arm would seem to wrap. */
+		qp->unwatched += more;
+		if (unlikely(qp->unwatched >= MANA_ARM_MAX_AHEAD / 2)) {
+			qp->unwatched = 0;
+			meta |= MANA_SHADOW_WAKE;
+			flags |= MANA_NEED_ARM;
+		}
+		psn += more;
+	}
 	qp->psn = psn + 1;
 
 	entry = mana_shadow_at(&qp->sq.shadow, index);
 	entry->wr_id = wr->wr_id;
 	entry->psn = psn;
 	entry->meta = meta;
+	return MANA_NEED_SQ_DB | (flags & MANA_NEED_ARM);
 }
 
 static __always_inline int mana_put_read(struct mana_kqp *qp,
@@ -237,6 +217,7 @@ static __always_inline int mana_put_read(struct mana_kqp *qp,
 		.op = MANA_OP_READ,
 		.ctrl = MANA_WQE_CHECK_RSN,
 		.num_sge = 1,
+		.shadow_op = MANA_SHADOW_READ,
 	};
 	u32 i, num_sge = wr->num_sge;
 	struct mana_recv_wqe *list;
@@ -262,10 +243,7 @@ static __always_inline int mana_put_read(struct mana_kqp *qp,
 	mana_put_empty_sge(wqe->sge);
 
 	req.length = length;
-	req.shadow_op = MANA_SHADOW_READ +
-			mana_recv_wqe_size(num_sge) / MANA_WQE_UNIT - 1;
-	mana_commit_request(qp, wr, index, wqe, &req);
-	return MANA_NEED_READ_DB | MANA_NEED_SQ_DB;
+	return MANA_NEED_READ_DB | mana_commit_request(qp, wr, index, wqe, &req);
 }
 
 /* Returns the length. Slots are aligned to their size, so none crosses a page. */
@@ -298,15 +276,17 @@ static __always_inline int mana_put_message(struct mana_kqp *qp, const struct ib
 	if (unlikely(req.num_sge > qp->sq.max_sge || wr->send_flags & IB_SEND_INLINE))
 		return -EINVAL;
 
-	if (likely(req.num_sge)) {
+	if (req.num_sge == 1) {
+		length = mana_put_sges(qp, index, wqe->sge, wr->sg_list, 1);
+	} else if (likely(req.num_sge)) {
 		length = mana_put_sges(qp, index, wqe->sge, wr->sg_list, req.num_sge);
-		if (unlikely(length > MANA_MAX_MSG_SIZE))
-			return -EINVAL;
 	} else {
 		mana_put_empty_sge(wqe->sge);
 		req.num_sge = 1;
 		length = 0;
 	}
+	if (unlikely(length > MANA_MAX_MSG_SIZE))
+		return -EINVAL;
 
 	req.length = length;
 	memset(&wqe->base.rdma, 0, sizeof(wqe->base.rdma));
@@ -337,11 +317,10 @@ static __always_inline int mana_put_message(struct mana_kqp *qp, const struct ib
 		break;
 	}
 
-	mana_commit_request(qp, wr, index, wqe, &req);
-	return MANA_NEED_SQ_DB;
+	return mana_commit_request(qp, wr, index, wqe, &req);
 }
 
-/* Returns the doorbells that @wr needs, or an error. */
+/* Returns the MANA_NEED_* bits of @wr, or an error. */
 static __always_inline int mana_put_wr(struct mana_kqp *qp,
 				       const struct ib_send_wr *wr, u32 index)
 {
@@ -372,7 +351,7 @@ static __always_inline int mana_put_chain(struct mana_kqp *qp, const struct ib_s
 					  const struct ib_send_wr **bad_wr)
 {
 	struct mana_kwq *sq = &qp->sq;
-	u32 tail, doorbells = 0;
+	u32 tail, needs = 0;
 	int err = 0;
 
 	for (tail = mana_shadow_tail(&sq->shadow); wr; wr = wr->next, tail++) {
@@ -383,19 +362,29 @@ static __always_inline int mana_put_chain(struct mana_kqp *qp, const struct ib_s
 			err = ret;
 			break;
 		}
-		doorbells |= ret;
+		needs |= ret;
 		trace_mana_ib_post_send(qp, wr, tail);
+		if (wr->next && needs & MANA_NEED_ARM)
+			needs |= MANA_NEED_SEARCH;
 	}
 
 	mana_shadow_publish(&sq->shadow, tail);
 
 	/* The scatter lists first: a READ must not start before the adapter has its list. */
-	if (doorbells & MANA_NEED_READ_DB)
-		mana_ring_recv_db(&qp->read_ring, qp->db, 0);
-	if (doorbells & MANA_NEED_MMQ_DB)
-		mana_ring_send_db(&qp->mm_ring, qp->db);
-	if (doorbells & MANA_NEED_SQ_DB)
+	if (needs & (MANA_NEED_READ_DB | MANA_NEED_MMQ_DB)) {
+		if (needs & MANA_NEED_READ_DB)
+			mana_ring_recv_db(&qp->read_ring, qp->db, 0);
+		if (needs & MANA_NEED_MMQ_DB)
+			mana_ring_send_db(&qp->mm_ring, qp->db);
+	}
+	if (needs & MANA_NEED_SQ_DB)
 		mana_ring_send_db(&sq->ring, qp->db);
+
+	/* A consumer that has filled the queue with unsignaled requests waits for room. */
+	if (needs & MANA_NEED_ARM)
+		mana_sq_add_waiter(qp, tail, !(needs & MANA_NEED_SEARCH));
+	else if (unlikely(err == -ENOMEM))
+		mana_ib_sq_arm_next(qp);
 	return err;
 }
 

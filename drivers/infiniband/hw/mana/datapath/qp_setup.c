@@ -63,7 +63,7 @@ static void mana_links_init(struct mana_kqp *qp, struct mana_kcq_link *links)
 	links[1].qp = qp;
 }
 
-static void mana_rc_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
+static int mana_rc_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
 {
 	qp->mm_ring = attr->rings[MANA_RC_MMQ];
 	qp->read_ring = attr->rings[MANA_RC_READ_RQ];
@@ -75,6 +75,16 @@ static void mana_rc_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
 	qp->reg_ctrl = 1 | FIELD_PREP(MANA_WQE_OOB_SIZE, MANA_OOB_LONG);
 	if (attr->features & MANA_FEATURE_FMR_IN_OOB)
 		qp->reg_ctrl |= MANA_WQE_OOB_IN_SGL;
+
+	qp->key_uses = kvcalloc(qp->sq.shadow.mask + 1, sizeof(*qp->key_uses), GFP_KERNEL);
+	return qp->key_uses ? 0 : -ENOMEM;
+}
+
+static void mana_kqp_free(struct mana_kqp *qp)
+{
+	mana_shadow_cleanup(&qp->sq.shadow);
+	mana_shadow_cleanup(&qp->rq.shadow);
+	kvfree(qp->key_uses);
 }
 
 /**
@@ -106,20 +116,16 @@ int mana_ib_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
 
 	err = mana_kwq_init(&qp->sq, qp, attr->send_cq,
 			    rc ? &attr->rings[MANA_RC_SQ] : &attr->rings[MANA_UD_SQ],
-			    cap->max_send_wr, cap->max_send_sge);
-	if (err)
-		return err;
-
-	err = mana_kwq_init(&qp->rq, qp, attr->recv_cq,
+			    cap->max_send_wr, cap->max_send_sge) ?:
+	      mana_kwq_init(&qp->rq, qp, attr->recv_cq,
 			    rc ? &attr->rings[MANA_RC_RQ] : &attr->rings[MANA_UD_RQ],
 			    cap->max_recv_wr, cap->max_recv_sge);
+	if (!err && rc)
+		err = mana_rc_init(qp, attr);
 	if (err) {
-		mana_shadow_cleanup(&qp->sq.shadow);
+		mana_kqp_free(qp);
 		return err;
 	}
-
-	if (rc)
-		mana_rc_init(qp, attr);
 
 	mana_links_init(qp, qp->send_links);
 	mana_links_init(qp, qp->recv_links);
@@ -137,8 +143,7 @@ void mana_ib_kqp_cleanup(struct mana_kqp *qp)
 	scoped_guard(spinlock_irqsave, &qp->rq.cq->lock)
 		mana_ib_kcq_purge(qp->rq.cq, NULL);
 
-	mana_shadow_cleanup(&qp->sq.shadow);
-	mana_shadow_cleanup(&qp->rq.shadow);
+	mana_kqp_free(qp);
 }
 
 static void mana_kwq_reset(struct mana_kwq *wq)
@@ -176,8 +181,11 @@ void mana_ib_kqp_attach(struct mana_kqp *qp)
 	qp->acked_offset = 0;
 	qp->mm_retired = 0;
 	qp->mm_ahead = 0;
-	qp->keyed_until = 0;
+	qp->mm_failed = false;
+	qp->unwatched = 0;
 	qp->local_fence = false;
+	if (qp->key_uses)
+		memset32(qp->key_uses, U32_MAX, qp->sq.shadow.mask + 1);
 
 	mana_attach_to(qp->sq.cq, qp->send_links);
 	if (qp->rq.cq != qp->sq.cq)
@@ -241,7 +249,8 @@ void mana_ib_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu, bool endless_r
 	scoped_guard(spinlock_irqsave, &qp->sq.cq->lock) {
 		qp->acked = psn - 1;
 		qp->arm_first = endless_rnr;
-		/* From now on a PSN is always armed, or the CQE for that arm is in the CQ. */
+		/* Nobody waits yet. But no other driver posts before it has armed this PSN. */
+		qp->arm_token = MANA_TOKEN_NO_WAITER;
 		if (qp->type == IB_QPT_RC)
 			mana_sq_arm_at(qp, psn);
 	}

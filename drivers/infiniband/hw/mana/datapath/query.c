@@ -40,7 +40,7 @@ void mana_ib_kqp_query(const struct mana_kqp *qp, struct mana_kqp_info *info)
 	guard(spinlock_irqsave)(&qp->sq.cq->lock);
 	mana_kwq_query(&qp->sq, &info->sq);
 	info->acked_psn = qp->acked & MANA_SEQ_MASK;
-	info->armed_psn = qp->armed_psn & MANA_SEQ_MASK;
+	info->armed_psn = READ_ONCE(qp->armed_psn) & MANA_SEQ_MASK;
 
 	/* Posts may be running, and may hold no lock. A slightly stale value will do. */
 	info->posted_psn = (data_race(qp->psn) - 1) & MANA_SEQ_MASK;

@@ -10,8 +10,8 @@
 			 IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC | \
 			 IB_ACCESS_MW_BIND)
 
-/* The callback for ib_sg_to_pages(). Clear nr_pages first. */
-int mana_ib_fast_mr_add_page(struct ib_mr *ibmr, u64 addr)
+/* The callback for ib_sg_to_pages() */
+static int mana_fast_mr_add_page(struct ib_mr *ibmr, u64 addr)
 {
 	struct mana_fast_mr *mr = container_of(ibmr, struct mana_fast_mr, ibmr);
 	u32 index = mr->nr_pages;
@@ -22,6 +22,63 @@ int mana_ib_fast_mr_add_page(struct ib_mr *ibmr, u64 addr)
 	mr->nr_pages = index + 1;
 	mr->pages[index] = cpu_to_le64(addr | MANA_FAST_MR_PAGE_VALID);
 	return 0;
+}
+
+/*
+ * Map a list of whole pages that fits, as most are. That takes a fifth of the instructions
+ * of the core's walk, which makes an indirect call for each page. Returns false for any
+ * other list.
+ */
+static bool mana_fast_mr_map_whole(struct mana_fast_mr *mr, struct scatterlist *sg, int nents)
+{
+	u64 iova = sg_dma_address(sg), starts = 0;
+	int spare = mr->max_pages - nents;
+	u32 size = mr->ibmr.page_size;
+	__le64 *page = mr->pages;
+
+	if (unlikely(spare < 0 || !IS_ALIGNED(iova, size)))
+		return false;
+
+	for (;;) {
+		u64 addr = sg_dma_address(sg);
+		u32 length = sg_dma_len(sg);
+
+		starts |= addr;
+		*page = cpu_to_le64(addr + MANA_FAST_MR_PAGE_VALID);
+		while (unlikely(length != size)) {
+			if (length < size || !spare--)
+				return false;
+			length -= size;
+			addr += size;
+			*++page = cpu_to_le64(addr + MANA_FAST_MR_PAGE_VALID);
+		}
+		page++;
+		if (!--nents)
+			break;
+
+		/* As sg_next(), which older kernels do not inline; this is not the last entry. */
+		if (unlikely(sg_is_chain(++sg))) {
+			/* A branch, since a conditional move would delay the next entry's loads. */
+			barrier();
+			sg = sg_chain_ptr(sg);
+		}
+	}
+
+	mr->nr_pages = page - mr->pages;
+	mr->ibmr.iova = iova;
+	mr->ibmr.length = (u64)mr->nr_pages * size;
+	return IS_ALIGNED(starts, size);
+}
+
+/* As ib_sg_to_pages(). @nents is positive, and the MR's page size a power of two. */
+int mana_ib_fast_mr_map(struct mana_fast_mr *mr, struct scatterlist *sg, int nents,
+			unsigned int *sg_offset)
+{
+	if (likely((!sg_offset || !*sg_offset) && mana_fast_mr_map_whole(mr, sg, nents)))
+		return nents;
+
+	mr->nr_pages = 0;
+	return ib_sg_to_pages(&mr->ibmr, sg, nents, sg_offset, mana_fast_mr_add_page);
 }
 
 /**

@@ -51,6 +51,7 @@ void mana_ib_cq_ring_init(struct mana_cq_ring *ring, const struct mana_ring *mem
 	ring->order = ilog2(entries);
 	ring->period = entries * MANA_CQE_OWNERS;
 	ring->rung = entries - 1;
+	ring->produced = entries;
 	mana_ib_cq_ring_seek(ring, entries);
 }
 
@@ -67,6 +68,9 @@ static u32 mana_cq_ring_state(const struct mana_cq_ring *ring, u32 index)
 /* Make @index the next entry to read. */
 void mana_ib_cq_ring_seek(struct mana_cq_ring *ring, u32 index)
 {
+	/* The reader comes here for each page, so an old result cannot wrap into range. */
+	if ((s32)(index - ring->produced) > 0)
+		ring->produced = index;
 	ring->head = index;
 	ring->owner = mana_cq_ring_owner(ring, index);
 	ring->next = mana_cq_ring_at(ring, index);
@@ -78,14 +82,17 @@ bool mana_ib_cq_ring_empty(const struct mana_cq_ring *ring, u32 index)
 }
 
 /* Returns the index past the last valid CQE. The caller may read every CQE before it. */
-u32 mana_ib_cq_ring_produced(const struct mana_cq_ring *ring)
+u32 mana_ib_cq_ring_produced(struct mana_cq_ring *ring)
 {
 	u32 end = ring->head + BIT(ring->order);
-	u32 index;
+	u32 index = ring->produced;
 
-	for (index = ring->head; index != end; index++)
-		if (mana_cq_ring_state(ring, index) != MANA_CQE_VALID)
-			break;
+	/* Go on from the last result, unless the reader has passed it. */
+	if (index - ring->head > BIT(ring->order))
+		index = ring->head;
+	while (index != end && mana_cq_ring_state(ring, index) == MANA_CQE_VALID)
+		index++;
+	ring->produced = index;
 
 	/* The adapter writes the owner bits last. Read the rest of a CQE only after them. */
 	dma_rmb();

@@ -74,6 +74,7 @@ void mana_ib_ring_rewind(struct mana_ring *ring, u32 offset);
  * @rung: the index in the last doorbell
  * @owner: the owner bits that make the entry at @head valid, in their place
  * @next: that entry
+ * @produced: what mana_ib_cq_ring_produced() last returned
  */
 struct mana_cq_ring {
 	struct mana_ring mem;
@@ -84,6 +85,7 @@ struct mana_cq_ring {
 	u32 rung;
 	u32 owner;
 	const struct mana_cqe *next;
+	u32 produced;
 };
 
 enum mana_cqe_state {
@@ -96,7 +98,7 @@ void mana_ib_cq_ring_init(struct mana_cq_ring *ring, const struct mana_ring *mem
 			  void __iomem *db);
 void mana_ib_cq_ring_seek(struct mana_cq_ring *ring, u32 index);
 bool mana_ib_cq_ring_empty(const struct mana_cq_ring *ring, u32 index);
-u32 mana_ib_cq_ring_produced(const struct mana_cq_ring *ring);
+u32 mana_ib_cq_ring_produced(struct mana_cq_ring *ring);
 void mana_ib_cq_ring_move(struct mana_cq_ring *ring, u32 to, u32 from);
 
 static inline struct mana_cqe *mana_cq_ring_at(const struct mana_cq_ring *ring,

@@ -48,7 +48,7 @@ static_assert(sizeof(struct mana_shadow_entry) == 16);
 
 #define MANA_SHADOW_LENGTH	GENMASK(24, 0)	/* bytes: RC's message, UD's WQE */
 #define MANA_SHADOW_SIGNALED	BIT(25)
-#define MANA_SHADOW_WAKE	BIT(26)		/* the poller should arm @psn */
+#define MANA_SHADOW_WAKE	BIT(26)		/* a waiter: @psn has to be armed */
 #define MANA_SHADOW_MM		BIT(27)		/* on the MMQ */
 #define MANA_SHADOW_OP		GENMASK(31, 28)
 
@@ -58,8 +58,7 @@ enum mana_shadow_op {
 	MANA_SHADOW_REG_MR,
 	MANA_SHADOW_LOCAL_INV,
 	MANA_SHADOW_RECV,
-	/* A READ adds its scatter list's size in WQE units, less 1. See mana_scan_for_key(). */
-	MANA_SHADOW_READ = 8,
+	MANA_SHADOW_READ,
 	MANA_SHADOW_OPS = 16
 };
 

@@ -168,6 +168,10 @@ static void arm_psn(struct rig_qp *qp, u32 count, u32 psn)
 	if (qp->armed && !qp->rig->forged_cqes)
 		rig_violation(qp->rig, "a PSN was armed while another arm was pending");
 
+	if (seq_reached(qp->reported, psn) && seq_reached(qp->acked, qp->reported) &&
+	    !qp->rig->forged_cqes && !qp->dead)
+		rig_violation(qp->rig, "a PSN was armed after it had been reported");
+
 	qp->arms++;
 	qp->armed_psn = psn;
 	qp->armed = !qp->dead;
@@ -185,6 +189,8 @@ static void announce(struct rig_qp *qp, enum fake_ring ring, u32 count, u32 tail
 
 	if (!added || added % 32 || added > qp->rings[ring].mask + 1)
 		rig_violation(qp->rig, "a doorbell announced no WQE, or more than a ring");
+	if (ring == SREQ && qp->shape.type == IB_QPT_RC && !qp->arms)
+		rig_violation(qp->rig, "a request was posted before the first arm");
 	if (count && ring != RRESP)
 		rig_violation(qp->rig, "a count in a doorbell that has none");
 

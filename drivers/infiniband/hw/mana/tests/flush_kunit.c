@@ -10,7 +10,7 @@ static void flush_keeps_posting_order_across_rings_and_the_psn_wrap(struct kunit
 
 	shape.psn = 0xfffffe;
 	qp = rig_connected(test, &shape);
-	rig_send(qp, IB_WR_REG_MR, 0);
+	rig_send(qp, IB_WR_REG_MR, SIGNALED);
 	rig_send(qp, IB_WR_SEND, 0);
 	rig_send(qp, IB_WR_LOCAL_INV, SIGNALED);
 	rig_send_bytes(qp, IB_WR_RDMA_READ, 0, 3 * RIG_MTU);
@@ -22,6 +22,54 @@ static void flush_keeps_posting_order_across_rings_and_the_psn_wrap(struct kunit
 	KUNIT_EXPECT_EQ(test, qp->rig->nr_doorbells, 0);
 	EXPECT_WCS(test, qp->send_cq, "1:flush 2:flush 3:flush 4:flush 5:flush 6:flush 7:flush");
 	EXPECT_WCS(test, qp->send_cq, "");
+}
+
+/* As with NFS, which has reused the registrations' wr_ids by the time that the QP fails */
+static void registration_that_ran_unreported_is_not_flushed(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+	u32 i;
+
+	for (i = 0; i < 3; i++) {
+		rig_send(qp, IB_WR_REG_MR, 0);
+		rig_send(qp, IB_WR_SEND, 0);
+		fake_ack(qp, RIG_PSN + i);
+		EXPECT_WCS(test, qp->send_cq, "");
+	}
+	fake_fatal(qp);
+	rig_error_work(qp);
+
+	/* The adapter never sees this one. */
+	rig_send(qp, IB_WR_REG_MR, 0);
+	EXPECT_WCS(test, qp->send_cq, "4:flush 6:flush 7:flush");
+}
+
+static void registration_behind_a_failed_one_is_flushed(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+	u32 i;
+
+	for (i = 0; i < 3; i++)
+		rig_send(qp, IB_WR_REG_MR, 0);
+	fake_error(qp, MMQ, 0x222, 2);
+	EXPECT_WCS(test, qp->send_cq, "");
+	rig_error_work(qp);
+	EXPECT_WCS(test, qp->send_cq, "2:222 3:flush");
+}
+
+static void move_to_error_asks_about_unsignaled_requests(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+	u32 i;
+
+	for (i = 0; i < 3; i++) {
+		rig_send(qp, IB_WR_SEND, 0);
+		fake_ack(qp, RIG_PSN + i);
+		EXPECT_WCS(test, qp->send_cq, "");
+	}
+	rig_send(qp, IB_WR_SEND, 0);
+	rig_enter(qp, IB_QPS_ERR);
+	EXPECT_WCS(test, qp->send_cq, "4:flush");
 }
 
 static void cqes_written_before_the_stop_still_count(struct kunit *test)
@@ -358,6 +406,9 @@ static void undrained_qps_do_not_fill_a_shared_cq(struct kunit *test)
 
 static struct kunit_case flush_cases[] = {
 	KUNIT_CASE(flush_keeps_posting_order_across_rings_and_the_psn_wrap),
+	KUNIT_CASE(registration_that_ran_unreported_is_not_flushed),
+	KUNIT_CASE(registration_behind_a_failed_one_is_flushed),
+	KUNIT_CASE(move_to_error_asks_about_unsignaled_requests),
 	KUNIT_CASE(cqes_written_before_the_stop_still_count),
 	KUNIT_CASE(registration_whose_send_was_acknowledged_is_not_flushed),
 	KUNIT_CASE(request_posted_in_error_is_never_taken_for_a_success),

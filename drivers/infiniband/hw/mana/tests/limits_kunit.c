@@ -54,6 +54,21 @@ static void eqs_shrink_only_if_they_must(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig->mana.eq_size, SZ_32K);
 }
 
+/* The adapter's side of the next part that @cq gets */
+static struct rig_cq *expect_part(struct rig_cq *cq, u32 entries)
+{
+	struct rig_cq *part = kzalloc_obj(*part);
+	struct rig *rig = cq->rig;
+
+	KUNIT_ASSERT_NOT_NULL(rig->test, part);
+	*part = (struct rig_cq) {
+		.rig = rig, .id = cq->id + 1, .entries = entries, .produced = entries,
+	};
+	list_add(&part->node, &rig->cqs);
+	rig->fw.new_cq = part;
+	return part;
+}
+
 /* A QP with 1,500 receives on @cq. If @part is set, they must go to a new part. */
 static struct rig_qp *deep_qp(struct kunit *test, struct rig_cq *cq, struct rig_cq **part)
 {
@@ -64,15 +79,8 @@ static struct rig_qp *deep_qp(struct kunit *test, struct rig_cq *cq, struct rig_
 	shape.cap.max_recv_wr = 1500;
 	shape.send_cq = cq;
 	shape.recv_cq = cq;
-	if (part) {
-		*part = kzalloc_obj(**part);
-		KUNIT_ASSERT_NOT_NULL(test, *part);
-		**part = (struct rig_cq) {
-			.rig = rig, .id = cq->id + 1, .entries = 2048, .produced = 2048,
-		};
-		list_add(&(*part)->node, &rig->cqs);
-		rig->fw.new_cq = *part;
-	}
+	if (part)
+		*part = expect_part(cq, 2048);
 
 	qp = rig_create_qp(test, &shape);
 	rig->fw.new_cq = NULL;
@@ -163,6 +171,27 @@ static void destroyed_qp_gives_its_room_back(struct kunit *test)
 	deep_qp(test, cq, NULL);
 }
 
+/* 16 completions, and for each QP an answer to an arm and five errors, in a ring of 128 */
+static void small_cq_grows_with_its_qps(struct kunit *test)
+{
+	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
+	struct rig_cq *cq = rig_cq(test, 16), *part;
+	u32 i;
+
+	fake_commands(cq->rig);
+	for (i = 0; i < (128 - 16) / 6; i++) {
+		rig_qp_on(test, cq);
+		KUNIT_ASSERT_NULL(test, strstr(fake_commands(cq->rig), "+cq"));
+	}
+
+	shape.send_cq = cq;
+	shape.recv_cq = cq;
+	part = expect_part(cq, 256);
+	rig_create_qp(test, &shape);
+	cq->rig->fw.new_cq = NULL;
+	KUNIT_EXPECT_EQ(test, part->mem.mask + 1, 256 * 64);
+}
+
 static void refused_part_fails_only_its_qp(struct kunit *test)
 {
 	struct rig_cq *cq = large_cq(test);
@@ -171,7 +200,7 @@ static void refused_part_fails_only_its_qp(struct kunit *test)
 
 	fake_script(cq->rig, MANA_CMD_CREATE_CQ, FAKE_REFUSE, 0, 1);
 	KUNIT_EXPECT_EQ(test, PTR_ERR(rig_try_qp(cq->rig, &shape)), -EPROTO);
-	KUNIT_EXPECT_EQ(test, to_mcq(cq->ibcq)->part.reserved, RIG_DEPTH + 1500 + 8);
+	KUNIT_EXPECT_EQ(test, to_mcq(cq->ibcq)->part.requests, RIG_DEPTH + 1500);
 	deliver(qp, 1);
 	EXPECT_WCS(test, cq, "1");
 }
@@ -182,6 +211,7 @@ static struct kunit_case limits_cases[] = {
 	KUNIT_CASE(cq_holds_more_than_the_adapters),
 	KUNIT_CASE(one_arm_gives_one_call_from_any_part),
 	KUNIT_CASE(destroyed_qp_gives_its_room_back),
+	KUNIT_CASE(small_cq_grows_with_its_qps),
 	KUNIT_CASE(refused_part_fails_only_its_qp),
 	{}
 };

@@ -231,7 +231,7 @@ static void every_budget_yields_the_same_completions(struct kunit *test)
 		KUNIT_EXPECT_STREQ(test, rig_poll(qp->send_cq, 0), "");
 		KUNIT_EXPECT_STREQ_MSG(test, poll_in_batches(qp->send_cq, budget, &text),
 				       "2 3 4 7 8 9 11 ", "budget %d", budget);
-		expect_armed(qp, RIG_PSN + 7);
+		KUNIT_EXPECT_FALSE(test, qp->armed);
 	}
 }
 
@@ -294,7 +294,7 @@ static void short_poll_still_answers_the_arm(struct kunit *test)
 static void arm_goes_to_the_first_psn_that_somebody_waits_for(struct kunit *test)
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
-	static const u32 targets[] = { 103, 105, 106, 108, 109 };
+	static const u32 targets[] = { 103, 105 };
 	u32 i;
 
 	rig_send(qp, IB_WR_SEND, 0);
@@ -312,21 +312,94 @@ static void arm_goes_to_the_first_psn_that_somebody_waits_for(struct kunit *test
 		rig_poll(qp->send_cq, 8);
 		expect_armed(qp, targets[i]);
 	}
+
+	fake_ack(qp, 105);
+	rig_poll(qp->send_cq, 8);
+	KUNIT_EXPECT_FALSE(test, qp->armed);
 }
 
-static void unsignaled_stream_costs_few_empty_cqes(struct kunit *test)
+/* A QP whose first arm, which nobody waits for, has been answered. Its next PSN is 101. */
+static struct rig_qp *unarmed_qp(struct kunit *test)
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+
+	rig_send(qp, IB_WR_SEND, 0);
+	fake_ack(qp, RIG_PSN);
+	EXPECT_WCS(test, qp->send_cq, "");
+	return qp;
+}
+
+static void unsignaled_requests_cause_no_arm_and_no_cqe(struct kunit *test)
+{
+	struct rig_qp *qp = unarmed_qp(test);
+	u32 i, produced = qp->send_cq->produced;
+
+	for (i = 1; i <= RIG_DEPTH / 2; i++) {
+		rig_send(qp, IB_WR_REG_MR, 0);
+		rig_send_bytes(qp, IB_WR_RDMA_WRITE, 0, 64 * RIG_MTU);
+		fake_ack(qp, RIG_PSN + 64 * i);
+		EXPECT_WCS(test, qp->send_cq, "");
+	}
+	KUNIT_EXPECT_EQ(test, qp->arms, 1);
+	KUNIT_EXPECT_EQ(test, qp->send_cq->produced, produced);
+}
+
+static void post_arms_for_the_first_waiter_of_its_chain(struct kunit *test)
+{
+	struct rig_qp *qp = unarmed_qp(test);
+	struct rig_wr *chain = rig_make_chain(qp, 4, IB_WR_SEND, SIGNALED);
+
+	chain[0].wr.send_flags = 0;
+	KUNIT_ASSERT_EQ(test, rig_post(qp, &chain->wr, NULL), 0);
+	expect_armed(qp, 102);
+	/* As when the vendor's driver polls late, the arm follows the request's doorbell. */
+	KUNIT_EXPECT_EQ(test, qp->rig->doorbells[1].offset, DB_PSN);
+	fake_ack(qp, 104);
+	EXPECT_WCS(test, qp->send_cq, "3 4 5");
+
+	/* With every request acknowledged, a LOCAL_INV waits for no PSN, but the next one does. */
+	rig_send(qp, IB_WR_LOCAL_INV, SIGNALED);
+	KUNIT_EXPECT_FALSE(test, qp->armed);
+	chain = rig_make_chain(qp, 2, IB_WR_SEND, SIGNALED);
+	chain[0].wr.opcode = IB_WR_LOCAL_INV;
+	KUNIT_ASSERT_EQ(test, rig_post(qp, &chain->wr, NULL), 0);
+	expect_armed(qp, 105);
+}
+
+static void acknowledge_and_poll(struct rig *rig, const struct fake_doorbell *db)
+{
+	struct rig_qp *qp = rig->context;
+
+	rig->on_doorbell = NULL;
+	fake_ack(qp, RIG_PSN);
+	KUNIT_EXPECT_EQ(rig->test, ib_poll_cq(qp->send_cq->ibcq, 2, rig->wcs), 1);
+}
+
+static void waiter_that_a_poll_completes_during_its_post_is_not_armed(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+
+	qp->rig->context = qp;
+	qp->rig->on_doorbell = acknowledge_and_poll;
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	KUNIT_EXPECT_EQ(test, qp->arms, 1);
+
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	expect_armed(qp, RIG_PSN + 1);
+}
+
+static void queue_full_of_unsignaled_requests_drains_when_asked(struct kunit *test)
+{
+	struct rig_qp *qp = unarmed_qp(test);
 	u32 i;
 
 	for (i = 0; i < RIG_DEPTH; i++)
-		rig_send_bytes(qp, IB_WR_RDMA_WRITE, 0, 64 * RIG_MTU);
-	for (i = 0; i < 64 * RIG_DEPTH; i++) {
-		fake_ack(qp, RIG_PSN + i);
-		rig_poll(qp->send_cq, 1);
-	}
-	KUNIT_EXPECT_EQ(test, qp->send_cq->produced - qp->send_cq->entries, 2);
-	rig_send(qp, IB_WR_SEND, 0);
+		rig_send(qp, IB_WR_SEND, 0);
+	fake_ack(qp, RIG_PSN + RIG_DEPTH);
+	KUNIT_EXPECT_EQ(test, rig_try_send(qp, IB_WR_SEND, 0), -ENOMEM);
+	EXPECT_WCS(test, qp->send_cq, "");
+	for (i = 0; i < RIG_DEPTH; i++)
+		rig_send(qp, IB_WR_SEND, 0);
 }
 
 static void early_answer_leaves_the_same_request_armed(struct kunit *test)
@@ -380,7 +453,7 @@ static void stale_or_unposted_fsn_completes_nothing(struct kunit *test)
 
 static void one_cq_tells_many_qps_apart(struct kunit *test)
 {
-	struct rig_cq *cq = rig_cq(test, 256);
+	struct rig_cq *cq = rig_cq(test, 1024);
 	struct rig_qp *qps[100];
 	int i;
 
@@ -519,7 +592,10 @@ static struct kunit_case poll_cases[] = {
 	KUNIT_CASE(cqes_that_yield_nothing_do_not_end_the_poll),
 	KUNIT_CASE(short_poll_still_answers_the_arm),
 	KUNIT_CASE(arm_goes_to_the_first_psn_that_somebody_waits_for),
-	KUNIT_CASE(unsignaled_stream_costs_few_empty_cqes),
+	KUNIT_CASE(unsignaled_requests_cause_no_arm_and_no_cqe),
+	KUNIT_CASE(post_arms_for_the_first_waiter_of_its_chain),
+	KUNIT_CASE(waiter_that_a_poll_completes_during_its_post_is_not_armed),
+	KUNIT_CASE(queue_full_of_unsignaled_requests_drains_when_asked),
 	KUNIT_CASE(early_answer_leaves_the_same_request_armed),
 	KUNIT_CASE(nak_or_unposted_psn_completes_nothing_and_stays_armed),
 	KUNIT_CASE(stale_or_unposted_fsn_completes_nothing),

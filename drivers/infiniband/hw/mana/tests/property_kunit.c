@@ -29,6 +29,7 @@ struct ref_wr {
 	bool signaled;
 	bool done;
 	bool certain;	/* the driver has been told that it is done */
+	bool presumed;	/* a REG_MR that it must take for done, since it cannot know otherwise */
 };
 
 struct ref_queue {
@@ -45,6 +46,7 @@ struct ref_qp {
 	u32 ssn;
 	u32 fsn;
 	bool stopped;
+	bool mmq_failed;
 };
 
 struct world {
@@ -117,6 +119,7 @@ static void connect(struct world *w, struct ref_qp *ref)
 	ref->ssn = age + 1;
 	ref->fsn = age + 1;
 	ref->stopped = false;
+	ref->mmq_failed = false;
 }
 
 /* Is a post bound to succeed? Is it bound to fail? Between the two it may do either. */
@@ -140,6 +143,8 @@ static void record_send(struct ref_qp *ref, const struct ib_send_wr *wr, u32 *of
 		.mm = wr->opcode == IB_WR_REG_MR || wr->opcode == IB_WR_LOCAL_INV,
 		.signaled = ref->qp->shape.signal_all || wr->send_flags & SIGNALED,
 	};
+	entry->presumed = wr->opcode == IB_WR_REG_MR && !entry->signaled && !ref->stopped &&
+			  !ref->mmq_failed;
 	if (entry->mm) {
 		entry->first = ref->fsn++;
 		entry->offset = offsets[MMQ];
@@ -330,8 +335,13 @@ static void fail_a_send(struct world *w, struct ref_qp *ref)
 
 	wr->error = wr->mm ? 0x222 : 0x208;
 	fake_error(qp, wr->mm ? MMQ : SREQ, wr->error, wr->mm ? wr->first : wr->last);
-	if (wr->mm)
-		tell_of_mmq(q, index);
+	if (!wr->mm)
+		return;
+
+	tell_of_mmq(q, index);
+	ref->mmq_failed = true;
+	for (; index != q->tail; index++)
+		at(q, index)->presumed = false;
 }
 
 static void fail(struct world *w, struct ref_qp *ref)
@@ -369,7 +379,7 @@ static void check_completion(struct world *w, const struct ib_wc *wc)
 		wr = at(q, q->head++);
 		if (wr->id == wc->wr_id)
 			break;
-		CHECK(w, wr->done && !wr->signaled);
+		CHECK(w, (wr->done || wr->presumed) && !wr->signaled);
 	}
 
 	if (wc->status == IB_WC_SUCCESS) {
@@ -380,7 +390,7 @@ static void check_completion(struct world *w, const struct ib_wc *wc)
 		return;
 	}
 
-	CHECK(w, ref->stopped);
+	CHECK(w, ref->stopped && !wr->presumed);
 	CHECK(w, !wr->certain || (q->failed && wr->signaled));
 	CHECK(w, wr->error ? wc->vendor_err == wr->error : wc->status == IB_WC_WR_FLUSH_ERR);
 	q->failed = true;
@@ -402,7 +412,7 @@ static bool doorbells(struct world *w, struct rig_cq *cq)
 			    (ref->qp->dead && !ref->stopped))
 				continue;
 			for (i = q->head; i != q->tail && (ref->stopped || at(q, i)->done); i++)
-				if (at(q, i)->signaled || !at(q, i)->done)
+				if (at(q, i)->signaled || !(at(q, i)->done || at(q, i)->presumed))
 					return true;
 		}
 	}

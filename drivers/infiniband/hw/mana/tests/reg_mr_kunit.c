@@ -104,6 +104,80 @@ static void list_too_long_or_with_a_gap_maps_short(struct kunit *test)
 			  9 * SZ_4K - 1);
 }
 
+struct core_mr {
+	struct ib_mr ibmr;
+	u32 count;
+	u64 pages[12];
+};
+
+static int core_add_page(struct ib_mr *ibmr, u64 addr)
+{
+	struct core_mr *mr = container_of(ibmr, struct core_mr, ibmr);
+
+	if (mr->count == ARRAY_SIZE(mr->pages))
+		return -ENOMEM;
+	mr->pages[mr->count++] = addr;
+	return 0;
+}
+
+/* Mostly whole pages. Sometimes a list is chained, or has gaps, or empty or adjacent entries. */
+static u32 random_list(struct rig *rig, struct scatterlist *sgl, u32 size)
+{
+	u32 i, count = 1 + rig_below(rig, 8), link = 1 + rig_below(rig, 12);
+	struct scatterlist *sg;
+	u64 end = BASE;
+
+	sg_init_table(sgl, 32);
+	sg_chain(sgl, link + 1, sgl + 16);
+	for_each_sg(sgl, sg, count, i) {
+		u32 offset = rig_below(rig, i ? 12 : 3) ? 0 : rig_below(rig, size);
+		u32 length = (1 + rig_below(rig, 3)) * size - offset * rig_below(rig, 2);
+
+		if (!rig_below(rig, i == count - 1 ? 3 : 12))
+			length = rig_below(rig, 3) ? rig_below(rig, length) : rig_below(rig, 2);
+		sg_dma_address(sg) = rig_below(rig, 6) ? BASE + i * SZ_16M + offset : end;
+		sg_dma_len(sg) = length;
+		end = sg_dma_address(sg) + length;
+	}
+	return count;
+}
+
+static void random_lists_map_as_the_core_maps_them(struct kunit *test)
+{
+	struct scatterlist *sgl = kunit_kcalloc(test, 32, sizeof(*sgl), GFP_KERNEL);
+	struct core_mr *core = kunit_kzalloc(test, sizeof(*core), GFP_KERNEL);
+	struct mana_fast_mr *mr = rig_alloc_mr(test, ARRAY_SIZE(core->pages), PAYLOAD_DMA);
+	struct rig *rig = test->priv;
+	u32 round, i, whole = 0;
+
+	KUNIT_ASSERT_TRUE(test, sgl && core);
+	for (round = 0; round < 5000; round++) {
+		u32 size = rig_below(rig, 4) ? SZ_4K : SZ_64K;
+		int mapped, count = random_list(rig, sgl, size);
+		unsigned int ours = rig_below(rig, 4) ? 0 : rig_below(rig, size), theirs = ours;
+		bool offset = rig_below(rig, 2);
+
+		core->count = 0;
+		core->ibmr.page_size = size;
+		mapped = ib_sg_to_pages(&core->ibmr, sgl, count, offset ? &theirs : NULL,
+					core_add_page);
+		KUNIT_ASSERT_EQ_MSG(test, mapped,
+				    ib_map_mr_sg(&mr->ibmr, sgl, count, offset ? &ours : NULL, size),
+				    "round %u", round);
+		KUNIT_ASSERT_EQ(test, ours, theirs);
+		KUNIT_ASSERT_EQ(test, mr->nr_pages, core->count);
+		if (mapped < 0)
+			continue;
+
+		KUNIT_ASSERT_EQ(test, mr->ibmr.iova, core->ibmr.iova);
+		KUNIT_ASSERT_EQ(test, mr->ibmr.length, core->ibmr.length);
+		for (i = 0; i < core->count; i++)
+			KUNIT_ASSERT_EQ(test, le64_to_cpu(mr->pages[i]), core->pages[i] + 1);
+		whole += mapped == count;
+	}
+	KUNIT_EXPECT_TRUE(test, whole > 1000 && whole < 4000);
+}
+
 /*
  * When the core runs out of pages in the middle of an element, it leaves the
  * last page that it added out of the length. The adapter counts by the length.
@@ -201,6 +275,7 @@ static struct kunit_case reg_mr_cases[] = {
 	KUNIT_CASE(descriptor_follows_the_pages_whatever_came_before),
 	KUNIT_CASE(any_offset_maps_with_the_page_size_given),
 	KUNIT_CASE(list_too_long_or_with_a_gap_maps_short),
+	KUNIT_CASE(random_lists_map_as_the_core_maps_them),
 	KUNIT_CASE(payload_fits_the_length_after_a_short_map),
 	KUNIT_CASE(key_iova_and_length_are_read_at_the_post),
 	KUNIT_CASE(each_access_flag_grants_its_own_right_alone),

@@ -357,7 +357,6 @@ void rig_age(struct rig_qp *qp, u32 posts)
 
 	age_shadow(&k->sq.shadow, posts);
 	age_shadow(&k->rq.shadow, posts);
-	k->keyed_until = posts;
 	k->ssn += posts;
 	k->rsn += posts;
 	k->fsn += posts;
@@ -380,6 +379,7 @@ void rig_age_cq(struct rig_cq *cq, u32 cqes)
 	cq->produced += cqes;
 	cq->k->ring.head += cqes;
 	cq->k->ring.rung += cqes;
+	cq->k->ring.produced += cqes;
 }
 
 /*

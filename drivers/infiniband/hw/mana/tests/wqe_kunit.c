@@ -245,20 +245,29 @@ static void invalidation_of_an_unused_key_costs_no_round_trip(struct kunit *test
 	KUNIT_EXPECT_EQ(test, mmq_fence(qp), 0);
 }
 
-/* Only a search would find that a request uses the DMA key, and so fence. */
-static void invalidation_searches_nothing_if_no_request_has_used_an_mr(struct kunit *test)
+static void use_of_a_key_long_ago_costs_no_fence(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+
+	rig_age(qp, 0xc0000000);
+	rig_send(qp, IB_WR_SEND, 0);
+	rig_send(qp, IB_WR_LOCAL_INV, 0);
+	KUNIT_EXPECT_EQ(test, mmq_fence(qp), 0);
+}
+
+static void refused_request_does_not_hide_an_earlier_use_of_its_key(struct kunit *test)
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
 	struct rig_wr wr;
 
-	rig_age(qp, 0xc0000000);
-	qp->k->keyed_until = 0;
-
-	rig_send(qp, IB_WR_SEND, 0);
-	rig_make_send(qp, &wr, IB_WR_LOCAL_INV, 0);
-	wr.wr.ex.invalidate_rkey = RIG_DMA_KEY;
+	rig_make_send(qp, &wr, IB_WR_SEND, 0);
+	wr.sge[0].lkey = RIG_MR_KEY;
 	post(qp, &wr);
-	KUNIT_EXPECT_EQ(test, mmq_fence(qp), 0);
+	wr.sge[0].length = SZ_1G;
+	KUNIT_ASSERT_EQ(test, rig_post(qp, &wr.wr, NULL), -EINVAL);
+
+	rig_send(qp, IB_WR_LOCAL_INV, 0);
+	KUNIT_EXPECT_EQ(test, mmq_fence(qp), HEADER_FENCE | EXTENDED_FENCE);
 }
 
 static void registration_follows_the_metadata_feature_bit(struct kunit *test)
@@ -358,7 +367,8 @@ static struct kunit_case wqe_cases[] = {
 	KUNIT_CASE(only_the_first_request_after_a_registration_waits_for_it),
 	KUNIT_CASE(invalidation_waits_for_any_request_that_uses_its_key),
 	KUNIT_CASE(invalidation_of_an_unused_key_costs_no_round_trip),
-	KUNIT_CASE(invalidation_searches_nothing_if_no_request_has_used_an_mr),
+	KUNIT_CASE(use_of_a_key_long_ago_costs_no_fence),
+	KUNIT_CASE(refused_request_does_not_hide_an_earlier_use_of_its_key),
 	KUNIT_CASE(registration_follows_the_metadata_feature_bit),
 	KUNIT_CASE(signal_all_marks_both_rings),
 	KUNIT_CASE(receive_wraps_between_its_sges),

@@ -23,9 +23,9 @@ static void arm_after_the_last_psn_is_zero(struct kunit *test)
 	rig_send_bytes(qp, IB_WR_SEND, SIGNALED, 512);
 	fake_ack(qp, 0xffffff);
 	EXPECT_WCS(test, qp->send_cq, "1");
-	KUNIT_EXPECT_EQ(test, qp->armed_psn, 0);
 
 	rig_send(qp, IB_WR_SEND, SIGNALED);
+	KUNIT_EXPECT_EQ(test, qp->armed_psn, 0);
 	KUNIT_EXPECT_EQ(test, fake_word(qp, SREQ, 64 + 8), 0x42);
 	fake_ack(qp, 0);
 	EXPECT_WCS(test, qp->send_cq, "2");
@@ -144,6 +144,23 @@ static void queue_longer_than_the_psn_space_completes_on_time(struct kunit *test
 	}
 }
 
+/* An arm for a PSN that is 2^23 behind the adapter's would seem to be ahead of it. */
+static void unsignaled_requests_do_not_outrun_the_arm(struct kunit *test)
+{
+	struct rig_qp *qp = qp_at(test, RIG_PSN, 256, 300);
+	u32 i;
+
+	for (i = 1; i < 220; i++) {
+		rig_send_bytes(qp, IB_WR_RDMA_WRITE, 0, SZ_16M);
+		fake_ack(qp, RIG_PSN + i * BIT(16) - 1);
+		EXPECT_WCS(test, qp->send_cq, "");
+	}
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	fake_ack(qp, qp->acked + 1);
+	EXPECT_WCS(test, qp->send_cq, "220");
+	KUNIT_EXPECT_LT(test, qp->arms, 10);
+}
+
 static void queue_longer_than_the_psn_space_flushes_in_order(struct kunit *test)
 {
 	struct rig_qp *qp = qp_with_huge_span(test);
@@ -186,6 +203,7 @@ static struct kunit_case wrap_cases[] = {
 	KUNIT_CASE(sequence_numbers_and_offsets_wrap_through_zero),
 	KUNIT_CASE_SLOW(sixteen_million_silent_registrations_leave_no_stale_watermark),
 	KUNIT_CASE(queue_longer_than_the_psn_space_completes_on_time),
+	KUNIT_CASE(unsignaled_requests_do_not_outrun_the_arm),
 	KUNIT_CASE(queue_longer_than_the_psn_space_flushes_in_order),
 	KUNIT_CASE(completions_go_on_past_a_32_bit_count_of_psns),
 	{}

@@ -2,17 +2,15 @@
 /*
  * The kernel's completion queues, which are polled through the data path.
  *
- * A CQ is normally one CQ of the adapter. But consumers need larger ones than the
- * firmware may allow: the iSER initiator, the SRP target, RTRS and SMC-R ask for over
- * 2,048 entries, whatever max_cqe says. Such a CQ grows by one CQ of the adapter, a
- * "part", at a time. Each work queue reserves room for all its CQEs in one part, so
- * its completions keep their order. A poll or an arm goes to every part.
+ * A CQ is normally one CQ of the adapter. It grows by further ones, called parts, for two
+ * reasons. Consumers need larger CQs than the firmware may allow: the iSER initiator, the
+ * SRP target, RTRS and SMC-R ask for over 2,048 entries, whatever max_cqe says. And each
+ * QP can cause CQEs that stand for no work completion, which its consumer has not allowed
+ * for. Each work queue reserves room for all its CQEs in one part, so its completions keep
+ * their order. A poll or an arm goes to every part.
  */
 
 #include "verbs/verbs.h"
-
-/* Beside one CQE for each request, a work queue can cause an arm's answer and errors. */
-#define MANA_EXTRA_CQES		4
 
 /*
  * The core's pool makes CQs of at most max_cqe entries, and goes on making them until
@@ -22,8 +20,9 @@
 
 static struct mana_cq_part *mana_next_part(const struct mana_cq_part *part)
 {
-	/* Pairs with the release in mana_ib_cq_reserve(). */
-	return smp_load_acquire(&part->next);
+	struct mana_kcq *next = mana_kcq_next(&part->k);
+
+	return next ? container_of(next, struct mana_cq_part, k) : NULL;
 }
 
 static void mana_part_event(struct mana_cq_sink *sink)
@@ -99,74 +98,75 @@ int mana_ib_create_kernel_cq(struct mana_ib_cq *cq, const struct ib_cq_init_attr
 	cq->kernel = true;
 	cq->claimed = 1;
 	cq->vector = attr->comp_vector;
-	cq->grows = size > limit;
 	cq->turn = &cq->part;
 	mutex_init(&cq->parts_lock);
 	/* The spare room of a ring is for the driver's CQEs, so it is not reported. */
-	cq->ibcq.cqe = cq->grows ? max(attr->cqe, MANA_POOL_CQE) : attr->cqe;
+	cq->ibcq.cqe = size > limit ? max(attr->cqe, MANA_POOL_CQE) : attr->cqe;
 
 	guard(mana_noio)();
 	return mana_part_create(cq, &cq->part, min(size, limit));
 }
 
-static u32 mana_part_entries(const struct mana_cq_part *part)
+/*
+ * Has @part room for one more work queue? The consumer leaves no more completions unpolled
+ * than it has asked for. A queue that is as deep as a whole part gets one to itself, which
+ * overflows only if the queue fails when it is full.
+ */
+static bool mana_part_has_room(const struct mana_ib_cq *cq, const struct mana_cq_part *part,
+			       u32 depth, u32 extra)
 {
-	return part->ring.size / MANA_CQE_SIZE;
+	return !part->extra ||
+	       min_t(u32, part->requests + depth, cq->ibcq.cqe) + part->extra + extra <=
+	       part->ring.size / MANA_CQE_SIZE;
 }
 
-/* A queue as deep as a whole part gets one to itself. It overflows only if it fails when full. */
-static u32 mana_cqes_of_queue(const struct mana_ib_cq *cq, u32 depth)
+/* Each part is twice as large as the last, if the firmware allows, so there are few to poll. */
+static struct mana_cq_part *mana_cq_add_part(struct mana_ib_cq *cq, struct mana_cq_part *last)
 {
-	return cq->grows ? min(depth + MANA_EXTRA_CQES, mana_part_entries(&cq->part)) : 0;
+	u32 limit = to_mdev(cq->ibcq.device)->max_cq_entries * MANA_CQE_SIZE;
+	struct mana_cq_part *part __free(kfree) = kzalloc_obj(*part);
+	int err = part ? mana_part_create(cq, part, min(2 * last->ring.size, limit)) : -ENOMEM;
+
+	if (err)
+		return ERR_PTR(err);
+
+	mana_ib_kcq_append(&last->k, &part->k);
+	return_ptr(part);
 }
 
 /**
  * mana_ib_cq_reserve() - choose the part of a CQ in which a new work queue completes
  * @cq: a kernel CQ
  * @depth: of the work queue
+ * @extra: how many CQEs it can have waiting beside one for each request; not 0
  *
  * Context: between mana_ib_adapter_get() and its put.
  * Return: the part, or an ERR_PTR().
  */
-struct mana_cq_part *mana_ib_cq_reserve(struct mana_ib_cq *cq, u32 depth)
+struct mana_cq_part *mana_ib_cq_reserve(struct mana_ib_cq *cq, u32 depth, u32 extra)
 {
-	u32 cqes = mana_cqes_of_queue(cq, depth);
-	struct mana_cq_part *part, *last = NULL;
-	int err;
+	struct mana_cq_part *part = &cq->part;
 
 	guard(mutex)(&cq->parts_lock);
 
-	for (part = &cq->part; part; part = mana_next_part(part)) {
-		if (part->reserved + cqes <= mana_part_entries(part)) {
-			part->reserved += cqes;
+	while (!mana_part_has_room(cq, part, depth, extra)) {
+		part = mana_next_part(part) ?: mana_cq_add_part(cq, part);
+		if (IS_ERR(part))
 			return part;
-		}
-		last = part;
 	}
 
-	part = kzalloc_obj(*part);
-	if (!part)
-		return ERR_PTR(-ENOMEM);
-
-	err = mana_part_create(cq, part, last->ring.size);
-	if (err) {
-		kfree(part);
-		return ERR_PTR(err);
-	}
-
-	/* The consumer may have armed already. If not, the event is ignored. */
-	mana_ib_kcq_arm(&part->k, IB_CQ_NEXT_COMP);
-	part->reserved = cqes;
-	/* Pairs with the acquire in mana_next_part(). */
-	smp_store_release(&last->next, part);
+	part->requests += depth;
+	part->extra += extra;
 	return part;
 }
 
 /* Undo mana_ib_cq_reserve(), once no CQE of the work queue is left. */
-void mana_ib_cq_unreserve(struct mana_ib_cq *cq, struct mana_cq_part *part, u32 depth)
+void mana_ib_cq_unreserve(struct mana_ib_cq *cq, struct mana_cq_part *part, u32 depth,
+			  u32 extra)
 {
 	guard(mutex)(&cq->parts_lock);
-	part->reserved -= mana_cqes_of_queue(cq, depth);
+	part->requests -= depth;
+	part->extra -= extra;
 }
 
 /* No handler is called after this, but the CQ can still be polled and armed. */
@@ -186,8 +186,8 @@ static void mana_ib_free_cq(struct ib_cq *ibcq)
 	struct mana_cq_part *first = &to_mcq(ibcq)->part, *part;
 	struct mana_ib_dev *dev = to_mdev(ibcq->device);
 
-	while ((part = first->next)) {
-		first->next = part->next;
+	while ((part = mana_next_part(first))) {
+		first->k.next = part->k.next;
 		mana_part_destroy(dev, part);
 		kfree(part);
 	}
@@ -214,7 +214,7 @@ void mana_ib_detach_cqs(struct mana_ib_dev *dev)
 /* A poll that runs out of room stops at one part, and the next poll starts after it. */
 static noinline int mana_poll_parts(struct mana_ib_cq *cq, int budget, struct ib_wc *wc)
 {
-	/* Pairs with the release below, which passes on that of mana_ib_cq_reserve(). */
+	/* Pairs with the release below, which passes on that of mana_ib_kcq_append(). */
 	struct mana_cq_part *start = smp_load_acquire(&cq->turn), *part = start;
 	int count = 0;
 
@@ -232,38 +232,33 @@ static int mana_ib_poll_cq(struct ib_cq *ibcq, int budget, struct ib_wc *wc)
 {
 	struct mana_ib_cq *cq = to_mcq(ibcq);
 
-	if (unlikely(cq->grows))
+	if (unlikely(mana_next_part(&cq->part)))
 		return mana_poll_parts(cq, budget, wc);
 	return mana_ib_kcq_poll(&cq->part.k, budget, wc);
 }
 
-static noinline int mana_arm_parts(struct mana_ib_cq *cq, enum ib_cq_notify_flags flags)
-{
-	struct mana_cq_part *part;
-	int missed = 0;
-
-	for (part = &cq->part; part; part = mana_next_part(part)) {
-		missed |= mana_ib_kcq_arm(&part->k, flags);
-		/*
-		 * Order the store to the first part's armed flag before the look for a
-		 * next part. Then either we find a new part, or its first event finds
-		 * the flag. Pairs with the xchg() in mana_ib_kcq_event().
-		 */
-		smp_mb();
-	}
-	return missed;
-}
-
 static int mana_ib_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
 {
-	struct mana_ib_cq *cq = to_mcq(ibcq);
+	return mana_ib_kcq_arm(&to_mcq(ibcq)->part.k, flags);
+}
 
-	if (unlikely(cq->grows))
-		return mana_arm_parts(cq, flags);
-	return mana_ib_kcq_arm(&cq->part.k, flags);
+/* Nothing counts CQEs while the timer runs, so @count only tells whether to wait at all. */
+static int mana_ib_modify_cq(struct ib_cq *ibcq, u16 count, u16 period)
+{
+	struct mana_ib_cq *cq = to_mcq(ibcq);
+	struct mana_cq_part *part;
+
+	if (!cq->kernel)
+		return -EOPNOTSUPP;
+
+	guard(mutex)(&cq->parts_lock);
+	for (part = &cq->part; part; part = mana_next_part(part))
+		mana_ib_kcq_moderate(&part->k, count > 1 ? period : 0);
+	return 0;
 }
 
 const struct ib_device_ops mana_ib_kernel_cq_ops = {
+	.modify_cq = mana_ib_modify_cq,
 	.poll_cq = mana_ib_poll_cq,
 	.req_notify_cq = mana_ib_req_notify_cq,
 

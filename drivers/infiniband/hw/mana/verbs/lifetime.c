@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Making and registering an RDMA device, and freeing it. removal.c unregisters it. */
 
-#include <linux/sizes.h>
 #include <linux/swiotlb.h>
 
 #include "verbs/verbs.h"
@@ -61,10 +60,7 @@ static int mana_ib_roce_init(struct mana_ib_dev *dev)
 
 	dev->workqueue = alloc_workqueue("mana_ib", WQ_MEM_RECLAIM | WQ_UNBOUND, 0);
 	dev->av_pool = dma_pool_create("mana_ib_av", dma_dev, MANA_AV_SIZE, MANA_AV_ALIGN, 0);
-	/* Only a payload that starts a 4 KiB page is known to work. */
-	dev->reg_pool = dma_pool_create("mana_ib_fmr", dma_dev, SZ_4K, SZ_4K, 0);
-
-	if (!dev->workqueue || !dev->av_pool || !dev->reg_pool)
+	if (!dev->workqueue || !dev->av_pool)
 		return -ENOMEM;
 
 	/* The kernel's servers leave out DMA syncs, which matter only if the data is copied. */
@@ -79,7 +75,6 @@ static int mana_ib_roce_init(struct mana_ib_dev *dev)
 /* The adapter must be closed. This also undoes a creation that failed half way. */
 void mana_ib_device_free(struct mana_ib_dev *dev)
 {
-	dma_pool_destroy(dev->reg_pool);
 	dma_pool_destroy(dev->av_pool);
 	if (dev->workqueue)
 		destroy_workqueue(dev->workqueue);
@@ -105,6 +100,8 @@ struct mana_ib_dev *mana_ib_device_create(struct auxiliary_device *adev)
 	mutex_init(&dev->lists_lock);
 	INIT_LIST_HEAD(&dev->kernel_cqs);
 	INIT_LIST_HEAD(&dev->contexts);
+	mutex_init(&dev->reg_lock);
+	INIT_LIST_HEAD(&dev->reg_pages);
 	dev->removal_tick = HZ / 2;
 
 	dev->ad.qp_fatal = mana_ib_qp_fatal_event;

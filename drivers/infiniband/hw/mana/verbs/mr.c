@@ -46,9 +46,8 @@ static int mana_ib_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 	if (mr->umem)
 		mana_ib_umem_release(&dev->ad, mr->umem,
 				     mana_ib_dma_stopped(&dev->ad, mr->hw.result));
-	/* Safe even if the command failed: the adapter only reads it, and it stays mapped. */
-	if (mr->fast.pages)
-		dma_pool_free(dev->reg_pool, mr->fast.pages, mr->fast.pages_dma);
+	if (mr->reg_page)
+		mana_ib_payload_free(dev, mr, mana_ib_dma_stopped(&dev->ad, mr->hw.result));
 	atomic_sub(mr->fast.max_pages, &dev->fast_pages);
 	kfree(mr);
 	return 0;
@@ -81,8 +80,6 @@ static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
 	u32 limit = ibpd->device->attrs.max_fast_reg_page_list_len;
 	struct mana_ib_dev *dev = to_mdev(ibpd->device);
 	struct mana_ib_mr *mr;
-	dma_addr_t dma;
-	__le64 *pages;
 
 	if (type != IB_MR_TYPE_MEM_REG || !max_pages)
 		return ERR_PTR(-EINVAL);
@@ -92,13 +89,8 @@ static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
 				   max_pages, limit);
 
 	guard(mana_noio)();
-	pages = dma_pool_zalloc(dev->reg_pool, GFP_KERNEL, &dma);
-	if (!pages)
-		return ERR_PTR(-ENOMEM);
-
 	mr = mana_ib_mr_create(ibpd, &spec);
 	if (IS_ERR(mr)) {
-		dma_pool_free(dev->reg_pool, pages, dma);
 		if (PTR_ERR(mr) != -EPROTO)
 			return ERR_CAST(mr);
 		return mana_refuse(&dev->ibdev, ERR_CAST(mr),
@@ -106,9 +98,12 @@ static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
 				   max_pages, dev->ad.caps.max_mr, atomic_read(&dev->fast_pages));
 	}
 
+	if (mana_ib_payload_alloc(dev, mr)) {
+		mana_ib_dereg_mr(&mr->fast.ibmr, NULL);
+		return ERR_PTR(-ENOMEM);
+	}
+
 	atomic_add(max_pages, &dev->fast_pages);
-	mr->fast.pages = pages;
-	mr->fast.pages_dma = dma;
 	mr->fast.max_pages = max_pages;
 	return &mr->fast.ibmr;
 }
@@ -124,7 +119,7 @@ static int mana_ib_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int nen
 		     !(ibmr->page_size & page_sizes)))
 		return -EINVAL;
 
-	return ib_sg_to_pages(ibmr, sg, nents, sg_offset, mana_ib_fast_mr_add_page);
+	return mana_ib_fast_mr_map(&to_mmr(ibmr)->fast, sg, nents, sg_offset);
 }
 
 const struct ib_device_ops mana_ib_fast_mr_ops = {

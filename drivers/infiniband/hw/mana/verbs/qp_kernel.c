@@ -86,12 +86,24 @@ static int mana_ib_build_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 	return err;
 }
 
+/*
+ * The CQEs of a work queue that stand for no work completion: an error for each of its
+ * rings, and on an RC send queue the answer to an arm.
+ */
+static u32 mana_extra_cqes(const struct mana_ib_qp *qp, bool send)
+{
+	if (qp->ibqp.qp_type != IB_QPT_RC)
+		return 1;
+	return send ? 4 : 2;
+}
+
 static void mana_ib_qp_leave_cqs(struct mana_ib_qp *qp)
 {
-	mana_ib_cq_unreserve(to_mcq(qp->ibqp.send_cq), qp->send_part, qp->attr.cap.max_send_wr);
+	mana_ib_cq_unreserve(to_mcq(qp->ibqp.send_cq), qp->send_part, qp->attr.cap.max_send_wr,
+			     mana_extra_cqes(qp, true));
 	if (!IS_ERR(qp->recv_part))
 		mana_ib_cq_unreserve(to_mcq(qp->ibqp.recv_cq), qp->recv_part,
-				     qp->attr.cap.max_recv_wr);
+				     qp->attr.cap.max_recv_wr, mana_extra_cqes(qp, false));
 }
 
 int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized)
@@ -103,11 +115,13 @@ int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 
 	guard(mana_noio)();
 	qp->kernel = true;
-	qp->send_part = mana_ib_cq_reserve(to_mcq(qp->ibqp.send_cq), qp->attr.cap.max_send_wr);
+	qp->send_part = mana_ib_cq_reserve(to_mcq(qp->ibqp.send_cq), qp->attr.cap.max_send_wr,
+					   mana_extra_cqes(qp, true));
 	if (IS_ERR(qp->send_part))
 		return PTR_ERR(qp->send_part);
 
-	qp->recv_part = mana_ib_cq_reserve(to_mcq(qp->ibqp.recv_cq), qp->attr.cap.max_recv_wr);
+	qp->recv_part = mana_ib_cq_reserve(to_mcq(qp->ibqp.recv_cq), qp->attr.cap.max_recv_wr,
+					   mana_extra_cqes(qp, false));
 	err = PTR_ERR_OR_ZERO(qp->recv_part) ?: mana_ib_build_kernel_qp(qp, serialized);
 	if (err)
 		mana_ib_qp_leave_cqs(qp);

@@ -92,6 +92,7 @@ static bool mana_ib_qp_stalled(struct mana_ib_qp *qp)
 	struct mana_kqp_info info;
 	struct mana_kcq_info cq;
 
+	mana_ib_kqp_catch_up(&qp->k);
 	mana_ib_kqp_query(&qp->k, &info);
 	mana_ib_kcq_query(&qp->send_part->k, &cq);
 

@@ -94,7 +94,8 @@ struct mana_ib_port {
  * @removed: for it to complete, when remove() may return
  * @stats: software counters
  * @av_pool: address vectors
- * @reg_pool: REG_MR payloads
+ * @reg_lock: protects every &struct mana_reg_page, and @reg_pages
+ * @reg_pages: those that have room for a REG_MR payload
  * @notifier: keeps @ports current
  * @ports: from port 1 on
  */
@@ -118,7 +119,8 @@ struct mana_ib_dev {
 	struct completion *removed;
 	struct mana_stats stats;
 	struct dma_pool *av_pool;
-	struct dma_pool *reg_pool;
+	struct mutex reg_lock;	/* see above */
+	struct list_head reg_pages;
 	struct notifier_block notifier;
 	struct mana_ib_port *ports;
 };
@@ -180,6 +182,7 @@ struct mana_ib_mr {
 	struct mana_object hw;
 	enum mana_mr_type type;
 	struct ib_umem *umem;
+	struct mana_reg_page *reg_page;	/* holds fast.pages */
 };
 
 struct mana_ib_mw {
@@ -190,8 +193,8 @@ struct mana_ib_mw {
 /**
  * struct mana_cq_part - one CQ of the adapter
  * @k: kernel: the data path's part
- * @next: kernel: the next part of the same CQ; none is freed before that CQ
- * @reserved: kernel: how many CQEs its work queues can have waiting
+ * @requests: kernel: the sum of the depths of its work queues
+ * @extra: kernel: how many other CQEs they can have waiting
  * @node: kernel: in &mana_ib_dev.kernel_cqs
  * @ring: its ring
  * @hw: the firmware's object; a raw CQ is instead part of its work queue
@@ -199,8 +202,8 @@ struct mana_ib_mw {
  */
 struct mana_cq_part {
 	struct mana_kcq k;
-	struct mana_cq_part *next;
-	u32 reserved;
+	u32 requests;
+	u32 extra;
 	struct list_head node;
 	struct mana_ring_mem ring;
 	struct mana_object hw;
@@ -216,7 +219,6 @@ struct mana_cq_part {
  * @raw: for raw-packet queues, rather than the RNIC's
  * @claimed: no raw-packet queue can use it: it belongs to the RNIC, or one
  *	has used it already
- * @grows: kernel: it is larger than the firmware allows, see cq_kernel.c
  * @parts_lock: protects additions to the list of parts, and their reservations
  * @turn: the part that the next poll starts with
  */
@@ -227,7 +229,6 @@ struct mana_ib_cq {
 	bool kernel;
 	bool raw;
 	int claimed;
-	bool grows;
 	struct mutex parts_lock;	/* see above */
 	struct mana_cq_part *turn;
 };
@@ -393,6 +394,10 @@ extern const struct ib_device_ops mana_ib_mr_ops;
 extern const struct ib_device_ops mana_ib_fast_mr_ops;
 struct mana_ib_mr *mana_ib_mr_create(struct ib_pd *ibpd, struct mana_mr_spec *spec);
 
+/* reg_pool.c */
+int mana_ib_payload_alloc(struct mana_ib_dev *dev, struct mana_ib_mr *mr);
+void mana_ib_payload_free(struct mana_ib_dev *dev, struct mana_ib_mr *mr, bool safe);
+
 /* mr_user.c */
 extern const struct ib_device_ops mana_ib_user_mr_ops;
 extern const struct ib_device_ops mana_ib_dm_ops;
@@ -404,8 +409,9 @@ extern const struct ib_device_ops mana_ib_cq_ops;
 extern const struct ib_device_ops mana_ib_kernel_cq_ops;
 int mana_ib_create_kernel_cq(struct mana_ib_cq *cq, const struct ib_cq_init_attr *attr);
 void mana_ib_destroy_kernel_cq(struct mana_ib_cq *cq);
-struct mana_cq_part *mana_ib_cq_reserve(struct mana_ib_cq *cq, u32 depth);
-void mana_ib_cq_unreserve(struct mana_ib_cq *cq, struct mana_cq_part *part, u32 depth);
+struct mana_cq_part *mana_ib_cq_reserve(struct mana_ib_cq *cq, u32 depth, u32 extra);
+void mana_ib_cq_unreserve(struct mana_ib_cq *cq, struct mana_cq_part *part, u32 depth,
+			  u32 extra);
 void mana_ib_detach_cqs(struct mana_ib_dev *dev);
 
 /* qp.c */

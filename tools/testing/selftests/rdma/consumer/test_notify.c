@@ -280,6 +280,20 @@ static void full_cq_has_room_for_what_the_consumer_did_not_count(struct ct *t)
 	ct_ping(t->a, t->b);
 }
 
+static void small_cq_holds_the_unsignaled_writes_of_many_qps(struct ct *t)
+{
+	struct ct_opts opts = { .cq = ct_cq(t, CT_CQ_RAW, 16), .send_wr = 2, .recv_wr = 1 };
+
+	for (u32 i = 0; i < 140; i++) {
+		t->a = ct_qp(t, &opts);
+		ct_start(t->a, t->a);
+		post_writes(t->a, 0, 1, 2);
+	}
+	ct_linger();
+	post_writes(t->a, 1, 1, 1);
+	ct_done(t->a, 1, IB_WC_RDMA_WRITE);
+}
+
 #define SHARERS	6
 #define TURNS	8
 
@@ -345,6 +359,7 @@ const struct ct_case ct_notify_cases[] = {
 	CT_CASE(solicited_arming_wakes_for_solicited_receives_and_errors),
 	CT_CASE(cq_is_at_least_as_large_as_requested),
 	CT_CASE(full_cq_has_room_for_what_the_consumer_did_not_count),
+	CT_CASE(small_cq_holds_the_unsignaled_writes_of_many_qps),
 	CT_CASE(one_cq_serves_many_qps_in_both_directions),
 	CT_CASE(flush_is_not_starved_by_a_busy_qp_on_the_same_cq),
 	{}
