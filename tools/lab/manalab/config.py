@@ -21,6 +21,7 @@ class GuestConfig:
     model: tuple[str, ...] = ()  # each is the argument of one --set
     azure: bool = False
     systemd: bool = False  # as process 1, up to basic.target; only with azure
+    services: bool = False  # with systemd: it boots as usual, and starts all that is enabled
     cpus: int = 1
     memory: int = 1024  # MiB
     iommu: bool = False

@@ -172,6 +172,7 @@ class Guest:
         settings += [f"device={self.config.device}", f"mtu={self._pair.mtu}",
                      f"azure={str(self._azure).lower()}", f"mac={self.mac}",
                      f"systemd={str(self._azure and self.config.systemd).lower()}",
+                     f"services={str(self.config.services).lower()}",
                      f"set -- {shlex.join(map(str, self._shares))}"]
         (self.share / "settings").write_text("\n".join(settings) + "\n")
 
@@ -225,6 +226,15 @@ class Guest:
         self.power_on()
         self.bring_up().wait()
         self.verify()
+
+    def reboot(self) -> None:
+        """Have systemd reboot, which keeps the disk. bring_up() follows."""
+        (self.share / "booted").unlink()
+        self.qmp("set-action", reboot="reset")
+        self.start("systemctl reboot")
+        wait_for((self.share / "booted").exists, f"the {self.name} to reboot", 400, self._watch)
+        self._agent.close()
+        self._monitor.close()
 
     def clean_up(self) -> None:
         """Stop, and keep only what helps to understand the run."""

@@ -6,8 +6,10 @@ from __future__ import annotations
 import ipaddress
 from pathlib import Path
 
+from . import installation
+from .installation import RELOAD
 from .kernel import Kernel, read
-from .report import Adapter, Driver, Firmware, Gids, Port, Problem, without_addresses
+from .report import Adapter, Driver, Firmware, Gids, Port, Problem, Verdict, without_addresses
 
 PCI_VENDOR = 0x1414
 PCI_DEVICES = (0x00b9, 0x00ba, 0x00c1)
@@ -24,16 +26,32 @@ ROCE_HEADERS = 96
 
 NEWER_HOST = ("The firmware belongs to the host. Deallocate the machine and start it again to get "
               "another host, or ask Azure which sizes have it.")
-INSTALL = "Install this driver with \"make && sudo make install\", or its DKMS package."
-# "modprobe -r" would take mana.ko too, and the Ethernet interface with it.
-RELOAD = "\"rmmod mana_ib && modprobe mana_ib\""
+OPT_IN = "On Azure, RDMA must be turned on for the NIC, with \"enableGuestRdma\"."
 
-NO_ADAPTER = Problem(
+_NO_ADAPTER = Problem(
     "no_adapter", "This machine has no MANA adapter.",
     "Use an Azure size that has MANA, and turn on accelerated networking for its interface.")
-NO_RNIC = Problem(
+_NO_RNIC = Problem(
     "no_rnic", "The adapter has no RDMA function (RNIC): it offers only Ethernet.",
-    "Use an Azure size that offers RDMA on MANA. No driver can add the function.")
+    f"Use an Azure size that offers RDMA on MANA. {OPT_IN} If the VM has had RDMA before, the host "
+    "is being serviced: wait.")
+_WAIT = ("Wait: it returns by itself, and storage that is set up for servicing goes on. If it is "
+         "still away after ten minutes, see the kernel log and Azure's Scheduled Events.")
+_REMOVING = Problem(
+    "removal_pending", "The RDMA device is being removed, and a consumer has not let go of it yet.",
+    "Look again in a minute. If it is still so, the removal is stuck: the kernel log names the "
+    "consumer after \"removal is held up\", and only a reboot may free it.")
+
+
+def _away(what: str) -> Problem:
+    return Problem("adapter_away", f"{what}, as during servicing of the host.", _WAIT)
+
+
+def absence(kernel: Kernel) -> Problem:
+    """Why no adapter has been found. udev loads mana.ko only when it sees one."""
+    if (kernel.root / "sys/module/mana/initstate").exists():
+        return _away("mana.ko is loaded, but its adapter has been taken away")
+    return _NO_ADAPTER
 
 
 def _number(path: Path) -> int | None:
@@ -62,15 +80,19 @@ def _read_firmware(directory: Path) -> Firmware | None:
         page_sizes=[1 << bit for bit in _bits(_number(directory / "page_sizes") or 0)],
         limits={path.name: value for path in sorted(directory.glob("max_*"))
                 if (value := _number(path)) is not None},
-        bounce_buffers=bool(_number(directory / "bounce_buffers")))
+        bounce_buffers=bool(_number(directory / "bounce_buffers")),
+        connections_made=_number(directory / "connections_made"),
+        connections_refused=_number(directory / "connections_refused"))
 
 
 def _read_port(function: Path, port: Path) -> Port:
     gids = Gids()
     netdev = None
+    free = 0
     for entry in sorted(port.glob("gids/*"), key=lambda path: int(path.name)):
         gid = ipaddress.IPv6Address(read(entry) or "::")
         if gid.is_unspecified:
+            free += 1
             continue
         netdev = netdev or read(port / "gid_attrs/ndevs" / entry.name)
         if gid.ipv4_mapped:
@@ -93,7 +115,7 @@ def _read_port(function: Path, port: Path) -> Port:
         mtu=mtu,
         path_mtu=mtu and next((size for size in (4096, 2048, 1024, 512)
                                if size + ROCE_HEADERS <= mtu), 256),
-        gids=gids)
+        gids=gids, free_gids=free)
 
 
 def _roce_ports(device: Path) -> list[Path]:
@@ -102,16 +124,11 @@ def _roce_ports(device: Path) -> list[Path]:
                   key=lambda path: int(path.name))
 
 
-def _wrong_driver(driver: Driver) -> Problem:
-    if driver.installed == "built_in":
-        remedy = "It is built into this kernel. Boot one that has it as a module."
-    elif driver.installed == "ours":
-        remedy = (f"This driver is installed: run {RELOAD}. If the other comes back at boot, "
-                  "rebuild the initramfs.")
-    else:
-        remedy = f"{INSTALL} Then run {RELOAD}."
-    return Problem("in_tree_driver", "The loaded mana_ib is the kernel's own, which has no RC "
-                   "queue pairs or fast registration for kernel consumers.", remedy)
+def _full_table(port: Port, verdict: Verdict) -> Problem:
+    return Problem("gid_table_full", f"The GID table of port {port.number} is full, so RDMA cannot "
+                   "use any address that came later.",
+                   "See which are in it with \"ibv_devinfo -v\". Remove addresses that are not "
+                   "needed, and add the one for storage again.", verdict)
 
 
 def port_problem(port: Port) -> Problem | None:
@@ -124,19 +141,25 @@ def port_problem(port: Port) -> Problem | None:
         return Problem("link_down", f"The link of port {port.number} is down.",
                        f"Run \"ip link set {port.netdev or 'INTERFACE'} up\". If it is up but has "
                        "no carrier, the fault is in the host or the network.")
-    if not port.gids.ipv4 + port.gids.ipv6:
+    if not port.gids.ipv4 + port.gids.ipv6 and port.free_gids:
         return Problem("no_address", f"Port {port.number} has no GID that can be routed.",
                        f"Give {name} an IP address. If it has one, the firmware refused it: "
                        "see the kernel log.")
-    return None
+    return None if port.gids.ipv4 + port.gids.ipv6 else _full_table(port, "no")
+
+
+def _is_being_removed(device: Path) -> bool:
+    return bool(_number(device / "firmware/removing"))
 
 
 class Function:
     """An adapter's PCI function."""
 
-    def __init__(self, path: Path, driver: Driver) -> None:
+    def __init__(self, path: Path, kernel: Kernel, driver: Driver) -> None:
         self._path = path
-        self.device = next(filter(_roce_ports, sorted(path.glob("infiniband/*"))), None)
+        # One that a stuck consumer holds can linger beside its successor.
+        self.device = min(filter(_roce_ports, sorted(path.glob("infiniband/*"))),
+                          key=_is_being_removed, default=None)
         self.adapter = Adapter(
             pci_id=f"{PCI_VENDOR:04x}:{_number(path / 'device') or 0:04x}",
             pci_driver=_bound_driver(path), rdma_device=None, firmware=None, ports=[])
@@ -145,34 +168,49 @@ class Function:
             self.adapter.firmware = _read_firmware(self.device / "firmware")
             self.adapter.ports = [_read_port(path, port) for port in _roce_ports(self.device)]
 
-        missing = self._missing_layer(driver)
+        missing = self._missing_layer(kernel, driver)
         self.adapter.problems = [missing] if missing else self._unfitness()
 
-    def _missing_layer(self, driver: Driver) -> Problem | None:
+    def _missing_layer(self, kernel: Kernel, driver: Driver) -> Problem | None:
         """The first of mana.ko, the RDMA function and this driver that is not there"""
+        # A removal unlinks each layer before it waits for the consumers.
+        if self.device and _is_being_removed(self.device):
+            return _REMOVING
         if self.adapter.pci_driver != "mana":
             holder = self.adapter.pci_driver
             return Problem("mana_not_bound", "The Ethernet driver, mana.ko, does not have the "
                            "adapter" + (f": {holder} has." if holder else "."),
                            f"Unbind {holder}, and bind mana." if holder else
-                           "Run \"modprobe mana\". If it is loaded, the kernel log says why not.")
+                           "mana.ko is loaded, so it was unbound or its probe failed: see the "
+                           "kernel log, and bind it again." if kernel.is_loaded("mana") else
+                           "Run \"modprobe mana\".")
 
         auxiliary = next(self._path.glob("mana.rdma.*"), None)
         if not auxiliary:
-            return NO_RNIC
-        if driver.loaded == "none":
-            return Problem("driver_not_loaded", "mana_ib is not loaded.",
-                           ("" if driver.installed == "ours" else f"{INSTALL} ") +
-                           "Run \"modprobe mana_ib\".")
-        if driver.loaded == "other":
-            return _wrong_driver(driver)
+            if driver.loaded == "ours" and not any(self._path.glob("mana.eth.*")):
+                return _away("mana.ko is resetting the adapter")
+            if any(map(_number, self._path.glob("infiniband/*/firmware/had_rnic"))):
+                return _away("The host has suspended the adapter's RDMA function")
+            return _NO_RNIC
+        if driver.loaded != "ours":
+            return installation.problem(kernel, driver)
         if not _bound_driver(auxiliary):
             return Problem("driver_not_bound", "mana_ib is loaded, but does not have the adapter.",
                            f"Run {RELOAD}. If that does not help, the kernel log says why not.")
+        if self.device:
+            return None if self.adapter.firmware else installation.problem(kernel, driver)
+
+        kind = read(auxiliary / "rdma_device")
+        if kind == "roce":
+            return Problem("other_namespace", "The RDMA device is in another network namespace, "
+                           "such as a container's.", "Run this there, or bring it back from there "
+                           "with \"rdma dev set DEVICE netns NAME\".")
+        if kind == "none":
+            return Problem("probe_pending", "mana_ib has the adapter, but could not make a device.",
+                           "It tries again for a minute, and the kernel log says why. After "
+                           f"that, run {RELOAD}.")
         # An older mana.ko makes the auxiliary device whether or not there is an RNIC.
-        if not self.device:
-            return NO_RNIC
-        return None if self.adapter.firmware else _wrong_driver(driver)
+        return _NO_RNIC
 
     def _unfitness(self) -> list[Problem]:
         assert self.adapter.firmware
@@ -183,9 +221,17 @@ class Function:
         of_ports = [port_problem(port) for port in self.adapter.ports]
         if all(of_ports):
             problems += filter(None, of_ports)
+        else:
+            problems += [_full_table(port, "yes") for port in self.adapter.ports
+                         if not port.free_gids]
+        if self.adapter.firmware.connections_refused and not self.adapter.firmware.connections_made:
+            problems.append(Problem(
+                "connections_refused", "The device is active, but its firmware has refused every "
+                "connection so far.", f"{OPT_IN} Then test with --peer."))
         return problems
 
 
 def find(kernel: Kernel, driver: Driver) -> list[Function]:
-    return [Function(path, driver) for path in sorted(kernel.root.glob("sys/bus/pci/devices/*"))
+    return [Function(path, kernel, driver)
+            for path in sorted(kernel.root.glob("sys/bus/pci/devices/*"))
             if _number(path / "vendor") == PCI_VENDOR and _number(path / "device") in PCI_DEVICES]

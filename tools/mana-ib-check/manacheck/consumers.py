@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from .adapters import NEWER_HOST, NO_ADAPTER
+from .adapters import NEWER_HOST, absence
 from .kernel import Kernel
 from .report import Adapter, Consumer, Problem, Verdict, all_of, any_of
 
@@ -60,6 +60,28 @@ _BOUNCED = {
                        "Check its data before you rely on it, or use TCP.", "unknown"),
 }
 
+_OPTIONS = {
+    "rpcrdma": "SUNRPC_XPRT_RDMA", "nfs": "NFS_FS", "nfsd": "NFSD", "ib_iser": "INFINIBAND_ISER",
+    "ib_isert": "INFINIBAND_ISERT", "nvme_rdma": "NVME_RDMA", "nvmet_rdma": "NVME_TARGET_RDMA",
+    "ib_srp": "INFINIBAND_SRP", "ib_srpt": "INFINIBAND_SRPT", "rds_rdma": "RDS_RDMA",
+    "cifs": "CIFS", "ksmbd": "SMB_SERVER", "rnbd_client": "BLK_DEV_RNBD_CLIENT",
+    "rnbd_server": "BLK_DEV_RNBD_SERVER", "smc": "SMC", "9pnet_rdma": "NET_9P_RDMA", "9p": "9P_FS",
+}
+_ANOTHER_KERNEL = ("No package adds it to this kernel: boot one that has it. Debian's cloud kernel "
+                   "lacks much that its linux-image-amd64 has.")
+
+
+def _missing(module: str, kernel: Kernel) -> Problem:
+    option = f"CONFIG_{_OPTIONS[module]}"
+    built = kernel.was_built_with(option)
+    if built is False:
+        return Problem("no_module", f"This kernel was built without {option}, and so has no "
+                       f"{module} module.", _ANOTHER_KERNEL)
+    return Problem("no_module", f"This kernel's {module} module is not installed." if built else
+                   f"This kernel has no {module} module.",
+                   "Install the distribution's package of extra modules" +
+                   ("." if built else f" if it was built with {option}, or else another kernel."))
+
 
 def _of_kernel(needs: Needs, kernel: Kernel) -> Iterator[Problem]:
     for module in needs.modules:
@@ -69,9 +91,7 @@ def _of_kernel(needs: Needs, kernel: Kernel) -> Iterator[Problem]:
                           "Run this outside any container, or run \"depmod\".", "unknown")
             return
         if not present:
-            yield Problem("no_module", f"This kernel has no {module} module.",
-                          "Install the distribution's package of extra modules, or a kernel "
-                          "that has it.")
+            yield _missing(module, kernel)
             return
 
     built = kernel.was_built_with(needs.option) if needs.option else True
@@ -80,7 +100,7 @@ def _of_kernel(needs: Needs, kernel: Kernel) -> Iterator[Problem]:
                       f"Run this as root, or look for {needs.option} yourself.", "unknown")
     elif not built:
         yield Problem("not_configured", f"This kernel was built without {needs.option}.",
-                      "Use a kernel that has it.")
+                      _ANOTHER_KERNEL)
 
     module = needs.modules[0]
     for name, wanted in needs.parameters.items():
@@ -109,7 +129,7 @@ def _verdict(problems: list[Problem]) -> Verdict:
 def judge(name: str, kernel: Kernel, adapters: list[Adapter]) -> Consumer:
     """One adapter that serves is enough."""
     needs = NEEDS[name]
-    each = [list(_of_adapter(needs, adapter)) for adapter in adapters] or [[NO_ADAPTER]]
+    each = [list(_of_adapter(needs, adapter)) for adapter in adapters] or [[absence(kernel)]]
     best = any_of(map(_verdict, each))
     problems = [problem for found in each if _verdict(found) == best for problem in found]
     problems += _of_kernel(needs, kernel)

@@ -7,13 +7,12 @@ import contextlib
 import errno
 import os
 import select
-import shutil
-import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from . import programs
 from .kernel import Kernel
 from .report import without_addresses
 from .trace import Cqe, NoTracing, Tracer
@@ -53,16 +52,17 @@ class Dialogue:
         while b"\n" not in self._unread:
             left = deadline - time.monotonic()
             if left <= 0 or not select.select([self._descriptor], [], [], left)[0]:
-                raise Unavailable("The loopback test ran out of time.",
+                raise Unavailable("The test ran out of time.",
                                   "Raise --timeout, and see the kernel log.")
             self._unread += os.read(self._descriptor, 4096)
         line, _, self._unread = self._unread.partition(b"\n")
         return line.decode(errors="replace")
 
-    def run(self, device: str, case: str, tracer: Tracer | None = None) -> Outcome:
+    def run(self, device: str, case: str, tracer: Tracer | None = None, argument: str = "",
+            go_on: Callable[[], bool] = bool) -> Outcome:
         try:
             # Whether the adapter names the cause of a failure is for a probe to say, not a test.
-            self._say(f"{device} {case} any")
+            self._say(f"{device} {case} any {argument}".strip())
         except OSError as error:
             if error.errno == errno.ENOENT:
                 raise Unavailable(f"{MODULE} lacks the case {case}.",
@@ -76,6 +76,8 @@ class Dialogue:
             kind, _, rest = self._hear(self._deadline).partition(" ")
             if kind == "note":
                 outcome.note = rest
+            elif (kind, rest) == ("ask", "continue"):
+                self._say("done" if go_on() else "failed")
             elif kind == "ask":
                 self._say("done" if self._grant(rest.split(), tracer, outcome) else "failed")
             else:
@@ -111,17 +113,11 @@ class Dialogue:
 
 def _kmod(program: str) -> str | None:
     """Returns what went wrong."""
-    path = shutil.which(program, path=f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin")
-    if not path:
-        return f"there is no {program}"
-    # subprocess.run() would wait without end for one that is stuck in the kernel.
-    process = subprocess.Popen([path, MODULE], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-                               stderr=subprocess.STDOUT, text=True, errors="replace")
     try:
-        output = process.communicate(timeout=GRACE)[0]
-    except subprocess.TimeoutExpired:
-        return f"{program} does not return"
-    return (" ".join(output.split()) or f"{program} failed") if process.returncode else None
+        programs.output(program, MODULE, seconds=GRACE)
+    except programs.Failed as error:
+        return str(error)
+    return None
 
 
 def load(kernel: Kernel, cleanup: contextlib.ExitStack) -> None:
@@ -144,7 +140,7 @@ def opened(kernel: Kernel, deadline: float) -> Iterator[Dialogue]:
         descriptor = os.open(kernel.root / "dev" / MODULE, os.O_RDWR | os.O_NOCTTY)
     except OSError as error:
         raise Unavailable(f"/dev/{MODULE} cannot be opened: {error.strerror}.",
-                          "Wait for the other loopback test to end." if error.errno == errno.EBUSY
+                          "Wait for the other test to end." if error.errno == errno.EBUSY
                           else "Run this as root, outside any container.") from error
     dialogue = Dialogue(descriptor, deadline)
     try:

@@ -44,6 +44,9 @@ class Kernel:
             return True
         return False if self._listed else None
 
+    def has_foreign_core(self) -> bool:
+        return not self._loadable.get("ib_core", "kernel/").startswith("kernel/")
+
     def parameter(self, module: str, name: str) -> str | None:
         return read(self.root / "sys/module" / module / "parameters" / name)
 

@@ -9,33 +9,39 @@ import time
 from pathlib import Path
 
 from . import dialogue, plan, signals, trace
-from .adapters import NEWER_HOST, Function, port_problem
+from .adapters import OPT_IN, Function, port_problem
 from .dialogue import Dialogue, Outcome, Unavailable
 from .kernel import Kernel
 from .report import Finding, Loopback, Problem, Test
 
-REPORT_IT = "Do not trust this adapter with data. Send this report to the driver's maintainers."
+TRY_PEER = ("Run \"mana-ib-check --listen\" on another VM, and \"mana-ib-check --peer ADDRESS\" "
+            "here.")
 # The cases' path MTU
 LEAST_PATH_MTU = 1024
 
 
 def _failure(test: str, outcome: Outcome) -> Problem:
-    if test == "connect" and outcome.note == "connecting":
+    if test == "connect" and outcome.note == "creating":
         return Problem("rc_refused", "The firmware refuses RC queue pairs, although it has the "
                        f"features for them ({outcome.failure}).",
-                       f"See whether \"rdma res\" shows all QPs in use. {NEWER_HOST}")
+                       f"See whether \"rdma res\" shows all QPs in use. {OPT_IN}")
+    if test == "connect" and outcome.note == "connecting":
+        return Problem("no_loopback", "The firmware refuses to connect the port to itself "
+                       f"({outcome.failure}). It may still connect to other machines.",
+                       f"{TRY_PEER} {OPT_IN}", "unknown")
     if test == "connect" and outcome.note == "unanswered":
         return Problem("no_loopback", "Packets that the port sends to itself do not come back. "
                        "Those to other machines may still arrive.",
-                       "Try rping between two machines.", "unknown")
+                       TRY_PEER, "unknown")
     return Problem("test_failed", f"The loopback test \"{test}\" failed: {outcome.failure}.",
-                   REPORT_IT)
+                   plan.REPORT_IT)
 
 
 class Run:
     def __init__(self, function: Function, module: Dialogue) -> None:
         assert function.device
         self._device = function.device
+        function.adapter.begin_test()
         self._problems = function.adapter.problems
         self._module = module
         self._result = function.adapter.loopback = Loopback(
@@ -82,13 +88,14 @@ class Run:
                 if probe.vital:
                     self._problems.append(Problem(
                         "probe_failed", f"The probe \"{finding.name}\" failed: {finding.detail}.",
-                        "Send this report to the driver's maintainers.", "unknown"))
+                        "Take this report to the driver's issue tracker.", "unknown"))
             elif finding.observed == probe.expected:
                 finding.result = "expected"
             else:
                 finding.result, finding.detail = "differs", probe.otherwise
                 if probe.vital:
-                    self._problems.append(Problem("assumption_broken", probe.otherwise, REPORT_IT))
+                    self._problems.append(Problem("assumption_broken", probe.otherwise,
+                                                  plan.REPORT_IT))
 
     def all(self, root: Path) -> None:
         if not self._test():
@@ -115,7 +122,7 @@ def run(kernel: Kernel, functions: list[Function], seconds: float) -> None:
     """An adapter that is already known not to serve is left alone."""
     deadline = time.monotonic() + seconds
     for function in functions:
-        if function.adapter.problems:
+        if not function.adapter.usable():
             continue
         with signals.held(), contextlib.ExitStack() as cleanup:
             try:

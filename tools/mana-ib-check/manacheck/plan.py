@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What --loopback runs: every case and probe of ../module, under the names of the report."""
+"""What the tests run: every case and probe of ../module, under the names of the report."""
 
 from __future__ import annotations
 
@@ -34,6 +34,12 @@ TESTS = {
     "drain": "drain_works_in_every_polling_context",
     "reset": "reset_qp_works_like_a_new_one",
 }
+
+PEER_CLIENT = "peer_connects"
+PEER_LISTENER = "peer_listens"
+
+REPORT_IT = ("Do not trust this adapter with data. Take this report to the issue tracker of "
+             "wherever you got the driver.")
 
 # The request that fails in probes.c has three packets.
 FAILED_PSNS = {0x1000: "first", 0x1001: "middle", 0x1002: "last"}

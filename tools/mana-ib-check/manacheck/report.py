@@ -48,6 +48,7 @@ class Port:
     mtu: int | None
     path_mtu: int | None
     gids: Gids
+    free_gids: int
 
 
 @dataclass
@@ -57,6 +58,8 @@ class Firmware:
     page_sizes: list[int]
     limits: dict[str, int]
     bounce_buffers: bool
+    connections_made: int | None
+    connections_refused: int | None
 
 
 @dataclass
@@ -82,6 +85,26 @@ class Loopback:
 
 
 @dataclass
+class Peer:
+    role: Literal["client", "listener"]
+    result: Literal["passed", "failed"]
+    path_mtu: int | None = None
+    round_trip_us: float | None = None
+    megabytes_per_second: float | None = None
+
+
+@dataclass
+class Connection:
+    qp: int
+    consumer: str
+    address: str | None
+    state: str
+    sends: int
+    receives: int
+    stuck: str | None
+
+
+@dataclass
 class Adapter:
     pci_id: str
     pci_driver: str | None
@@ -90,6 +113,18 @@ class Adapter:
     ports: list[Port]
     problems: list[Problem] = field(default_factory=list)
     loopback: Loopback | None = None
+    peer: Peer | None = None
+    connections: list[Connection] | None = None
+    counters: dict[str, int] | None = None
+
+    def usable(self) -> bool:
+        """Is it worth a test? Some problems are only notes, and a test may disprove one."""
+        return all(problem.verdict == "yes" or problem.code == "connections_refused"
+                   for problem in self.problems)
+
+    def begin_test(self) -> None:
+        self.problems[:] = [problem for problem in self.problems
+                            if problem.code != "connections_refused"]
 
 
 @dataclass
@@ -115,6 +150,7 @@ class Report:
     mana_ib: Driver
     adapters: list[Adapter]
     consumers: list[Consumer]
+    log: list[str] | None = None
 
 
 def all_of(verdicts: Iterable[Verdict]) -> Verdict:

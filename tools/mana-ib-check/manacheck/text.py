@@ -6,7 +6,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from .report import Adapter, Driver, Firmware, Loopback, Port, Report
+from .report import Adapter, Connection, Driver, Firmware, Loopback, Peer, Port, Report
 
 WIDTH = 79
 
@@ -66,6 +66,26 @@ def _loopback(loopback: Loopback) -> Iterator[str]:
             yield _row("", finding.detail, column=6)
 
 
+def _peer(peer: Peer) -> Iterator[str]:
+    yield f"\nTest with a peer, as the {peer.role}: {peer.result}"
+    if peer.path_mtu:
+        yield _row("Path MTU", str(peer.path_mtu))
+    if peer.round_trip_us:
+        yield _row("Latency", f"{peer.round_trip_us} us for a round trip, with interrupts")
+        yield _row("Bandwidth", f"{peer.megabytes_per_second} MB/s, with one transfer of 128 KiB "
+                                "at a time")
+
+
+def _connections(connections: list[Connection]) -> Iterator[str]:
+    yield "\nKernel connections" + ("" if connections else ": none")
+    for each in connections:
+        to = f" to {each.address}" if each.address else ""
+        yield _row(f"QP {each.qp}", f"{each.consumer}{to}, {each.state}, with {each.sends} sends "
+                                    f"and {each.receives} receives posted")
+        if each.stuck:
+            yield _row("", f"STUCK. {each.stuck}")
+
+
 def _adapter(adapter: Adapter) -> Iterator[str]:
     yield ""
     yield _row("Adapter", f"PCI {adapter.pci_id}, driver {adapter.pci_driver or 'none'}", 0)
@@ -76,6 +96,14 @@ def _adapter(adapter: Adapter) -> Iterator[str]:
         yield from _port(port)
     if adapter.loopback:
         yield from _loopback(adapter.loopback)
+    if adapter.peer:
+        yield from _peer(adapter.peer)
+    if adapter.connections is not None:
+        yield from _connections(adapter.connections)
+    if adapter.counters is not None:
+        yield "\nCounters that are not 0"
+        yield _row("", _listed(f"{name}={value}" for name, value in adapter.counters.items()
+                               if value), column=2)
 
 
 def _lines(report: Report) -> Iterator[str]:
@@ -83,6 +111,9 @@ def _lines(report: Report) -> Iterator[str]:
     yield _row("mana_ib", _driver(report.mana_ib), 0)
     for adapter in report.adapters:
         yield from _adapter(adapter)
+
+    if report.log is not None:
+        yield from ["\nKernel log", *(f"  {line}" for line in report.log)]
 
     # Most problems are shared, so each is told once.
     problems = list(dict.fromkeys(
@@ -97,9 +128,13 @@ def _lines(report: Report) -> Iterator[str]:
         yield _row(f"[{index}]", problem.cause, 0, 5)
         yield _row("", problem.remedy, 0, 5)
 
-    untried = report.verdict == "yes" and not any(adapter.loopback for adapter in report.adapters)
-    yield f"\nVerdict: {report.verdict}" + (
-        ", from reading alone. --loopback puts the adapter to the test." if untried else "")
+    if report.verdict != "yes" or any(each.loopback or each.peer for each in report.adapters):
+        yield f"\nVerdict: {report.verdict}"
+        return
+    yield "\nVerdict: yes, from reading alone. --loopback puts the adapter to the test."
+    if not any(each.firmware and each.firmware.connections_made for each in report.adapters):
+        yield textwrap.fill("It has made no connection yet, and would look the same if RDMA were "
+                            "not turned on for the NIC with Azure's \"enableGuestRdma\".", WIDTH)
 
 
 def render(report: Report) -> str:

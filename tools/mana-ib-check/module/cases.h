@@ -13,6 +13,7 @@
 #define CT_GRH	sizeof(struct ib_grh)
 
 extern const struct ct_case ct_safe_transfer_cases[], ct_safe_keys_cases[], ct_safe_queues_cases[];
+extern const struct ct_case ct_peer_cases[];
 
 /* cases_transfer.c */
 void ct_send_every_size(struct ct *t);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A kernel consumer that checks what storage consumers assume of an RDMA
- * device. It uses only verbs, on QPs that connect to each other on one port.
+ * device. It uses only verbs, on QPs that connect to each other on one port, or in
+ * peer.c to another machine.
  *
  * A case runs in a thread of its own, which ends at the first failed check.
  * So helpers return no errors, and all that they create is released for the
@@ -14,6 +15,7 @@
 #include <linux/kfifo.h>
 #include <linux/sizes.h>
 #include <rdma/ib_verbs.h>
+#include <rdma/rdma_cm.h>
 
 #ifndef kzalloc_obj
 #define kzalloc_obj(obj)	kzalloc(sizeof(obj), GFP_KERNEL)
@@ -57,6 +59,7 @@ struct ct_wr {
  * struct ct - one run of one case
  * @dev: the device under test
  * @precision: what it must report of a failure
+ * @argument: what the script gave the case, if anything
  * @removing: completed when the core asks its clients to let go of @dev
  * @task: the case's thread
  * @ended: completed as it exits
@@ -74,6 +77,7 @@ struct ct_wr {
 struct ct {
 	struct ib_device *dev;
 	enum ct_precision precision;
+	char argument[80];
 	struct completion removing;
 	struct task_struct *task;
 	struct completion ended;
@@ -112,7 +116,7 @@ extern const struct ct_case ct_probes[];
 
 /* main.c */
 __printf(2, 3) void ct_ask(struct ct *t, const char *fmt, ...);
-void ct_note(struct ct *t, const char *word);
+__printf(2, 3) void ct_note(struct ct *t, const char *fmt, ...);
 
 /* runner.c */
 void ct_run(struct ct *t, const struct ct_case *test);
@@ -223,6 +227,7 @@ struct ct_opts {
 	bool ipv6;
 	bool no_rnr_retry;
 	bool impatient;		/* gives up on a silent peer soon */
+	struct rdma_cm_id *id;	/* which is to move the QP through its states */
 	bool deaf;		/* has no event handler */
 	void (*on_event)(struct ct_qp *qp);
 };

@@ -3,10 +3,10 @@
  * The module's interface. MODULE/cases in debugfs lists each case and what it
  * needs. /dev/MODULE runs a case or a probe, in a dialogue of lines:
  *
- *	> DEVICE CASE exact|vague|any
+ *	> DEVICE CASE exact|vague|any [ARGUMENT]
  *	< ask STEP			any number of times; see ct_ask()
  *	> done|failed
- *	< note WORD			from probes only; see ct_note()
+ *	< note WORDS			see ct_note()
  *	< ok CASE  or  not ok CASE: WHY
  *
  * That is a device because a kernel in lockdown, as under Secure Boot, lets
@@ -104,11 +104,18 @@ void ct_ask(struct ct *t, const char *fmt, ...)
 	ct_check(t, granted, "the script did not %s", step);
 }
 
-/* Tell the script what a probe has found. */
-void ct_note(struct ct *t, const char *word)
+/* Tell the script how far a case has got, or what it has found. */
+void ct_note(struct ct *t, const char *fmt, ...)
 {
+	char words[96];
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(words, sizeof(words), fmt, args);
+	va_end(args);
+
 	guard(mutex)(&ct_lock);
-	ct_say(container_of(t, struct ct_dialogue, t), "note %s\n", word);
+	ct_say(container_of(t, struct ct_dialogue, t), "note %s\n", words);
 }
 
 static void ct_work(struct work_struct *work)
@@ -162,7 +169,8 @@ static int ct_begin(struct ct_dialogue *d, char *line)
 	};
 	const char *device = strsep(&line, " ");
 	const char *name = strsep(&line, " ");
-	int precision = match_string(precisions, ARRAY_SIZE(precisions), line ?: "");
+	const char *word = strsep(&line, " ");
+	int precision = match_string(precisions, ARRAY_SIZE(precisions), word ?: "");
 
 	if (d->t.dev)
 		return -EBUSY;
@@ -177,6 +185,7 @@ static int ct_begin(struct ct_dialogue *d, char *line)
 	if (!d->t.dev)
 		return -ENODEV;
 
+	strscpy(d->t.argument, line ?: "", sizeof(d->t.argument));
 	init_completion(&d->t.removing);
 	kfifo_reset(&d->output);
 	__module_get(THIS_MODULE);
@@ -187,7 +196,7 @@ static int ct_begin(struct ct_dialogue *d, char *line)
 static ssize_t ct_run_write(struct file *file, const char __user *from, size_t size, loff_t *pos)
 {
 	struct ct_dialogue *d = &ct_dialogue;
-	char line[160] = {};
+	char line[240] = {};
 
 	if (size >= sizeof(line))
 		return -EINVAL;

@@ -66,8 +66,12 @@ static void port_reaches_itself(struct ct *t)
 	struct ct_cq *cq = ct_cq(t, CT_CQ_RAW, 4 * CT_DEPTH);
 	const struct ib_wc *wc;
 
+	ct_note(t, "creating");
+	t->a = ct_qp(t, &(struct ct_opts){ .cq = cq });
+	t->b = ct_qp(t, &(struct ct_opts){ .cq = cq });
 	ct_note(t, "connecting");
-	ct_connect(t, .cq = cq);
+	ct_start(t->a, t->b);
+	ct_start(t->b, t->a);
 	ct_note(t, "sending");
 	ct_post(t->a, ct_write(t, 1, CT_SIGNAL, 0, 0, NULL));
 

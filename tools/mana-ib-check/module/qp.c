@@ -28,7 +28,10 @@ static void ct_qp_free(void *object)
 {
 	struct ct_qp *qp = object;
 
-	ct_equal(qp->t, ib_destroy_qp(qp->qp), 0);
+	if (qp->opts.id)
+		rdma_destroy_qp(qp->opts.id);
+	else
+		ct_equal(qp->t, ib_destroy_qp(qp->qp), 0);
 	WRITE_ONCE(qp->destroyed, true);
 }
 
@@ -59,7 +62,10 @@ struct ct_qp *ct_qp(struct ct *t, const struct ct_opts *opts)
 	qp->rcq = opts->cq ?: ct_cq(t, opts->cq_kind, 2 * attr.cap.max_recv_wr);
 	attr.send_cq = qp->scq->cq;
 	attr.recv_cq = qp->rcq->cq;
-	qp->qp = ct_valid(t, ib_create_qp(t->pd, &attr));
+	if (opts->id)
+		qp->qp = ct_valid(t, ERR_PTR(rdma_create_qp(opts->id, t->pd, &attr)) ?: opts->id->qp);
+	else
+		qp->qp = ct_valid(t, ib_create_qp(t->pd, &attr));
 	qp->cap = attr.cap;
 	ct_defer(t, ct_qp_free, qp);
 	return qp;

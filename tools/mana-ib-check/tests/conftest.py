@@ -68,6 +68,7 @@ class Machine:
         self.write(function / "device", "0x00ba")
         self.bind(function, "mana")
         self.bind(function / "mana.rdma.0", "mana_ib")
+        self.bind(function / "mana.eth.0", "mana_ib")
         self.write(function / "infiniband/a_raw_device/ports/1/state", "4: ACTIVE")
         device = function / "infiniband" / name
         for key, value in dict(LIMITS, features="0x8000c3f0", page_sizes="0x40201000").items():

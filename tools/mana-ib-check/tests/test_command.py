@@ -19,7 +19,9 @@ SOURCES = [path.read_text() for path in TOP.glob("manacheck/*.py")]
 
 @pytest.mark.parametrize("argv", [
     ["--consumer=nfs"], ["--loop"], ["mana_0"], ["--timeout=5"], ["--loopback", "--timeout=0"],
-    ["--loopback", "--timeout=nan"], ["--loopback", "--timeout=3601"]], ids=" ".join)
+    ["--loopback", "--timeout=nan"], ["--loopback", "--timeout=3601"], ["--port=1"],
+    ["--listen", "--port=65536"], ["--listen", "--loopback"], ["--peer=server"], ["--peer=::"],
+    ["--peer=fe80::1"], ["--peer=2001:db8::1%a b"], ["--prometheus", "--json"]], ids=" ".join)
 def test_bad_usage_exits_with_2(machine, argv):
     with pytest.raises(SystemExit) as stop:
         machine.run(*argv)
@@ -67,4 +69,5 @@ def test_the_module_holds_what_the_plan_runs_and_nothing_else():
                       for path in (CHECKOUT / "tools/mana-ib-check/module").glob("*.c"))
     assert "CT_CASE_WITH" not in sources
     assert set(re.findall(r"CT_CASE\((\w+)\)", sources)) == {
-        *plan.TESTS.values(), *(probe.case for probe in plan.PROBES.values())}
+        *plan.TESTS.values(), *(probe.case for probe in plan.PROBES.values()), plan.PEER_CLIENT,
+        plan.PEER_LISTENER}

@@ -109,14 +109,41 @@ def test_failed_test_is_a_no_and_the_rest_still_run(machine, module):
 
 
 @pytest.mark.parametrize("stage, why, code, verdict", [
-    ("connecting", "the move to state 2 gave -71", "rc_refused", "no"),
-    ("connecting", "out of memory in ib_create_qp()", "loopback_incomplete", "unknown"),
+    ("creating", "ib_create_qp() gave -71", "rc_refused", "no"),
+    ("connecting", "the move to state 2 gave -71", "no_loopback", "unknown"),
+    ("creating", "out of memory in ib_create_qp()", "loopback_incomplete", "unknown"),
     ("sending", "no completion", "test_failed", "no"),
     ("unanswered", "retries", "no_loopback", "unknown")])
 def test_nothing_follows_a_failure_to_connect(machine, module, stage, why, code, verdict):
     module.answers["port_reaches_itself"] = f"note {stage}\nnot ok port_reaches_itself: {why}"
     machine.refuses(code, verdict=verdict, argv=LOOPBACK)
     assert set(module.cases) == {"port_reaches_itself"}
+
+
+@pytest.mark.parametrize("step, why, code, verdict", [
+    ("resolving", "address error (-110)", "no_route", "no"),
+    ("preparing", "rdma_create_qp() gave -71", "rc_refused", "no"),
+    ("connecting", "connect error (-71)", "rc_refused", "no"),
+    ("connecting", "no answer", "roce_blocked", "no"),
+    ("rejected 8 0", "rejected (8)", "peer_incomplete", "unknown"),
+    ("rejected 28 0", "rejected (28)", "peer_refused", "no"),
+    ("rejected 28 512", "rejected (28)", "mtu_mismatch", "no"),
+    ("transferring", "no completion", "large_packets_lost", "no"),
+    ("transferring", "the script did not continue", "peer_incomplete", "unknown"),
+    ("verifying", "the 9 bytes at 0 are wrong", "test_failed", "no")])
+def test_step_at_which_a_peer_fails_names_the_cause(machine, module, step, why, code, verdict):
+    module.answers[plan.PEER_CLIENT] = f"note {step}\nnot ok x: {why}"
+    machine.refuses(code, verdict=verdict, argv=["--peer=192.0.2.2"])
+
+
+def test_peer_that_works_disproves_earlier_refusals_and_gives_figures(machine, module):
+    machine.write(machine.device / "firmware/connections_refused", 1)
+    module.answers[plan.PEER_CLIENT] = "note done 1024 4096 28500 3000000 1000000\nok x"
+    report = machine.report("--peer=192.0.2.2")
+    assert report["verdict"] == "yes" and report["adapters"][0]["peer"] == {
+        "role": "client", "result": "passed", "path_mtu": 1024, "round_trip_us": 28.5,
+        "megabytes_per_second": 3000}
+    assert [problem["code"] for problem in report["adapters"][0]["problems"]] == ["mtu_mismatch"]
 
 
 def test_only_a_vital_assumption_changes_the_verdict(machine, module):

@@ -5,7 +5,7 @@ import gzip
 
 import pytest
 
-from conftest import LIMITS, NO_GID
+from conftest import GIDS, LIMITS, NO_GID
 from manacheck.report import without_addresses
 
 
@@ -18,10 +18,12 @@ def test_healthy_machine_is_described_and_serves_all(machine):
         "firmware": {
             "feature_mask": "0x8000c3f0", "page_sizes": [4096, 2 << 20, 1 << 30], "limits": LIMITS,
             "features": ["error_cqe", "dev_counters", "multi_port", "msn_in_wqe", "fmr_in_oob",
-                         "extended_wqe", "pow2_sq", "multi_gsi"], "bounce_buffers": False},
+                         "extended_wqe", "pow2_sq", "multi_gsi"], "bounce_buffers": False,
+            "connections_made": None, "connections_refused": None},
         "ports": [{"number": 1, "active": True, "connection_manager": True, "netdev": "eth0",
-                   "mtu": 1500, "path_mtu": 1024, "gids": {"ipv4": 1, "ipv6": 1, "link_local": 1}}],
-        "problems": [], "loopback": None}]
+                   "mtu": 1500, "path_mtu": 1024, "gids": {"ipv4": 1, "ipv6": 1, "link_local": 1},
+                   "free_gids": 1}],
+        "problems": [], "loopback": None, "peer": None, "connections": None, "counters": None}]
     text = machine.run()[1]
     assert "4K 2M 1G" in text and "Verdict: yes, from reading alone." in text
 
@@ -67,6 +69,89 @@ def test_remedy_for_the_in_tree_driver_depends_on_what_is_installed(machine):
     machine.remove("sys/module/mana_ib")
     machine.write(machine.modules / "modules.builtin", "kernel/drivers/mana_ib.ko")
     machine.refuses("in_tree_driver", "built into this kernel")
+
+
+def unload(machine):
+    machine.remove(machine.function / "infiniband")
+    machine.remove("sys/module/mana_ib")
+
+
+def test_kernel_that_dkms_or_an_installation_has_missed(machine):
+    unload(machine)
+    machine.list_modules(without="mana_ib")
+    machine.write("lib/modules/6.1/updates/mana-ib/mana_ib.ko", "")
+    machine.refuses("driver_not_loaded", "does not find it for this kernel")
+    machine.write("var/lib/dkms/mana-ib/1.2.0/source", "")
+    machine.refuses("driver_not_loaded", "has skipped this kernel", "headers are missing",
+                    f"dkms install mana-ib/1.2.0 -k {machine.modules.name}")
+    machine.write(machine.modules / "build/Makefile", "")
+    assert "headers" not in machine.run()[1]
+
+
+def test_hpc_images_have_a_blacklist_or_ofed(machine):
+    unload(machine)
+    machine.write("etc/modprobe.d/a.conf", "# blacklist mana_ib\nblacklist mana_ib_loopback")
+    assert "blacklists" not in machine.run()[1]
+    machine.write("proc/cmdline", "ro modprobe.blacklist=nouveau,mana_ib")
+    machine.refuses("driver_not_loaded", "command line blacklists it")
+    machine.write("etc/modprobe.d/hpc.conf", "blacklist mana_ib")
+    machine.refuses("driver_not_loaded", "/etc/modprobe.d/hpc.conf blacklists it")
+    machine.list_modules(extra=["updates/dkms/ib_core.ko"])
+    machine.refuses("foreign_rdma_core", "DOCA-OFED")
+
+
+def test_servicing_is_not_taken_for_the_wrong_size(machine):
+    machine.remove(machine.device)
+    machine.remove(machine.function / "mana.rdma.0")
+    machine.write(machine.function / "infiniband/a_raw_device/firmware/had_rnic", 1)
+    machine.refuses("adapter_away", "has suspended")
+    machine.remove(machine.function / "infiniband")
+    machine.remove(machine.function / "mana.eth.0")
+    machine.refuses("adapter_away", "resetting")
+    machine.remove(machine.function)
+    machine.write("sys/module/mana/initstate", "live")
+    machine.refuses("adapter_away", "has been taken away")
+
+
+def test_stuck_removal_hides_neither_itself_nor_its_successor(machine):
+    machine.write(machine.device / "firmware/removing", 1)
+    machine.remove(machine.function / "driver")
+    machine.refuses("removal_pending", "removal is held up")
+    machine.add_adapter(machine.function.name, "mana_1")
+    assert machine.objections() == {}
+
+
+@pytest.mark.parametrize("kind, code", [("roce", "other_namespace"), ("none", "probe_pending"),
+                                        ("raw", "no_rnic")])
+def test_device_that_cannot_be_seen(machine, kind, code):
+    machine.remove(machine.device)
+    machine.write(machine.function / "mana.rdma.0/rdma_device", kind)
+    machine.refuses(code)
+
+
+def test_full_gid_table_is_a_note_unless_no_routable_address_is_in_it(machine):
+    machine.write(machine.port / "gids/1", GIDS[0])
+    assert machine.objections("--consumer=rds") == {"rds": ["yes", "gid_table_full"]}
+    for index in (2, 3):
+        machine.write(machine.port / f"gids/{index}", GIDS[0])
+    machine.refuses("gid_table_full")
+
+
+def test_firmware_that_has_refused_every_connection(machine):
+    assert "no connection yet" in " ".join(machine.run()[1].split())
+    machine.write(machine.device / "firmware/connections_refused", 3)
+    machine.refuses("connections_refused", "enableGuestRdma")
+    machine.write(machine.device / "firmware/connections_made", 1)
+    assert machine.objections() == {} and "enableGuestRdma" not in machine.run()[1]
+
+
+@pytest.mark.parametrize("line, words", [
+    ("# CONFIG_INFINIBAND_ISER is not set", "No package adds it"),
+    ("CONFIG_INFINIBAND_ISER=m", "package of extra modules.")])
+def test_advice_for_a_missing_module_follows_the_configuration(machine, line, words):
+    machine.list_modules(without="ib_iser.")
+    machine.write(machine.config, line)
+    assert words in " ".join(machine.run("--consumer=iser-initiator")[1].split())
 
 
 def test_a_version_alone_does_not_make_a_driver_ours(machine):

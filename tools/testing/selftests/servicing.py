@@ -178,3 +178,16 @@ REMOVALS: dict[str, Removal] = {
         echo freeze >/sys/power/state
     """, ":"),
 }
+
+# The kernel's own fault: no disconnect request can be built from a GID that was deleted, so
+# the NFS client waits for ever for the answer to one. The mount has to stay: that connection
+# points to its transport, and a removal would use it after it was freed.
+_STICK = "ip address del $ADDR/24 dev eth0; ip address add $ADDR/24 dev eth0; wait-rdma"
+
+
+def leave_nfs_stuck(initiator: Guest, target: Guest) -> Nfs:
+    mount = Nfs(initiator, target)
+    mount.serve()
+    mount.connect()
+    initiator.run(f"echo 0 >/proc/sys/kernel/hung_task_timeout_secs; {_STICK}")
+    return mount

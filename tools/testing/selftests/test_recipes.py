@@ -1,90 +1,104 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The commands of Documentation/recipes.rst, as they stand there."""
+"""The commands of Documentation/recipes.rst, as they stand there, on guests that boot in full."""
 
 import random
-from typing import NamedTuple
 
 import pytest
 
 import manual
+from servicing import await_return, suspension
 
 SIZE = 1 << 20
 COMMANDS = manual.commands("recipes")
-
-
-class Recipe(NamedTuple):
-    path: str  # a command that prints what the client writes to, once that exists
-    backing: str  # where the server keeps it
-    # What systemd and udev would have done
-    server_services: str = ""
-    client_services: str = ""
-
-
-RECIPES = {
-    "nfs": Recipe(
-        "touch /mnt/share/file && echo /mnt/share/file", "/srv/share/file",
-        server_services="""
-            modprobe nfsd
-            mkdir -p /run/rpcbind /run/rpc_pipefs
-            mount -t nfsd nfsd /proc/fs/nfsd
-            mount -t rpc_pipefs pipefs /run/rpc_pipefs
-            rpcbind
-            nfsdcld --pipefsdir /run/rpc_pipefs
-            rpc.mountd
-            rpc.nfsd --grace-time 10
-        """),
-    "iser": Recipe(
-        r"iscsiadm -m session -P 3 | sed -n 's|.*Attached scsi disk \(\w*\).*|/dev/\1|p'",
-        "/srv/iser.img",
-        client_services="""
-            modprobe -a scsi_transport_iscsi sd_mod
-            mkdir -p /run/lock/iscsi
-            echo InitiatorName=iqn.2003-01.com.example:client >/etc/iscsi/initiatorname.iscsi
-            iscsid
-        """),
-    "nvme": Recipe(r"nvme list | grep -o '^/dev/nvme\w*'", "/srv/nvme.img"),
-}
+MOUNTS = ("share", "iser", "nvme")
+STEPS = [("server", "nfs-server"), ("client", "nfs-client"), ("server", "target-unit"),
+         ("server", "iser-server"), ("client", "iser-client"), ("server", "nvme-server"),
+         ("client", "nvme-client")]
+UNDO = [("client", "client-undo"), ("server", "server-undo")]
 
 
 def test_the_page_has_no_commands_but_those_that_are_run():
-    assert set(COMMANDS) == {"addresses", *(
-        f"{name}-{role}{undo}"
-        for name in RECIPES for role in ("server", "client") for undo in ("", "-undo"))}
+    assert set(COMMANDS) == {"addresses", "iser-names", "nvme-secret",
+                             *(name for _, name in STEPS + UNDO)}
+
+
+def write(client, data):
+    (client.share / "files/in").write_bytes(data)
+    for name in MOUNTS:
+        client.run(f"dd if=/lab/files/in of=/mnt/{name}/file bs={SIZE} oflag=direct conv=fsync")
+
+
+def assert_read_over_rdma(client, data):
+    for name in MOUNTS:
+        client.run(f"until [[ -e /mnt/{name}/file ]]; do sleep 2; done", timeout=400)
+        before = client.model.counters()["rx_bytes"]
+        client.run(f"dd if=/mnt/{name}/file of=/lab/files/out bs={SIZE} iflag=direct", timeout=300)
+        assert (client.share / "files/out").read_bytes() == data, name
+        assert client.model.counters()["rx_bytes"] >= before + SIZE, name
+
+
+def assert_strangers_are_refused(pair):
+    """The server is not the client that its targets name, and then only claims to be."""
+    server = pair.server
+    nvme = "nvme connect -t rdma -a $ADDR -s 4420 -n nqn.2014-08.com.example:disk"
+    iscsi = "iscsiadm -m node -T iqn.2003-01.com.example:disk -p $ADDR -I iser"
+    server.run("modprobe -a nvme_rdma ib_iser")
+    for script, words in (
+            ("mount -t nfs -o vers=4.2,proto=rdma,port=20049 $ADDR:/srv/share /mnt",
+             ("No such file", "denied", "not permitted")),
+            (f"{nvme} --hostnqn nqn.2014-08.com.example:stranger || ! dmesg | tail",
+             ("not allowed",)),
+            (f"{nvme} --hostnqn {pair.client.output('cat /etc/nvme/hostnqn')} || ! dmesg | tail",
+             ("no key", "authentication")),
+            (f"{iscsi} -o new; {iscsi} --login", ("authorization failure",))):
+        result = server.run(script, check=False)
+        assert result.status and any(word in result.output for word in words), result.output
+    server.run(f"{iscsi} -o delete")
 
 
 @pytest.mark.full
-def test_each_recipe_carries_data_over_rdma_and_can_be_undone(pair):
-    client, server = pair.client, pair.server
+@pytest.mark.lab(azure=True, systemd=True, services=True, slub_debug=False)
+def test_storage_outlives_a_reboot_and_servicing_and_can_be_undone(pair):
+    client = pair.client
+    # What the packages leave: ours its units, and open-iscsi the initiator's name
+    client.run("""
+        cd $CHECKOUT
+        sh scripts/install-files storage-units
+        udevadm control --reload
+    """)
+    for guest in pair.guests:
+        guest.run(COMMANDS["iser-names"] +
+                  "echo InitiatorName=$INITIATOR >/etc/iscsi/initiatorname.iscsi")
+    names = "\n".join([COMMANDS["addresses"], COMMANDS["iser-names"],
+                       client.output(COMMANDS["nvme-secret"]), ""])
 
-    def follow(guest, name):
-        guest.run(COMMANDS["addresses"] + COMMANDS[name])
+    def follow(steps):
+        for role, name in steps:
+            getattr(pair, role).run(names + COMMANDS[name], timeout=300)
 
-    for name, recipe in RECIPES.items():
-        data = random.Random(name).randbytes(SIZE)
-        (client.share / "files/in").write_bytes(data)
-        server.run(recipe.server_services)
-        client.run(recipe.client_services)
-        follow(server, f"{name}-server")
-        follow(client, f"{name}-client")
+    follow(STEPS)
+    data = random.Random(1).randbytes(SIZE)
+    write(client, data)
+    assert_strangers_are_refused(pair)
 
-        before = client.model.counters()["rx_write_requests"]
-        path = client.output(f"""
-            until path=$({recipe.path}) && [[ -e $path ]] && : <"$path"; do
-                sleep 0.2
-            done 2>/dev/null
-            dd if=/lab/files/in of=$path bs={SIZE} oflag=direct conv=nocreat,fsync status=none
-            dd if=$path of=/lab/files/out bs={SIZE} count=1 iflag=direct status=none
-            echo $path
-        """)
-        assert (client.share / "files/out").read_bytes() == data, name
-        assert client.model.counters()["rx_write_requests"] > before, name
+    # The client is up first, and finds no server.
+    client.reboot()
+    booting = client.bring_up()
+    pair.server.reboot()
+    booting.wait(400)
+    pair.server.bring_up().wait(400)
+    assert_read_over_rdma(client, data)
 
-        follow(client, f"{name}-client-undo")
-        client.run(f"[[ ! -e {path} ]]")
-        follow(server, f"{name}-server-undo")
-        server.run(f"head -c {SIZE} {recipe.backing} >/lab/files/out")
-        assert (server.share / "files/out").read_bytes() == data, name
+    for guest in pair.guests:
+        with suspension(guest):
+            pass
+        await_return(guest)
+    data = data[::-1]
+    write(client, data)
+    assert_read_over_rdma(client, data)
 
-    assert server.output("exportfs; find /sys/kernel/config -name '*disk'") == ""
+    follow(UNDO)
+    assert client.output("findmnt -n -t nfs4,ext4,autofs -o target | grep -c /mnt || :") == "0"
+    assert "RC" not in client.output("sleep 5; rdma resource show qp")
     pair.verify()
-    pair.close()  # the services are still running
+    pair.close()

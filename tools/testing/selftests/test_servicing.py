@@ -11,7 +11,7 @@ import pytest
 from faults import RESET_TIMEOUT
 from kernel_memory import TIDY_NFS, assert_flat, census_of_mappings
 from manalab.consumers import Nfs
-from servicing import REMOVALS, Site, await_return, suspension
+from servicing import REMOVALS, Site, await_return, leave_nfs_stuck, suspension
 from storage import VerifiedIo, round_trip
 
 pytestmark = pytest.mark.lab(azure=True, systemd=True, iommu=True)
@@ -154,19 +154,7 @@ def test_memory_is_kept_while_dma_may_go_on_and_freed_afterwards(pair, record_pr
     end(pair, site)
 
 
-# The kernel's own fault: no disconnect request can be built from a GID that was deleted, so
-# the NFS client waits for ever for the answer to one. The mount has to stay: that connection
-# points to its transport, and a removal would use it after it was freed.
-STICK = "ip address del $ADDR/24 dev eth0; ip address add $ADDR/24 dev eth0; wait-rdma"
 STUCK_SECONDS = 30
-
-
-def leave_nfs_stuck(initiator, target):
-    mount = Nfs(initiator, target)
-    mount.serve()
-    mount.connect()
-    initiator.run(f"echo 0 >/proc/sys/kernel/hung_task_timeout_secs; {STICK}")
-    return mount
 
 
 @pytest.mark.full

@@ -31,7 +31,8 @@ static int mana_ib_try_probe(struct mana_binding *binding)
 
 	switch (err) {
 	case 0:
-		binding->dev = dev;
+		/* Pairs with the acquire in rdma_device_show(). */
+		smp_store_release(&binding->dev, dev);
 		return 0;
 	case -EBUSY:
 		/* The device from before the servicing or reset is on its way out. */
@@ -86,6 +87,23 @@ static void mana_ib_remove(struct auxiliary_device *adev)
 		mana_ib_device_remove(binding->dev);
 }
 
+/* Unlike the RDMA device's own directory, this can be seen from every network namespace. */
+static ssize_t rdma_device_show(struct device *device, struct device_attribute *attr, char *buf)
+{
+	struct mana_binding *binding = dev_get_drvdata(device);
+	/* Pairs with the release in mana_ib_try_probe(). */
+	struct mana_ib_dev *dev = smp_load_acquire(&binding->dev);
+
+	return sysfs_emit(buf, "%s\n", !dev ? "none" : dev->ad.rnic ? "roce" : "raw");
+}
+static DEVICE_ATTR_RO(rdma_device);
+
+static struct attribute *mana_binding_attrs[] = {
+	&dev_attr_rdma_device.attr,
+	NULL
+};
+ATTRIBUTE_GROUPS(mana_binding);
+
 static const struct auxiliary_device_id mana_ib_ids[] = {
 	{ .name = "mana.rdma" },
 	{ .name = "mana.eth" },
@@ -97,6 +115,7 @@ static struct auxiliary_driver mana_ib_driver = {
 	.probe = mana_ib_probe,
 	.remove = mana_ib_remove,
 	.id_table = mana_ib_ids,
+	.driver.dev_groups = mana_binding_groups,
 };
 
 static int __init mana_ib_init(void)

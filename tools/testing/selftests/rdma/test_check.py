@@ -1,20 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """mana-ib-check, as it is installed, on the model. Its unit tests are beside its source."""
 
-import json
-import re
-import subprocess
-
 import pytest
 
 import contract
-from manalab import build, host
+from checking import COMMAND, NO, UNKNOWN, YES, assert_says, codes, install, report
 from manalab.channel import wait_for
 
 pytestmark = pytest.mark.lab(**contract.MACHINES)
 
-COMMAND = "/lab/files/mana-ib-check"
-YES, NO, UNKNOWN = 0, 1, 3
 # The lab's kernels need not have SMB Direct, and its guests never have the modules.
 LOADABLE = {"nfs-client", "nfs-server", "iser-initiator", "iser-target", "nvme-host",
             "nvme-target", "srp-initiator", "srp-target", "rds", "9p-client"}
@@ -23,15 +17,7 @@ LOADABLE = {"nfs-client", "nfs-server", "iser-initiator", "iser-target", "nvme-h
 @pytest.fixture
 def guest(pair):
     """The client, with the command installed and the test module not loaded."""
-    guest = pair.client
-    files = guest.share / "files"
-    if not (files / "mana-ib-check").exists():
-        subprocess.run(["make", "-s", "-C", host.CHECKOUT / "tools/mana-ib-check", f"O={files}"],
-                       check=True)
-        build.module(guest.kernel, host.CHECKOUT / "tools/mana-ib-check/module", "mana_ib_loopback",
-                     copy_to=guest.share / "lib/modules" / guest.kernel.release / "updates")
-        host.run("depmod", "-b", guest.share, guest.kernel.release)
-        guest.run("mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing")
+    guest = install(pair.client)
     before = guest.model.command("options")
     yield guest
     if pair.guests:
@@ -40,33 +26,10 @@ def guest(pair):
             contract.probe_again(guest, **changed)
 
 
-def report(guest, status, options="", prefix=""):
-    result = guest.run(f"{prefix} {COMMAND} --json {options}", check=False, timeout=200)
-    assert result.status == status, result.output
-    assert_no_address(guest, result.output)
-    return json.loads(result.output)
-
-
-def assert_says(guest, status, sentence, options=""):
-    result = guest.run(f"{COMMAND} {options}", check=False)
-    assert result.status == status and sentence in " ".join(result.output.split()), result.output
-    assert_no_address(guest, result.output)
-
-
-def assert_no_address(guest, output):
-    for address in (guest.address, "2001:", "fe80", guest.mac[:8], "0000:", "ffff"):
-        assert address not in output
-    assert not re.search(r"[0-9a-f]{12}", output)
-
-
 def assert_clean(guest, objects):
     assert guest.output("ls /sys/kernel/tracing/instances; "
                         "ls /sys/module | grep -c ^mana_ib_loopback || :") == "0"
     assert guest.model.objects() == objects
-
-
-def codes(found):
-    return [problem["code"] for problem in found["adapters"][0]["problems"]]
 
 
 def differences(found):
@@ -88,7 +51,8 @@ def test_healthy_adapter_passes_and_behaves_as_expected(guest):
     assert adapter["firmware"]["limits"]["max_qp"] == 4096
     assert adapter["ports"] == [{
         "number": 1, "active": True, "connection_manager": True, "netdev": "eth0", "mtu": 1500,
-        "path_mtu": 1024, "gids": adapter["ports"][0]["gids"] | {"ipv4": 1, "ipv6": 1}}]
+        "path_mtu": 1024, "gids": adapter["ports"][0]["gids"] | {"ipv4": 1, "ipv6": 1},
+        "free_gids": 16 - sum(adapter["ports"][0]["gids"].values())}]
     for kind in ("tx_send_requests", "tx_write_requests", "tx_read_requests", "reg_mr",
                  "local_inv", "remote_inv"):
         assert guest.model.counters()[kind] > before[kind]

@@ -158,6 +158,7 @@ bool mana_ib_dma_stopped(struct mana_adapter *ad, int err);
 void mana_ib_quarantine(struct mana_adapter *ad, mana_release_fn *release, void *memory,
 			size_t size, size_t bytes);
 unsigned long mana_ib_quarantined_pages(const struct mana_adapter *ad);
+bool mana_ib_function_had_rnic(const struct mana_adapter *ad);
 void mana_ib_functions_exit(void);
 
 /**

@@ -29,6 +29,7 @@
  * @bound: mana.ko is bound to it, and will run mana_function_unbound() when it leaves
  * @witness: the Ethernet auxiliary device, with a reference. mana.ko deletes it
  *	before it tears the command channel down, and at no other time.
+ * @had_rnic: an RNIC has been opened since mana.ko was bound
  * @adapters: from their opening until they are freed
  * @quarantine: of &struct mana_quarantined
  * @pages: the size of all that is in it
@@ -40,6 +41,7 @@ struct mana_function {
 	struct device *dev;
 	bool bound;
 	struct device *witness;
+	bool had_rnic;
 	struct list_head adapters;
 	struct list_head quarantine;
 	unsigned long pages;
@@ -108,6 +110,7 @@ static void mana_function_unbound(struct device *dev, void *resource)
 
 	guard(mutex)(&mana_functions_lock);
 	fn->bound = false;
+	WRITE_ONCE(fn->had_rnic, false);
 }
 
 static void mana_function_free(struct mana_function *fn)
@@ -222,6 +225,7 @@ void mana_ib_function_rnic_opened(struct mana_adapter *ad)
 	u64 suspect, handle;
 
 	scoped_guard(mutex, &mana_functions_lock) {
+		WRITE_ONCE(ad->function->had_rnic, true);
 		suspect = ad->function->suspect;
 		handle = ad->function->suspect_handle;
 	}
@@ -234,6 +238,12 @@ void mana_ib_function_rnic_opened(struct mana_adapter *ad)
 
 	guard(mutex)(&mana_functions_lock);
 	mana_function_end_dma(ad->function, suspect);
+}
+
+/* Tells an RNIC that the host has suspended from one that it never offered. */
+bool mana_ib_function_had_rnic(const struct mana_adapter *ad)
+{
+	return READ_ONCE(ad->function->had_rnic);
 }
 
 /**

@@ -230,15 +230,20 @@ static void mana_kwq_fail_head(struct mana_kwq *wq, struct ib_wc *wc)
 
 /*
  * Does this unsignaled REG_MR or LOCAL_INV, which the adapter was given, leave without a
- * flush completion? One that has run must: xprtrdma reuses its wr_id as soon as the reply
- * has come. But nothing reports an unsignaled REG_MR until a later request is waited for,
- * so assume that it has run unless the MMQ itself failed. If it has not, the MR stays
- * free, which does no harm. For that reason a LOCAL_INV gets no such benefit of the doubt.
+ * flush completion? One that has run must: xprtrdma reuses its wr_id as soon as the request
+ * behind it is answered. But no CQE tells of an unsignaled request's ACK. So if there is
+ * a request behind a REG_MR, assume that it has run, unless the MMQ itself failed. If it
+ * has not, the MR stays free, which does no harm. The same is not true of a LOCAL_INV.
  */
-static bool mana_mm_leaves_silently(const struct mana_kqp *qp, u32 meta)
+static bool mana_mm_leaves_silently(const struct mana_kqp *qp,
+				    const struct mana_shadow_entry *entry)
 {
-	return qp->mm_ahead ||
-	       (FIELD_GET(MANA_SHADOW_OP, meta) == MANA_SHADOW_REG_MR && !qp->mm_failed);
+	if (qp->mm_ahead)
+		return true;
+
+	/* No post writes qp->psn any more. */
+	return FIELD_GET(MANA_SHADOW_OP, entry->meta) == MANA_SHADOW_REG_MR &&
+	       entry->psn != qp->psn - 1 && !qp->mm_failed;
 }
 
 static struct ib_wc *mana_kwq_flush(struct mana_kwq *wq, struct ib_wc *wc,
@@ -250,12 +255,12 @@ static struct ib_wc *mana_kwq_flush(struct mana_kwq *wq, struct ib_wc *wc,
 
 	trace_mana_ib_flush(wq, tail - mana_shadow_head(&wq->shadow));
 	while ((head = mana_shadow_head(&wq->shadow)) != tail) {
-		u32 meta = mana_shadow_at(&wq->shadow, head)->meta;
-		bool mm = meta & MANA_SHADOW_MM;
+		const struct mana_shadow_entry *entry = mana_shadow_at(&wq->shadow, head);
+		bool mm = entry->meta & MANA_SHADOW_MM;
 
-		/* A signaled entry is flushed even if it has run: no success may follow an error. */
-		if (mm && !(meta & MANA_SHADOW_SIGNALED) && !mana_kwq_is_at_fault(wq, head) &&
-		    mana_mm_leaves_silently(qp, meta)) {
+		/* A signaled one is flushed even if it has run: no success follows an error. */
+		if (mm && !(entry->meta & MANA_SHADOW_SIGNALED) &&
+		    !mana_kwq_is_at_fault(wq, head) && mana_mm_leaves_silently(qp, entry)) {
 			mana_shadow_free(&wq->shadow, head + 1);
 		} else if (wc != end) {
 			mana_kwq_fail_head(wq, wc++);

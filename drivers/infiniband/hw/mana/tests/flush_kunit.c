@@ -36,12 +36,13 @@ static void registration_that_ran_unreported_is_not_flushed(struct kunit *test)
 		fake_ack(qp, RIG_PSN + i);
 		EXPECT_WCS(test, qp->send_cq, "");
 	}
+
+	/* No request follows this one, so no reply can have come. */
+	rig_send(qp, IB_WR_REG_MR, 0);
 	fake_fatal(qp);
 	rig_error_work(qp);
-
-	/* The adapter never sees this one. */
-	rig_send(qp, IB_WR_REG_MR, 0);
-	EXPECT_WCS(test, qp->send_cq, "4:flush 6:flush 7:flush");
+	rig_send(qp, IB_WR_SEND, 0);
+	EXPECT_WCS(test, qp->send_cq, "4:flush 6:flush 7:flush 8:flush");
 }
 
 static void registration_behind_a_failed_one_is_flushed(struct kunit *test)
@@ -51,10 +52,11 @@ static void registration_behind_a_failed_one_is_flushed(struct kunit *test)
 
 	for (i = 0; i < 3; i++)
 		rig_send(qp, IB_WR_REG_MR, 0);
+	rig_send(qp, IB_WR_SEND, 0);
 	fake_error(qp, MMQ, 0x222, 2);
 	EXPECT_WCS(test, qp->send_cq, "");
 	rig_error_work(qp);
-	EXPECT_WCS(test, qp->send_cq, "2:222 3:flush");
+	EXPECT_WCS(test, qp->send_cq, "2:222 3:flush 4:flush");
 }
 
 static void move_to_error_asks_about_unsignaled_requests(struct kunit *test)

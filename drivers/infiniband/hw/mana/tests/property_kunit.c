@@ -29,7 +29,7 @@ struct ref_wr {
 	bool signaled;
 	bool done;
 	bool certain;	/* the driver has been told that it is done */
-	bool presumed;	/* a REG_MR that it must take for done, since it cannot know otherwise */
+	bool presumed;	/* a REG_MR whose wr_id may be in use again, so is taken for done */
 };
 
 struct ref_queue {
@@ -143,14 +143,15 @@ static void record_send(struct ref_qp *ref, const struct ib_send_wr *wr, u32 *of
 		.mm = wr->opcode == IB_WR_REG_MR || wr->opcode == IB_WR_LOCAL_INV,
 		.signaled = ref->qp->shape.signal_all || wr->send_flags & SIGNALED,
 	};
-	entry->presumed = wr->opcode == IB_WR_REG_MR && !entry->signaled && !ref->stopped &&
-			  !ref->mmq_failed;
 	if (entry->mm) {
 		entry->first = ref->fsn++;
 		entry->offset = offsets[MMQ];
 		offsets[MMQ] += 64;
 		return;
 	}
+
+	for (i = q->head; i != q->tail && !ref->stopped && !ref->mmq_failed; i++)
+		at(q, i)->presumed = at(q, i)->opcode == IB_WR_REG_MR && !at(q, i)->signaled;
 
 	for (i = 0; i < wr->num_sge; i++)
 		entry->length += wr->sg_list[i].length;

@@ -82,24 +82,27 @@ static struct rdma_hw_stats *mana_ib_alloc_dev_stats(struct ib_device *ibdev)
 					  RDMA_HW_STATS_DEFAULT_LIFESPAN);
 }
 
-static int mana_ib_read_port_counters(struct mana_ib_dev *dev, u64 *values)
-{
-	unsigned int i;
-
-	for (i = 0; i < MANA_STATS; i++)
-		values[MANA_VF_COUNTERS + i] = atomic64_read(&dev->stats.values[i]);
-	return mana_ib_cmd_port_counters(&dev->ad, values);
-}
-
-/* Port 0 is the device itself. */
+/* Port 0 is the device itself. sysfs asks for the counter at @index, and netlink for 0 and all. */
 static int mana_ib_get_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats,
 			     u32 port, int index)
 {
 	struct mana_ib_dev *dev = to_mdev(ibdev);
-	int err = port ? mana_ib_read_port_counters(dev, stats->value) :
-			 mana_ib_cmd_dev_counters(&dev->ad, stats->value);
+	int i, err;
 
-	return err ?: stats->num_counters;
+	if (!port)
+		return mana_ib_cmd_dev_counters(&dev->ad, stats->value) ?: stats->num_counters;
+
+	/* Ours are most wanted when the firmware is dead, so they must not depend on it. */
+	for (i = 0; i < MANA_STATS; i++)
+		stats->value[MANA_VF_COUNTERS + i] = atomic64_read(&dev->stats.values[i]);
+	if (index >= MANA_VF_COUNTERS)
+		return index;
+
+	/* Netlink would show none after an error, so give it the firmware's last values. */
+	err = mana_ib_cmd_port_counters(&dev->ad, stats->value);
+	if (err)
+		return err == -ETIMEDOUT && !index ? 0 : err;
+	return stats->num_counters;
 }
 
 const struct ib_device_ops mana_ib_counter_ops = {

@@ -141,6 +141,21 @@ static int mana_ib_qp_reset(struct mana_ib_qp *qp)
 	return 0;
 }
 
+/*
+ * Without Azure's opt-in the device looks healthy, but the firmware refuses connections.
+ * It may also refuse only those of a port to itself, so leave those out.
+ */
+static void mana_count_connection(struct mana_ib_dev *dev, const struct rdma_ah_attr *ah,
+				  enum ib_qp_state next, int err)
+{
+	bool to_itself = ah && !memcmp(&ah->grh.dgid, &ah->grh.sgid_attr->gid, sizeof(union ib_gid));
+
+	if (err == -EPROTO && !to_itself)
+		atomic_long_inc(&dev->connections_refused);
+	else if (!err && next == IB_QPS_RTS)
+		atomic_long_inc(&dev->connections_made);
+}
+
 /* The steps toward RTS, and changes that keep the state. */
 static int mana_ib_qp_advance(struct mana_ib_qp *qp, const struct ib_qp_attr *attr,
 			      int mask, enum ib_qp_state next)
@@ -172,6 +187,8 @@ static int mana_ib_qp_advance(struct mana_ib_qp *qp, const struct ib_qp_attr *at
 		change.before = &qp->attr;
 
 	err = mana_ib_cmd_modify_qp(&dev->ad, qp->hw.handle, &change);
+	if (qp->ibqp.qp_type == IB_QPT_RC && next > cur && next <= IB_QPS_RTS)
+		mana_count_connection(dev, mask & IB_QP_AV ? &attr->ah_attr : NULL, next, err);
 	if (err)
 		return err;
 

@@ -93,6 +93,8 @@ struct mana_ib_port {
  * @removal_tick: how often it looks at the device, in jiffies
  * @removed: for it to complete, when remove() may return
  * @stats: software counters
+ * @connections_made: RC QPs that have reached RTS
+ * @connections_refused: steps towards that which the firmware has refused
  * @av_pool: address vectors
  * @reg_lock: protects every &struct mana_reg_page, and @reg_pages
  * @reg_pages: those that have room for a REG_MR payload
@@ -118,6 +120,8 @@ struct mana_ib_dev {
 	unsigned long removal_tick;
 	struct completion *removed;
 	struct mana_stats stats;
+	atomic_long_t connections_made;
+	atomic_long_t connections_refused;
 	struct dma_pool *av_pool;
 	struct mutex reg_lock;	/* see above */
 	struct list_head reg_pages;

@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Why this driver is not the loaded mana_ib, and what to do about that."""
+
+from __future__ import annotations
+
+import re
+
+from .kernel import Kernel, read
+from .report import Driver, Problem
+
+# "modprobe -r" would take mana.ko too, and the Ethernet interface with it.
+RELOAD = "\"rmmod mana_ib && modprobe mana_ib\""
+
+_BLACKLISTED = re.compile(r"^\s*(blacklist|install)\s+mana[-_]ib\b", re.MULTILINE)
+
+
+def _blacklist(kernel: Kernel) -> str | None:
+    """Where mana_ib is kept from loading by itself"""
+    for directory in ("etc", "run", "usr/lib", "lib"):
+        for path in sorted(kernel.root.glob(f"{directory}/modprobe.d/*.conf")):
+            if _BLACKLISTED.search(read(path) or ""):
+                return f"/{path.relative_to(kernel.root)}"
+    if re.search(r"[._]blacklist=\S*\bmana[-_]ib\b", read(kernel.root / "proc/cmdline") or ""):
+        return "the kernel's command line"
+    return None
+
+
+def _how_to_install(kernel: Kernel) -> str:
+    release = kernel.release
+    for path in sorted(kernel.root.glob("var/lib/dkms/mana-ib/*/source")):
+        headers = ("" if (kernel.root / "lib/modules" / release / "build/Makefile").exists() else
+                   "Its headers are missing: install them. ")
+        return (f"DKMS has this driver, but has skipped this kernel. {headers}Run \"dkms install "
+                f"mana-ib/{path.parent.name} -k {release}\", which says why if it cannot.")
+    if any(kernel.root.glob("lib/modules/*/updates/mana-ib/mana_ib.ko*")):
+        return ("This driver is installed, but modprobe does not find it for this kernel. Run "
+                "\"make && sudo make install\" again; its DKMS package would follow upgrades.")
+    return "Install this driver with \"make && sudo make install\", or its DKMS package."
+
+
+def problem(kernel: Kernel, driver: Driver) -> Problem:
+    """For a machine on which no mana_ib is loaded, or another"""
+    if kernel.has_foreign_core():
+        return Problem("foreign_rdma_core", "The kernel's ib_core has been replaced, as by "
+                       "DOCA-OFED or MLNX_OFED, and this driver cannot use that one.",
+                       "Use an image without OFED, or uninstall it.")
+
+    blacklist = _blacklist(kernel)
+    install = "" if driver.installed == "ours" else f"{_how_to_install(kernel)} "
+    if driver.loaded == "none" and blacklist:
+        return Problem("driver_not_loaded", f"mana_ib is not loaded: {blacklist} blacklists it, as "
+                       "on some HPC images.", f"{install}Take it off that list, and run "
+                       "\"modprobe mana_ib\". MPI then needs UCX_TLS=self,sm,tcp.")
+    if driver.loaded == "none":
+        signed = (" This kernel loads only signed modules." if
+                  kernel.parameter("module", "sig_enforce") == "Y" else "")
+        return Problem("driver_not_loaded", "mana_ib is not loaded.",
+                       f"{install}Run \"modprobe mana_ib\".{signed}")
+
+    if driver.installed == "built_in":
+        remedy = "It is built into this kernel. Boot one that has it as a module."
+    elif driver.installed == "ours":
+        remedy = (f"This driver is installed: run {RELOAD}. If the other comes back at boot, "
+                  "rebuild the initramfs.")
+    else:
+        remedy = f"{install}Then run {RELOAD}."
+    return Problem("in_tree_driver", "The loaded mana_ib is the kernel's own, which has no RC "
+                   "queue pairs or fast registration for kernel consumers.", remedy)
