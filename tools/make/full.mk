@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# The long tests; see Documentation/support.rst.
+# The long tests; see Documentation/testing.rst.
 
 # Other files here add their long targets. Each ends with "N passed, N failed, N skipped".
 FULL_TARGETS +=

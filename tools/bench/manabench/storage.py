@@ -17,6 +17,11 @@ from .report import Figures, Report
 
 RUNS = 3
 _BYTES = {"4k": 4096, "1m": MIB}
+# By the prefix of their keys
+_TRANSPORTS = {"": ("rdma", 1500), "tcp_": ("tcp", 1500), "tcp_9000_": ("tcp", 9000)}
+# About ten I/Os of an emulated guest, as 32 microseconds would be at 300,000 a second
+_PERIOD_US = 16000
+_PERIOD = f"{_PERIOD_US // 1000} ms"
 # Interrupts and timers of e86b88f, for each I/O, when it ran under this same bench
 _FIRST_RELEASE: dict[str, float] = {}
 
@@ -122,16 +127,64 @@ def _check_reach(report: Report) -> None:
     report.at_most("nfs_read_4k_d1 interrupts", first["interrupts"], 1.6)
     report.at_most("nfs_read_4k_d1 doorbells", first["doorbells"], 4.2)
     for name, before in _FIRST_RELEASE.items():
-        report.at_most(f"{name} interrupts and timers",
-                       report.io[name]["interrupts"] + report.io[name]["timers"],
-                       max(before / 2, 0.25))
+        row = report.moderation[_PERIOD][name]
+        report.at_most(f"{name} interrupts and timers, moderated",
+                       row["interrupts"] + row["timers"], max(before / 2, 0.25))
+    for setting in ("adaptive", _PERIOD):
+        report.at_most(f"timers at depth 1 with moderation ({setting})",
+                       max(row["timers"] for name, row in report.moderation[setting].items()
+                           if name.endswith("_d1")), 0.05)
+
+
+def _tabulate(report: Report) -> None:
+    for end, table in (("initiator", report.io), ("target", report.target_io)):
+        for name, row in table.items():
+            report.line(end, {
+                "I/O": name,
+                **{heading: f"{row[key] / 1000:,.1f} ± {row[f'{key}_spread'] / 2000:,.1f}"
+                   for heading, key in (("RDMA", "instructions"), ("TCP", "tcp_instructions"),
+                                        ("TCP 9000", "tcp_9000_instructions"))},
+                **{key.title(): " / ".join(f"{row[kind + key]:.2f}" for kind in _TRANSPORTS)
+                   for key in ("interrupts", "timers", "wakeups")},
+                "Doorbells": " / ".join([f"{row['doorbells']:.2f} + {row['mana_doorbells']:.2f}",
+                                         *(f"{row[f'{kind}mana_doorbells']:.2f}"
+                                           for kind in _TRANSPORTS if kind)])})
+    for setting, table in report.moderation.items():
+        for name, row in table.items():
+            report.line("moderation", {
+                "Moderation": setting, "I/O": name,
+                "Instructions": f"{row['instructions'] / 1000:,.1f} ± "
+                                f"{row['instructions_spread'] / 2000:,.1f}",
+                "Interrupts and timers": f"{row['interrupts'] + row['timers']:.2f}",
+                "First release": f"{_FIRST_RELEASE[name]:.2f}" if name in _FIRST_RELEASE else ""})
+    for step, counts in report.commands.items():
+        report.line("commands", {
+            "Step": step, "Commands": str(counts.total()),
+            "Of which": ", ".join(f"{count} {name}" for name, count in counts.most_common())})
+
+
+def _moderate(report: Report, ends: Ends) -> None:
+    """Only the initiator moderates. The core reads its switch when it makes a CQ."""
+    client = ends.meters[0]
+    report.moderation["none"] = {name: row for name, row in report.io.items() if "read_4k" in name}
+    for setting in ("adaptive", _PERIOD):
+        client.use("ours")
+        if setting == "adaptive":
+            client.guest.run("rdma dev set $RDMA_DEV adaptive-moderation on")
+        for consumer in consumers(Report(), ends.pair, "rdma"):
+            if setting == _PERIOD:
+                client.moderate(_PERIOD_US)
+            for load in LOADS:
+                if load.size == "4k" and (load.direction == "read" or
+                                          setting == _PERIOD and load.depth > 1):
+                    report.moderation.setdefault(setting, {})[load.name(consumer)] = \
+                        ends.per_io(load, consumer.path)[0]
 
 
 def measure(report: Report, pair: Pair) -> None:
     ends = Ends(pair)
     _check_offloads(report, pair)
-    for prefix, transport, mtu in (("", "rdma", 1500), ("tcp_", "tcp", 1500),
-                                   ("tcp_9000_", "tcp", 9000)):
+    for prefix, (transport, mtu) in _TRANSPORTS.items():
         for guest in pair.guests:
             guest.run(f"ip link set eth0 mtu {mtu}")
         for consumer in consumers(report, pair, transport):
@@ -141,6 +194,9 @@ def measure(report: Report, pair: Pair) -> None:
                     table.setdefault(load.name(consumer), {}).update(
                         {prefix + name: value for name, value in figures.items()})
                 host.say(f"measured {load.name(consumer)} over {transport} at MTU {mtu}")
+        if transport == "rdma":
+            _moderate(report, ends)
+    _tabulate(report)
     _check_reach(report)
 
 

@@ -134,7 +134,13 @@ class Guest:
             build.driver(self.kernel, copy_to=self._modules / "updates")
         else:
             (self._modules / "updates/mana_ib.ko").unlink(missing_ok=True)
+        self.index_modules()
+
+    def index_modules(self) -> None:
         host.run("depmod", "-b", self.share, self.kernel.release)
+        if self.running and self._azure and self.config.systemd:
+            # While udev has the old index open, the share shows that one to everybody.
+            self.run("systemctl restart systemd-udevd")
 
     def _install_module(self, path: Path) -> None:
         """The two guests may run different kernels, and a module fits only one."""
@@ -228,13 +234,14 @@ class Guest:
         self.verify()
 
     def reboot(self) -> None:
-        """Have systemd reboot, which keeps the disk. bring_up() follows."""
+        """Have systemd reboot, which keeps the disk."""
         (self.share / "booted").unlink()
         self.qmp("set-action", reboot="reset")
         self.start("systemctl reboot")
         wait_for((self.share / "booted").exists, f"the {self.name} to reboot", 400, self._watch)
         self._agent.close()
         self._monitor.close()
+        self.bring_up().wait()
 
     def clean_up(self) -> None:
         """Stop, and keep only what helps to understand the run."""

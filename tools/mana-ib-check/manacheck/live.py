@@ -40,7 +40,7 @@ class _Sample:
 
 
 def _waits_for_an_ack(qp: Entry) -> bool:
-    """The driver does not ask about unsignaled requests, so their PSNs show nothing."""
+    """The first look has made the driver arm a PSN, if none was."""
     def beyond_acked(name: str) -> int:
         return int(qp[name] - qp["acked_psn"]) % (1 << 24)
 

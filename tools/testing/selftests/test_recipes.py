@@ -22,6 +22,13 @@ def test_the_page_has_no_commands_but_those_that_are_run():
                              *(name for _, name in STEPS + UNDO)}
 
 
+def await_boot(pair):
+    for guest in pair.guests:
+        guest.run("until [[ -L /run/systemd/units/invocation:systemd-user-sessions.service ]]; "
+                  "do sleep 2; done; until [[ -d /sys/class/infiniband/$RDMA_DEV ]]; "
+                  "do sleep 2; done; wait-rdma", timeout=600)
+
+
 def write(client, data):
     (client.share / "files/in").write_bytes(data)
     for name in MOUNTS:
@@ -57,9 +64,10 @@ def assert_strangers_are_refused(pair):
 
 
 @pytest.mark.full
-@pytest.mark.lab(azure=True, systemd=True, services=True, slub_debug=False)
+@pytest.mark.lab(azure=True, systemd=True, services=True, slub_debug=False, cpus=1)
 def test_storage_outlives_a_reboot_and_servicing_and_can_be_undone(pair):
     client = pair.client
+    await_boot(pair)
     # What the packages leave: ours its units, and open-iscsi the initiator's name
     client.run("""
         cd $CHECKOUT
@@ -81,12 +89,9 @@ def test_storage_outlives_a_reboot_and_servicing_and_can_be_undone(pair):
     write(client, data)
     assert_strangers_are_refused(pair)
 
-    # The client is up first, and finds no server.
-    client.reboot()
-    booting = client.bring_up()
-    pair.server.reboot()
-    booting.wait(400)
-    pair.server.bring_up().wait(400)
+    # The client starts first, so it may find no server at first.
+    for guest in pair.guests:
+        guest.reboot()
     assert_read_over_rdma(client, data)
 
     for guest in pair.guests:

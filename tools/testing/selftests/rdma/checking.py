@@ -17,7 +17,7 @@ def install(guest: Guest) -> Guest:
         host.run("make", "-s", "-C", host.CHECKOUT / "tools/mana-ib-check", f"O={files}")
         build.module(guest.kernel, host.CHECKOUT / "tools/mana-ib-check/module", "mana_ib_loopback",
                      copy_to=guest.share / "lib/modules" / guest.kernel.release / "updates")
-        host.run("depmod", "-b", guest.share, guest.kernel.release)
+        guest.index_modules()
         guest.run("mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing")
     return guest
 

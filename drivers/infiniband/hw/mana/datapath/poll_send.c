@@ -144,7 +144,9 @@ void mana_ib_kqp_catch_up(struct mana_kqp *qp)
 
 	guard(spinlock_irqsave)(&cq->lock);
 
-	if (qp->type != IB_QPT_RC || qp->sq.state != MANA_KWQ_RUNNING || cq->overflowed ||
+	/* A QP that is being reset or destroyed is not linked. */
+	if (qp->type != IB_QPT_RC || hlist_unhashed(&qp->send_links[0].node) ||
+	    qp->sq.state != MANA_KWQ_RUNNING || cq->overflowed ||
 	    mana_shadow_published(shadow) == mana_shadow_head(shadow))
 		return;
 

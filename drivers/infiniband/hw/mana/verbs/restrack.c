@@ -50,8 +50,12 @@ static bool mana_fill_qp(struct sk_buff *msg, void *object)
 	if (!qp->kernel)
 		return false;
 
-	scoped_guard(mutex, &qp->mutex)
+	scoped_guard(mutex, &qp->mutex) {
+		/* So that a second look shows whether unsignaled requests have arrived */
+		if (mana_may_see_psns() && qp->attr.qp_state == IB_QPS_RTS)
+			mana_ib_kqp_catch_up(&qp->k);
 		mana_ib_kqp_query(&qp->k, &info);
+	}
 
 	if (rdma_nl_put_driver_string(msg, "sq_state", info.sq.state) ||
 	    rdma_nl_put_driver_u32(msg, "sq_used", info.sq.used) ||
