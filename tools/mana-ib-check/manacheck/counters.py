@@ -20,6 +20,8 @@ def _from_firmware(directory: Path, prefix: str = "") -> dict[str, int]:
     paths = [path for path in sorted(directory.glob("*"))
              if path.name != "lifespan" and not path.name.startswith("sw_")]
     with contextlib.suppress(programs.Failed):
+        # One alone first, or dead firmware would be asked for each in turn.
+        programs.output("cat", *map(str, paths[:1]), seconds=_FIRMWARE_SECONDS)
         values = programs.output("cat", *map(str, paths), seconds=_FIRMWARE_SECONDS).split()
         return {prefix + path.name: int(value) for path, value in zip(paths, values)}
     return {}

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """A connection fails while memory can only be freed by writing over that connection."""
 
-import time
-
 import pytest
 
 from manalab.consumers import MIB, Nfs, Nvme
@@ -54,7 +52,8 @@ def start(pair, kind, load):
     return pair.client.start(LOADS[load].format(path=consumer.path))
 
 
-@pytest.mark.parametrize("kind, load", [(Nvme, "swap"), (Nvme, "writeback"), (Nfs, "writeback")])
+@pytest.mark.parametrize("load", LOADS)
+@pytest.mark.parametrize("kind", [Nvme, Nfs])
 def test_io_under_memory_pressure_outlives_a_failed_qp(pair, kind, load):
     guest, job = pair.client, start(pair, kind, load)
 
@@ -70,19 +69,4 @@ def test_io_under_memory_pressure_outlives_a_failed_qp(pair, kind, load):
         await_true(guest, lambda: guest.model.counters()["rc_qps_connected"] > connections,
                    "a new connection")
         advance()
-    pair.close()
-
-
-@pytest.mark.lab(device="rxe", peer="rxe")
-def test_swap_on_nfs_stalls_on_soft_roce_without_any_fault(pair):
-    """The manual states this as a limit of the NFS client, which may not use the reserves."""
-    job = start(pair, Nfs, "swap")
-    job.expect("swapspace")
-    # How soon memory runs out depends on the host, so wait for the stall itself.
-    traffic = []
-    while len(traffic) < 4 or len(set(traffic[-4:])) > 1:
-        assert len(traffic) < 30 and "round" not in job.output, traffic
-        time.sleep(10)
-        traffic.append(pair.server.output("grep ^io /proc/net/rpc/nfsd"))
-    assert int(traffic[-1].split()[2]) > MIB and "round" not in job.output and not job.done()
     pair.close()

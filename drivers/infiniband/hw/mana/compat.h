@@ -27,7 +27,9 @@
 #endif
 
 #ifndef kzalloc_obj
-#define kzalloc_obj(obj)		kzalloc(sizeof(obj), GFP_KERNEL)
+#define mana_first_gfp(unused, gfp, ...)	gfp
+#define kzalloc_obj(obj, ...) \
+	kzalloc(sizeof(obj), mana_first_gfp(0, ##__VA_ARGS__, GFP_KERNEL))
 #endif
 
 #ifndef FIELD_PREP_CONST

@@ -100,8 +100,8 @@ static int mana_ib_get_stats(struct ib_device *ibdev, struct rdma_hw_stats *stat
 
 	/* Netlink would show none after an error, so give it the firmware's last values. */
 	err = mana_ib_cmd_port_counters(&dev->ad, stats->value);
-	if (err)
-		return err == -ETIMEDOUT && !index ? 0 : err;
+	if (err && (err != -ETIMEDOUT || index))
+		return err;
 	return stats->num_counters;
 }
 

@@ -27,18 +27,18 @@ struct mana_reg_page {
 	bool suspect;
 };
 
-static struct mana_reg_page *mana_reg_page_alloc(struct mana_ib_dev *dev)
+static struct mana_reg_page *mana_reg_page_alloc(struct mana_ib_dev *dev, gfp_t gfp)
 {
-	struct mana_reg_page *page __free(kfree) = kzalloc_obj(*page);
+	struct mana_reg_page *page __free(kfree) = kzalloc_obj(*page, gfp);
 
 	if (!page)
 		return NULL;
 
-	page->cpu = dma_alloc_coherent(dev->ad.dma_dev, PAGE_SIZE, &page->dma, GFP_KERNEL);
+	page->cpu = dma_alloc_coherent(dev->ad.dma_dev, PAGE_SIZE, &page->dma, gfp);
 	if (!page->cpu)
 		return NULL;
 
-	list_add(&page->node, &dev->reg_pages);
+	INIT_LIST_HEAD(&page->node);
 	return_ptr(page);
 }
 
@@ -49,28 +49,37 @@ static void mana_reg_page_release(struct device *dma_dev, void *memory)
 	dma_free_coherent(dma_dev, PAGE_SIZE, page->cpu, page->dma);
 }
 
-/* Give @mr a zeroed payload. */
-int mana_ib_payload_alloc(struct mana_ib_dev *dev, struct mana_ib_mr *mr)
+/* Give @mr a zeroed payload in @page, or else in a page that has room. */
+static bool mana_payload_take(struct mana_ib_dev *dev, struct mana_ib_mr *mr,
+			      struct mana_reg_page *page)
 {
-	struct mana_reg_page *page;
 	unsigned long slot;
 
 	guard(mutex)(&dev->reg_lock);
 
-	page = list_first_entry_or_null(&dev->reg_pages, struct mana_reg_page, node) ?:
-	       mana_reg_page_alloc(dev);
+	page = page ?: list_first_entry_or_null(&dev->reg_pages, struct mana_reg_page, node);
 	if (!page)
-		return -ENOMEM;
+		return false;
 
 	slot = ffz(page->used);
 	page->used |= BIT(slot);
-	if (hweight_long(page->used) == MANA_PAYLOADS)
-		list_del_init(&page->node);
+	list_del_init(&page->node);
+	if (hweight_long(page->used) < MANA_PAYLOADS)
+		list_add(&page->node, &dev->reg_pages);
 
 	mr->reg_page = page;
 	mr->fast.pages = memset(page->cpu + slot * SZ_4K, 0, SZ_4K);
 	mr->fast.pages_dma = page->dma + slot * SZ_4K;
-	return 0;
+	return true;
+}
+
+/* The lock is not held while memory is allocated, or other consumers would wait for reclaim too. */
+int mana_ib_payload_alloc(struct mana_ib_dev *dev, struct mana_ib_mr *mr, gfp_t gfp)
+{
+	if (mana_payload_take(dev, mr, NULL) ||
+	    mana_payload_take(dev, mr, mana_reg_page_alloc(dev, gfp)))
+		return 0;
+	return -ENOMEM;
 }
 
 /* @safe: the adapter can no longer run a REG_MR of @mr; see mana_ib_dma_stopped(). */

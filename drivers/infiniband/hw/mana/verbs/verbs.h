@@ -399,7 +399,7 @@ extern const struct ib_device_ops mana_ib_fast_mr_ops;
 struct mana_ib_mr *mana_ib_mr_create(struct ib_pd *ibpd, struct mana_mr_spec *spec);
 
 /* reg_pool.c */
-int mana_ib_payload_alloc(struct mana_ib_dev *dev, struct mana_ib_mr *mr);
+int mana_ib_payload_alloc(struct mana_ib_dev *dev, struct mana_ib_mr *mr, gfp_t gfp);
 void mana_ib_payload_free(struct mana_ib_dev *dev, struct mana_ib_mr *mr, bool safe);
 
 /* mr_user.c */
