@@ -89,7 +89,7 @@ def test_storage_outlives_a_reboot_and_servicing_and_can_be_undone(pair):
     write(client, data)
     assert_strangers_are_refused(pair)
 
-    # The client starts first, so it may find no server at first.
+    # The server goes first, under a client that has its storage mounted.
     for guest in pair.guests:
         guest.reboot()
     assert_read_over_rdma(client, data)
