@@ -52,8 +52,7 @@ def start(pair, kind, load):
     return pair.client.start(LOADS[load].format(path=consumer.path))
 
 
-@pytest.mark.parametrize("load", LOADS)
-@pytest.mark.parametrize("kind", [Nvme, Nfs])
+@pytest.mark.parametrize("kind, load", [(Nvme, "swap"), (Nvme, "writeback"), (Nfs, "writeback")])
 def test_io_under_memory_pressure_outlives_a_failed_qp(pair, kind, load):
     guest, job = pair.client, start(pair, kind, load)
 
@@ -69,4 +68,25 @@ def test_io_under_memory_pressure_outlives_a_failed_qp(pair, kind, load):
         await_true(guest, lambda: guest.model.counters()["rc_qps_connected"] > connections,
                    "a new connection")
         advance()
+    pair.close()
+
+
+@pytest.mark.lab(device="rxe", peer="rxe", kernel_args=("tp_printk",))
+def test_nfs_cannot_make_the_mrs_that_swap_needs_on_soft_roce_either(pair):
+    """The manual states this as a limit of the NFS client, whose allocation may neither reclaim
+    nor use the reserves. Whether the machine then stalls depends on timing. The console shows the
+    failure even if it does.
+    """
+    guest = pair.client
+    # Soft-RoCE sends from the CPU, so without a slower server few RPCs are ever in flight.
+    pair.server.run("tc qdisc add dev eth0 root netem delay 100ms limit 100000")
+    guest.run("""
+        modprobe rpcrdma
+        cd /sys/kernel/debug/tracing/events/kmem/kmalloc
+        echo 'ptr == 0 && call_site.function == frwr_mr_init' >filter
+        echo 1 >enable
+    """)
+    start(pair, Nfs, "swap")
+    await_true(guest, lambda: "call_site=frwr_mr_init" in guest.console.text(),
+               "an allocation to fail", 60)
     pair.close()
