@@ -45,7 +45,8 @@ int main(int argc, char **argv)
 	/* Each request has its own place in the file, with a gap so that none can be merged. */
 	for (i = 0; i < depth; i++) {
 		requests[i] = (struct iocb) {
-			.aio_lio_opcode = strcmp(argv[2], "read") ? IOCB_CMD_PWRITE : IOCB_CMD_PREAD,
+			.aio_lio_opcode = strcmp(argv[2], "read") ? IOCB_CMD_PWRITE :
+								    IOCB_CMD_PREAD,
 			.aio_fildes = fd,
 			.aio_buf = (unsigned long)(buffers + i * size),
 			.aio_nbytes = size,

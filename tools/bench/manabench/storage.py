@@ -22,8 +22,9 @@ _TRANSPORTS = {"": ("rdma", 1500), "tcp_": ("tcp", 1500), "tcp_9000_": ("tcp", 9
 # About ten I/Os of an emulated guest, as 32 microseconds would be at 300,000 a second
 _PERIOD_US = 16000
 _PERIOD = f"{_PERIOD_US // 1000} ms"
-# Interrupts and timers of e86b88f, for each I/O, when it ran under this same bench
-_FIRST_RELEASE: dict[str, float] = {}
+# Interrupts and timers of version 1.0.0, for each I/O, when it ran under this same bench
+_FIRST_RELEASE = {"nfs_read_4k_d32": 1.13, "nfs_write_4k_d32": 0.84, "nvme_read_4k_d32": 1.09,
+                  "nvme_write_4k_d32": 1.15}
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,8 @@ struct ct_qp *ct_qp(struct ct *t, const struct ct_opts *opts)
 	attr.send_cq = qp->scq->cq;
 	attr.recv_cq = qp->rcq->cq;
 	if (opts->id)
-		qp->qp = ct_valid(t, ERR_PTR(rdma_create_qp(opts->id, t->pd, &attr)) ?: opts->id->qp);
+		qp->qp = ct_valid(t, ERR_PTR(rdma_create_qp(opts->id, t->pd, &attr)) ?:
+				     opts->id->qp);
 	else
 		qp->qp = ct_valid(t, ib_create_qp(t->pd, &attr));
 	qp->cap = attr.cap;

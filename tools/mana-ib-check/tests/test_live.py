@@ -31,7 +31,8 @@ def shown(machine, monkeypatch):
         for name in names:
             machine.write(machine.port / "hw_counters" / name, value)
 
-    count(["requester_timeout", "requester_rnr_nak", "current_rate", "sw_failed_qps", "lifespan"], 5)
+    count(["requester_timeout", "requester_rnr_nak", "current_rate", "sw_failed_qps", "lifespan"],
+          5)
     monkeypatch.setattr(programs, "output", output)
     monkeypatch.setattr(live.time, "sleep", lambda seconds: count(shown["rising"], 6))
     return shown

@@ -18,7 +18,7 @@
 #define MANA_NEED_READ_DB	BIT(3)
 #define MANA_NEED_SEARCH	BIT(4)	/* a request other than the last is a waiter */
 
-static_assert(MANA_NEED_ARM == BIT(1));
+static_assert(IB_SEND_SIGNALED == 2);
 
 #define MANA_LONG_OOB		FIELD_PREP_CONST(MANA_WQE_OOB_SIZE, MANA_OOB_LONG)
 

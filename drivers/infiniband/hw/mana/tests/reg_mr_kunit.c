@@ -161,9 +161,9 @@ static void random_lists_map_as_the_core_maps_them(struct kunit *test)
 		core->ibmr.page_size = size;
 		mapped = ib_sg_to_pages(&core->ibmr, sgl, count, offset ? &theirs : NULL,
 					core_add_page);
-		KUNIT_ASSERT_EQ_MSG(test, mapped,
-				    ib_map_mr_sg(&mr->ibmr, sgl, count, offset ? &ours : NULL, size),
-				    "round %u", round);
+		KUNIT_ASSERT_EQ_MSG(test, ib_map_mr_sg(&mr->ibmr, sgl, count,
+						       offset ? &ours : NULL, size),
+				    mapped, "round %u", round);
 		KUNIT_ASSERT_EQ(test, ours, theirs);
 		KUNIT_ASSERT_EQ(test, mr->nr_pages, core->count);
 		if (mapped < 0)

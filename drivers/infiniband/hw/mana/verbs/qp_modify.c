@@ -148,7 +148,8 @@ static int mana_ib_qp_reset(struct mana_ib_qp *qp)
 static void mana_count_connection(struct mana_ib_dev *dev, const struct rdma_ah_attr *ah,
 				  enum ib_qp_state next, int err)
 {
-	bool to_itself = ah && !memcmp(&ah->grh.dgid, &ah->grh.sgid_attr->gid, sizeof(union ib_gid));
+	bool to_itself = ah && !memcmp(&ah->grh.dgid, &ah->grh.sgid_attr->gid,
+				       sizeof(ah->grh.dgid));
 
 	if (err == -EPROTO && !to_itself)
 		atomic_long_inc(&dev->connections_refused);
