@@ -76,6 +76,7 @@ def events(dump: str, symbols: Symbols, tick_cost: float) -> Events:
         "doorbells": stores["[mana_ib]"],
         "mana_doorbells": stores["[mana]"],
         "ticks": ticks,
+        "nfs_signaled": calls["rpcrdma_wc_send"],
     }
 
 

@@ -38,19 +38,19 @@ class Meter:
     def __init__(self, guest: Guest) -> None:
         self.guest = guest
         self.guest.run("modprobe mana_bench")
-        self._symbols = self._read_symbols()
+        self.read_symbols()
         self._overhead = 0.0
 
-    def _read_symbols(self) -> Symbols:
+    def read_symbols(self) -> None:
         self.guest.run("cat /proc/kallsyms >/run/kallsyms; cp /run/kallsyms /lab/files")
-        return Symbols((self.guest.share / "files/kallsyms").read_text())
+        self._symbols = Symbols((self.guest.share / "files/kallsyms").read_text())
 
     def _dump(self) -> str:
         return (self.guest.directory / "counts").read_text()
 
     def use(self, driver: Driver) -> None:
         self.guest.load_driver(driver)
-        self._symbols = self._read_symbols()
+        self.read_symbols()
 
     def use_untraced(self) -> None:
         """Load our driver built with no tracepoints. The lab would refuse it, so use() follows."""
@@ -66,7 +66,7 @@ class Meter:
             wait-rdma
             [ ! -e /sys/kernel/debug/tracing/events/mana_ib ]
         """)
-        self._symbols = self._read_symbols()
+        self.read_symbols()
 
     def widen(self) -> None:
         """Count the core kernel too. Everything is slower from here on."""

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from manalab import Config, Pair, host
+from manalab import Config, LabError, Pair, host
 from manalab.consumers import MIB, Consumer, Nfs, Nvme
 
 from .counts import Events
@@ -35,7 +35,7 @@ class Load:
 
     @property
     def count(self) -> int:
-        return 512 if self.size == "4k" else max(8, 2 * self.depth)
+        return 512 if self.size == "4k" else max(16, 2 * self.depth)
 
     def name(self, consumer: Consumer) -> str:
         return f"{consumer.name}_{self.direction}_{self.size}_d{self.depth}"
@@ -67,13 +67,26 @@ class Ends:
         target.guest.run(Meter.CLOSE)
         return [meter.events(cost) for meter, cost in zip(self.meters, self._tick_costs)]
 
-    def per_io(self, load: Load, path: str) -> list[Figures]:
+    def _runs(self, load: Load, path: str, all_signaled: bool) -> Iterator[list[Events]]:
+        """One I/O at a time, the NFS client signals either every SEND or every other, and each
+        RPC with no MR switches between the two. So pass over the runs of the other kind.
+        """
+        for _ in range(4 * RUNS):
+            run = self._window(load.script(path, load.count))
+            share = run[0]["nfs_signaled"] / load.count
+            if (load.size, load.depth) != ("4k", 1) or not share or (share > 0.75) == all_signaled:
+                yield run
+            else:
+                self.pair.client.run(f"stat -f {path}")
+        raise LabError(f"the NFS client never changed how it signals for {load}")
+
+    def per_io(self, load: Load, path: str, all_signaled: bool = False) -> list[Figures]:
         """For each end, the medians of several runs, less a run that does no I/O."""
         self.pair.client.run(load.script(path, max(load.depth, 8)))
         # The cheaper of two, since anything else that a guest happens to do would be in it.
         fixed = [min(pair, key=lambda events: events["instructions"])
                  for pair in zip(*(self._window(load.script(path, 0)) for _ in range(2)))]
-        runs = [self._window(load.script(path, load.count)) for _ in range(RUNS)]
+        runs = list(itertools.islice(self._runs(load, path, all_signaled), RUNS))
 
         def summary(end: int) -> Figures:
             values = {name: [max(run[end][name] - idle, 0) / load.count for run in runs]
@@ -93,7 +106,8 @@ def _commands(pair: Pair) -> Counter[str]:
     return Counter(entry["name"] for entry in reply["commands"])
 
 
-def consumers(report: Report, pair: Pair, transport: str) -> Iterator[Consumer]:
+def consumers(report: Report, ends: Ends, transport: str) -> Iterator[Consumer]:
+    pair = ends.pair
     for kind in (Nfs, Nvme):
         consumer = kind(pair.client, pair.server, 64 * MIB)
         consumer.transport = transport
@@ -102,6 +116,7 @@ def consumers(report: Report, pair: Pair, transport: str) -> Iterator[Consumer]:
         _commands(pair)
         consumer.connect()
         connecting = _commands(pair)
+        ends.meters[0].read_symbols()
         yield consumer
         _commands(pair)
         consumer.disconnect()
@@ -111,7 +126,9 @@ def consumers(report: Report, pair: Pair, transport: str) -> Iterator[Consumer]:
                             "do sleep 0.1; done")
             report.commands[f"{consumer.name} connect"] = connecting
             report.commands[f"{consumer.name} disconnect"] = _commands(pair)
-        consumer.stop()
+        # Once the NFS server has stopped, its daemons keep the kernel busy.
+        if kind is not Nfs:
+            consumer.stop()
 
 
 def _check_offloads(report: Report, pair: Pair) -> None:
@@ -150,6 +167,11 @@ def _tabulate(report: Report) -> None:
                 "Doorbells": " / ".join([f"{row['doorbells']:.2f} + {row['mana_doorbells']:.2f}",
                                          *(f"{row[f'{kind}mana_doorbells']:.2f}"
                                            for kind in _TRANSPORTS if kind)])})
+    first = report.io["nfs_read_4k_d1"]
+    for what, prefix in (("Every other SEND", ""), ("Every SEND", "all_signaled_")):
+        report.line("signaled", {
+            "NFS signals": what, "Instructions": f"{first[prefix + 'instructions'] / 1000:,.1f}",
+            **{key.title(): f"{first[prefix + key]:.2f}" for key in ("interrupts", "doorbells")}})
     for setting, table in report.moderation.items():
         for name, row in table.items():
             report.line("moderation", {
@@ -172,7 +194,7 @@ def _moderate(report: Report, ends: Ends) -> None:
         client.use("ours")
         if setting == "adaptive":
             client.guest.run("rdma dev set $RDMA_DEV adaptive-moderation on")
-        for consumer in consumers(Report(), ends.pair, "rdma"):
+        for consumer in consumers(Report(), ends, "rdma"):
             if setting == _PERIOD:
                 client.moderate(_PERIOD_US)
             for load in LOADS:
@@ -188,13 +210,17 @@ def measure(report: Report, pair: Pair) -> None:
     for prefix, (transport, mtu) in _TRANSPORTS.items():
         for guest in pair.guests:
             guest.run(f"ip link set eth0 mtu {mtu}")
-        for consumer in consumers(report, pair, transport):
+        for consumer in consumers(report, ends, transport):
             for load in LOADS:
                 for table, figures in zip((report.io, report.target_io),
                                           ends.per_io(load, consumer.path)):
                     table.setdefault(load.name(consumer), {}).update(
                         {prefix + name: value for name, value in figures.items()})
                 host.say(f"measured {load.name(consumer)} over {transport} at MTU {mtu}")
+            if transport == "rdma" and consumer.name == "nfs":
+                row = ends.per_io(Load("read", "4k", 1), consumer.path, all_signaled=True)[0]
+                report.io["nfs_read_4k_d1"].update(
+                    {f"all_signaled_{name}": value for name, value in row.items()})
         if transport == "rdma":
             _moderate(report, ends)
     _tabulate(report)

@@ -84,13 +84,13 @@ def check_tracepoints(report: Report, ours: dict[str, Row], untraced: dict[str, 
 
 
 def _check_flat(report: Report, meter: Meter, name: str, what: str,
-                sizes: tuple[int, ...]) -> Row:
+                sizes: tuple[int, ...]) -> list[Row]:
     rows = [meter.row(name, size) for size in sizes]
     for size, row in zip(sizes, rows):
         report.figure(what.format(f"{size:,}"), row.ticks, "instructions")
     report.at_most(f"the dearest {name} row, over the smallest",
                    max(row.ticks for row in rows) / rows[0].ticks, 1.1)
-    return rows[-1]
+    return rows
 
 
 def check_scale(report: Report, meter: Meter) -> None:
@@ -101,10 +101,11 @@ def check_scale(report: Report, meter: Meter) -> None:
     _check_flat(report, meter, "depth", "A SEND, posted and polled, at depth {}", (16, 256, 4096))
     _check_flat(report, meter, "invalidate", "A LOCAL_INV behind {} keyed requests",
                 (500, 2000, 8000))
-    largest = _check_flat(report, meter, "flush", "A flushed receive, with {} failed QPs on its CQ",
-                          (50, 200, 800))
-    report.figure("The longest poll of those, which reads two error CQEs for each QP",
-                  largest.longest, "instructions")
+    polls = [row.longest for row in _check_flat(
+        report, meter, "flush", "A flushed receive, with {} failed QPs on its CQ", (50, 200, 800))]
+    report.figure("The longest poll of those", max(polls), "instructions")
+    report.at_most("the longest poll with many failed QPs, over that with few",
+                   max(polls) / polls[0], 1.1)
     report.figure("Polling, for each of 140 QPs with an unsignaled WRITE on a CQ of 16",
                   meter.row("crowd", 140).ticks, "instructions")
 

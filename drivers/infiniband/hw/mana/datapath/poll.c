@@ -151,34 +151,6 @@ mana_ib_handle_ud_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct man
 	return wc;
 }
 
-/*
- * @wc has room for at least one work completion. Drop a CQE for a queue that
- * completes on another CQ: that CQ's lock protects the queue, and we do not hold
- * it.
- */
-static __always_inline struct ib_wc *
-mana_ib_handle_cqe(struct mana_kcq *cq, const struct mana_cqe *cqe,
-		   struct ib_wc *wc, struct ib_wc *end)
-{
-	u32 type = le32_get_bits(cqe->head, MANA_CQE_TYPE);
-	struct mana_kqp *qp = mana_kcq_find(cq, cqe);
-
-	if (unlikely(!qp)) {
-		mana_ib_kcq_drop(cq, cqe, MANA_STAT_DROP_NO_QP);
-		return wc;
-	}
-
-	if (unlikely(type == MANA_CQE_ERROR)) {
-		mana_ib_kqp_error_cqe(qp, cq, cqe);
-		/* A NAK acknowledges the requests before it, so some may now succeed. */
-		return mana_sq_listens(qp, cq) ? mana_ib_sq_retire(qp, wc, end) : wc;
-	}
-
-	if (likely(qp->type == IB_QPT_RC))
-		return mana_ib_handle_rc_cqe(cq, qp, cqe, type, wc, end);
-	return mana_ib_handle_ud_cqe(cq, qp, cqe, type, wc, end);
-}
-
 static bool mana_kwq_waits_for_cqes(const struct mana_kwq *wq)
 {
 	return wq->state >= MANA_KWQ_STOPPED && !wq->cq->overflowed &&
@@ -206,6 +178,37 @@ static noinline struct ib_wc *mana_poll_ready(struct mana_kcq *cq,
 	}
 	list_splice(&turn, &cq->ready);
 	return wc;
+}
+
+/*
+ * @wc has room for at least one work completion. Drop a CQE for a queue that
+ * completes on another CQ: that CQ's lock protects the queue, and we do not hold
+ * it.
+ */
+static __always_inline struct ib_wc *
+mana_ib_handle_cqe(struct mana_kcq *cq, const struct mana_cqe *cqe,
+		   struct ib_wc *wc, struct ib_wc *end)
+{
+	u32 type = le32_get_bits(cqe->head, MANA_CQE_TYPE);
+	struct mana_kqp *qp = mana_kcq_find(cq, cqe);
+
+	if (unlikely(!qp)) {
+		mana_ib_kcq_drop(cq, cqe, MANA_STAT_DROP_NO_QP);
+		return wc;
+	}
+
+	if (unlikely(type == MANA_CQE_ERROR)) {
+		mana_ib_kqp_error_cqe(qp, cq, cqe);
+		/* A NAK acknowledges the requests before it, so some may now succeed. */
+		if (mana_sq_listens(qp, cq))
+			wc = mana_ib_sq_retire(qp, wc, end);
+		/* Fill @wc with flushes, or one poll would read the errors of all failed QPs. */
+		return mana_poll_ready(cq, wc, end);
+	}
+
+	if (likely(qp->type == IB_QPT_RC))
+		return mana_ib_handle_rc_cqe(cq, qp, cqe, type, wc, end);
+	return mana_ib_handle_ud_cqe(cq, qp, cqe, type, wc, end);
 }
 
 static __always_inline struct ib_wc *
