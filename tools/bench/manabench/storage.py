@@ -71,12 +71,15 @@ class Ends:
         """One I/O at a time, the NFS client signals either every SEND or every other, and each
         RPC with no MR switches between the two. So pass over the runs of the other kind.
         """
+        misses = 0
         for _ in range(4 * RUNS):
             run = self._window(load.script(path, load.count))
             share = run[0]["nfs_signaled"] / load.count
             if (load.size, load.depth) != ("4k", 1) or not share or (share > 0.75) == all_signaled:
+                misses = 0
                 yield run
-            else:
+            # Opening and closing the file may have switched it already.
+            elif (misses := misses + 1) % 2 == 0:
                 self.pair.client.run(f"stat -f {path}")
         raise LabError(f"the NFS client never changed how it signals for {load}")
 
