@@ -2,6 +2,7 @@
 """--connections, --report and --prometheus, on canned answers of other programs."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -34,7 +35,7 @@ def shown(machine, monkeypatch):
     count(["requester_timeout", "requester_rnr_nak", "current_rate", "sw_failed_qps", "lifespan"],
           5)
     monkeypatch.setattr(programs, "output", output)
-    monkeypatch.setattr(live.time, "sleep", lambda seconds: count(shown["rising"], 6))
+    monkeypatch.setattr(live, "time", SimpleNamespace(sleep=lambda _: count(shown["rising"], 6)))
     return shown
 
 

@@ -199,6 +199,18 @@ struct mana_cause {
  */
 typedef void mana_fault_fn(struct mana_kqp *qp, enum mana_fault fault, struct mana_cause cause);
 
+/**
+ * struct mana_key_use - one place in a QP's hash table of the lkeys that its requests use
+ * @mr: the key without its low byte, which is only a tag; or MANA_SEVERAL_MRS
+ * @index: of the last request that used it
+ */
+struct mana_key_use {
+	u32 mr;
+	u32 index;
+};
+
+#define MANA_SEVERAL_MRS	U32_MAX
+
 /* A queue pair posted to by the kernel. */
 struct mana_kqp {
 	/* Constant */
@@ -228,7 +240,7 @@ struct mana_kqp {
 	u32 mtu_shift;
 	u32 qkey;
 	u32 unwatched;		/* RC: packets since a long message was last made a waiter */
-	u32 *key_uses;		/* RC: see mana_key_use() */
+	struct mana_key_use *key_uses;	/* RC: as many as the shadow queue has entries */
 	bool local_fence;	/* the next request must wait for the MMQ */
 
 	/* RC: see arm.h */

@@ -22,19 +22,35 @@ static_assert(IB_SEND_SIGNALED == 2);
 
 #define MANA_LONG_OOB		FIELD_PREP_CONST(MANA_WQE_OOB_SIZE, MANA_OOB_LONG)
 
-/*
- * Where the index of the last request with this lkey is kept. The low byte of a key is
- * only a tag. Keys that share a place cost no more than a needless fence.
- */
-static u32 *mana_key_use(const struct mana_kqp *qp, u32 key)
+static struct mana_key_use *mana_key_use(const struct mana_kqp *qp, u32 key)
 {
 	return &qp->key_uses[key >> 8 & qp->sq.shadow.mask];
 }
 
+/*
+ * Is @use in [head, index]? One at @index may be by a request that was then refused, and
+ * hide an earlier one. It may be over 2^31 requests old, so a signed difference would not do.
+ */
+static __always_inline bool mana_use_is_outstanding(const struct mana_kqp *qp,
+						    const struct mana_key_use *use, u32 index)
+{
+	u32 head = mana_shadow_freed(&qp->sq.shadow);
+
+	return use->index - head <= index - head;
+}
+
+/* If two outstanding keys meet in one place, that costs no more than a needless fence. */
 static __always_inline void mana_note_key(struct mana_kqp *qp, u32 lkey, u32 index)
 {
-	if (unlikely(lkey != qp->dma_lkey))
-		*mana_key_use(qp, lkey) = index;
+	struct mana_key_use *use;
+
+	if (likely(lkey == qp->dma_lkey))
+		return;
+
+	use = mana_key_use(qp, lkey);
+	if (use->mr != lkey >> 8)
+		use->mr = mana_use_is_outstanding(qp, use, index) ? MANA_SEVERAL_MRS : lkey >> 8;
+	use->index = index;
 }
 
 /*
@@ -44,14 +60,10 @@ static __always_inline void mana_note_key(struct mana_kqp *qp, u32 lkey, u32 ind
  */
 static bool mana_key_in_use(const struct mana_kqp *qp, u32 index, u32 key)
 {
-	u32 head = mana_shadow_freed(&qp->sq.shadow);
+	const struct mana_key_use *use = mana_key_use(qp, key);
 
-	/*
-	 * Is the last use in [head, index]? One at @index was by a request that was then
-	 * refused, and it hides any earlier one. A use may be more than 2^31 requests old,
-	 * so a signed difference would not do.
-	 */
-	return *mana_key_use(qp, key) - head <= index - head;
+	return mana_use_is_outstanding(qp, use, index) &&
+	       (use->mr == key >> 8 || use->mr == MANA_SEVERAL_MRS);
 }
 
 static __always_inline int mana_put_mm(struct mana_kqp *qp,

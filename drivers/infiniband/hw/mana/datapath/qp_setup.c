@@ -184,8 +184,9 @@ void mana_ib_kqp_attach(struct mana_kqp *qp)
 	qp->mm_failed = false;
 	qp->unwatched = 0;
 	qp->local_fence = false;
+	/* Each use is then one request before the first. */
 	if (qp->key_uses)
-		memset32(qp->key_uses, U32_MAX, qp->sq.shadow.mask + 1);
+		memset(qp->key_uses, 0xff, (qp->sq.shadow.mask + 1) * sizeof(*qp->key_uses));
 
 	mana_attach_to(qp->sq.cq, qp->send_links);
 	if (qp->rq.cq != qp->sq.cq)

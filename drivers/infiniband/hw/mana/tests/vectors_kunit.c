@@ -218,6 +218,11 @@ static void post(struct replay *r, bool send)
 
 	compare_wqes(r, tails);
 	compare_payloads(r);
+
+	/* The vendor arms in its polls, which are not compared. Our posts may end with that arm. */
+	i = r->qp->rig->nr_doorbells - 1;
+	if (i < ARRAY_SIZE(r->qp->rig->doorbells) && r->qp->rig->doorbells[i].offset == DB_PSN)
+		r->qp->rig->nr_doorbells--;
 	compare_doorbells(r);
 }
 

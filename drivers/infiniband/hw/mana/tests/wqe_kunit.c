@@ -255,6 +255,25 @@ static void use_of_a_key_long_ago_costs_no_fence(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, mmq_fence(qp), 0);
 }
 
+static void keys_that_share_a_place_do_not_hide_each_other(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+	struct rig_wr wr;
+
+	rig_make_send(qp, &wr, IB_WR_SEND, 0);
+	wr.sge[0].lkey = RIG_MR_KEY + BIT(24);
+	post(qp, &wr);
+	rig_send(qp, IB_WR_LOCAL_INV, 0);
+	KUNIT_EXPECT_EQ(test, mmq_fence(qp), 0);
+
+	wr.sge[0].lkey = RIG_MR_KEY;
+	post(qp, &wr);
+	wr.sge[0].lkey = RIG_MR_KEY + BIT(25);
+	post(qp, &wr);
+	rig_send(qp, IB_WR_LOCAL_INV, 0);
+	KUNIT_EXPECT_EQ(test, mmq_fence(qp), HEADER_FENCE | EXTENDED_FENCE);
+}
+
 static void refused_request_does_not_hide_an_earlier_use_of_its_key(struct kunit *test)
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
@@ -368,6 +387,7 @@ static struct kunit_case wqe_cases[] = {
 	KUNIT_CASE(invalidation_waits_for_any_request_that_uses_its_key),
 	KUNIT_CASE(invalidation_of_an_unused_key_costs_no_round_trip),
 	KUNIT_CASE(use_of_a_key_long_ago_costs_no_fence),
+	KUNIT_CASE(keys_that_share_a_place_do_not_hide_each_other),
 	KUNIT_CASE(refused_request_does_not_hide_an_earlier_use_of_its_key),
 	KUNIT_CASE(registration_follows_the_metadata_feature_bit),
 	KUNIT_CASE(signal_all_marks_both_rings),
