@@ -82,7 +82,10 @@ static struct rdma_hw_stats *mana_ib_alloc_dev_stats(struct ib_device *ibdev)
 					  RDMA_HW_STATS_DEFAULT_LIFESPAN);
 }
 
-/* Port 0 is the device itself. sysfs asks for the counter at @index, and netlink for 0 and all. */
+/*
+ * Port 0 is the device itself. A read in sysfs wants the counter at @index. Netlink wants all,
+ * and passes 0; the device's registration passes their number.
+ */
 static int mana_ib_get_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats,
 			     u32 port, int index)
 {
@@ -95,7 +98,7 @@ static int mana_ib_get_stats(struct ib_device *ibdev, struct rdma_hw_stats *stat
 	/* Ours are most wanted when the firmware is dead, so they must not depend on it. */
 	for (i = 0; i < MANA_STATS; i++)
 		stats->value[MANA_VF_COUNTERS + i] = atomic64_read(&dev->stats.values[i]);
-	if (index >= MANA_VF_COUNTERS)
+	if (index >= MANA_VF_COUNTERS && index < stats->num_counters)
 		return index;
 
 	/* Netlink would show none after an error, so give it the firmware's last values. */
