@@ -23,8 +23,9 @@ _BLOCKED = ("RoCE is UDP to port 4791, both ways. Both VMs need RDMA enabled and
 
 
 def _mismatch(ours: object, theirs: object) -> Problem:
-    return Problem("mtu_mismatch", f"The path MTU is {ours} here and {theirs} at the peer, so the "
-                   "machine with the larger cannot connect to the other.",
+    return Problem("mtu_mismatch", f"The path MTU is {ours} here and {theirs} at the peer. "
+                   "A connection that the machine with the larger opens uses packets that do "
+                   "not fit the other's interface.",
                    "Give both interfaces the same MTU.")
 
 
