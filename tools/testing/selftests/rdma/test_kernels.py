@@ -70,8 +70,11 @@ def test_only_a_missing_fatal_event_is_logged(pair, name):
     assert driver_log(pair.client) == (expected if name == "old-mana" else [])
 
 
-@everywhere
-@pytest.mark.parametrize("kind", [Nfs, Nvme])
+@pytest.mark.parametrize("kind, name", [
+    # With slab debugging, NFS cannot mount on 6.18; see Documentation/known-issues.rst.
+    pytest.param(kind, name, marks=pytest.mark.lab(kernel=name, cpus=2, model=MODEL,
+                                                   slub_debug=(kind, name) != (Nfs, "6.18")))
+    for kind in (Nfs, Nvme) for name in (*X86, *PAGE_SIZES)])
 def test_storage_returns_what_was_written(pair, name, kind):
     with connected(kind(pair.client, pair.server)) as consumer:
         round_trip(consumer)
