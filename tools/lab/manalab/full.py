@@ -24,6 +24,9 @@ _NOT_SOURCE = {"build", ".git", "__pycache__", ".mypy_cache", ".pytest_cache"}
 
 # These start first, so that no lane is left with a long part at the end.
 LONGEST = ("soak", "fuzz", "debug", "contract", "faults", "firmware", "dead_firmware", "cycles")
+# The guests of these have two CPUs each and wait on the consumers' timers, so each takes two
+# lanes. They come last.
+WIDE = ("servicing", "recipes", "check_azure")
 
 
 def state(checkout: Path, root: Path) -> str:
@@ -123,6 +126,12 @@ def _selects(file: Path, select: str) -> bool:
                           capture_output=True).returncode != pytest.ExitCode.NO_TESTS_COLLECTED
 
 
+def schedule(parts: list[str], lanes: int) -> list[tuple[list[str], int]]:
+    """The groups of parts that run one after the other, and how many of each run at a time."""
+    return [([part for part in parts if part not in WIDE], lanes),
+            ([part for part in parts if part in WIDE], max(lanes // 2, 1))]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", default="", help="files of tests or targets, between spaces")
@@ -158,8 +167,10 @@ def main() -> int:
                  _run_target(part, journal))
         return total, time.monotonic() - start
 
-    with ThreadPoolExecutor(int(jobs)) as lanes:
-        results = dict(zip(parts, lanes.map(run, parts)))
+    results: dict[str, tuple[Total, float]] = {}
+    for group, at_once in schedule(parts, int(jobs)):
+        with ThreadPoolExecutor(at_once) as lanes:
+            results |= zip(group, lanes.map(run, group))
     return tally.summarize(results, f"summary; passes and measurements are in {records}")
 
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from manalab import host
-from manalab.full import Journal, state
+from manalab.full import Journal, schedule, state
 
 SUITE = """
 import pathlib, pytest
@@ -71,6 +71,12 @@ def test_a_pass_is_forgotten_when_a_fetched_kernel_changes(tmp_path, monkeypatch
     assert "test" in journal.read()
     old.rename(old.with_name("6.17.2"))
     assert not journal.read()
+
+
+@pytest.mark.parametrize("lanes, wide", [(1, 1), (2, 1), (5, 2)])
+def test_guests_with_two_cpus_get_two_lanes(lanes, wide):
+    assert schedule(["servicing", "soak", "recipes", "mutants"], lanes) == [
+        (["soak", "mutants"], lanes), (["servicing", "recipes"], wide)]
 
 
 @pytest.mark.parametrize("argument, complaint", [
