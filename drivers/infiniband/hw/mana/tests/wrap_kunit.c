@@ -144,6 +144,27 @@ static void queue_longer_than_the_psn_space_completes_on_time(struct kunit *test
 	}
 }
 
+/* With few RNR retries, a backlog makes the driver arm for the last request, if that is near. */
+static void arm_behind_a_huge_backlog_does_not_seem_to_be_past(struct kunit *test)
+{
+	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
+	struct rig_qp *qp;
+	u32 i;
+
+	shape.mtu = 256;
+	shape.cap.max_send_wr = 200;
+	shape.rnr_retry = 0;
+	qp = rig_connected(test, &shape);
+	for (i = 0; i < 200; i++)
+		rig_send_bytes(qp, IB_WR_RDMA_WRITE, SIGNALED, SZ_16M);
+
+	fake_ack(qp, qp->armed_psn);
+	rig_poll(qp->send_cq, 1);
+	KUNIT_ASSERT_TRUE(test, qp->armed);
+	KUNIT_EXPECT_GT(test, (qp->armed_psn - qp->acked) & SEQ_MASK, BIT(16));
+	KUNIT_EXPECT_LT(test, (qp->armed_psn - qp->acked) & SEQ_MASK, BIT(23));
+}
+
 /* An arm for a PSN that is 2^23 behind the adapter's would seem to be ahead of it. */
 static void unsignaled_requests_do_not_outrun_the_arm(struct kunit *test)
 {
@@ -159,6 +180,23 @@ static void unsignaled_requests_do_not_outrun_the_arm(struct kunit *test)
 	fake_ack(qp, qp->acked + 1);
 	EXPECT_WCS(test, qp->send_cq, "220");
 	KUNIT_EXPECT_LT(test, qp->arms, 10);
+}
+
+/* Their posts find an arm pending, so it is the poller that must go on arming. */
+static void burst_of_unsignaled_requests_does_not_outrun_the_arm(struct kunit *test)
+{
+	struct rig_qp *qp = qp_at(test, RIG_PSN, 256, 300);
+	u32 i;
+
+	for (i = 1; i < 280; i++)
+		rig_send_bytes(qp, IB_WR_RDMA_WRITE, 0, SZ_16M);
+	for (i = 1; i < 280; i++) {
+		fake_ack(qp, RIG_PSN + i * BIT(16) - 1);
+		EXPECT_WCS(test, qp->send_cq, "");
+	}
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	fake_ack(qp, qp->acked + 1);
+	EXPECT_WCS(test, qp->send_cq, "280");
 }
 
 static void queue_longer_than_the_psn_space_flushes_in_order(struct kunit *test)
@@ -203,7 +241,9 @@ static struct kunit_case wrap_cases[] = {
 	KUNIT_CASE(sequence_numbers_and_offsets_wrap_through_zero),
 	KUNIT_CASE_SLOW(sixteen_million_silent_registrations_leave_no_stale_watermark),
 	KUNIT_CASE(queue_longer_than_the_psn_space_completes_on_time),
+	KUNIT_CASE(arm_behind_a_huge_backlog_does_not_seem_to_be_past),
 	KUNIT_CASE(unsignaled_requests_do_not_outrun_the_arm),
+	KUNIT_CASE(burst_of_unsignaled_requests_does_not_outrun_the_arm),
 	KUNIT_CASE(queue_longer_than_the_psn_space_flushes_in_order),
 	KUNIT_CASE(completions_go_on_past_a_32_bit_count_of_psns),
 	{}
