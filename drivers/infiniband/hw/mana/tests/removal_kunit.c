@@ -130,6 +130,25 @@ static void slow_consumer_on_a_healthy_adapter_can_say_goodbye(struct kunit *tes
 	KUNIT_EXPECT_NULL(test, ((struct rig *)test->priv)->dev);
 }
 
+static void poll_a_datagram_late(struct rig *rig)
+{
+	struct rig_qp *qp = rig->context;
+
+	dawdle(rig, 50);
+	EXPECT_WCS(rig->test, qp->send_cq, "1");
+	KUNIT_EXPECT_EQ(rig->test, qp->events, 0);
+}
+
+/* Removal reads an RC QP's acknowledgments for itself, but not the CQEs of datagrams. */
+static void datagram_that_nobody_has_polled_is_no_stall(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_UD);
+
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	fake_ud_sent(qp, 0);
+	remove_with(qp, poll_a_datagram_late);
+}
+
 static void expect_flushed_already(struct rig *rig)
 {
 	struct rig_qp *qp = rig->context;
@@ -326,6 +345,7 @@ static struct kunit_case removal_cases[] = {
 	KUNIT_CASE(probe_is_tried_again_if_the_core_got_no_gsi_qp),
 	KUNIT_CASE(probe_gives_up_in_the_end),
 	KUNIT_CASE(slow_consumer_on_a_healthy_adapter_can_say_goodbye),
+	KUNIT_CASE(datagram_that_nobody_has_polled_is_no_stall),
 	KUNIT_CASE(silent_firmware_costs_one_command_and_fails_the_qps_first),
 	KUNIT_CASE(link_that_is_down_fails_the_qps_first),
 	KUNIT_CASE(qp_whose_sends_stand_still_is_failed),
