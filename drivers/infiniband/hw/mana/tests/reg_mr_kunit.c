@@ -271,6 +271,25 @@ static void remapping_leaves_a_queued_invalidation_alone(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, fake_word(qp, MMQ, 60), 0);
 }
 
+static void mr_without_memory_for_its_payload_is_refused(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	struct device *dma_dev = rig->dev->ad.dma_dev;
+	struct ib_mr *mr;
+	u64 mask;
+
+	/* No page lies this low, so dma_alloc_coherent() fails. */
+	mask = xchg(&dma_dev->coherent_dma_mask, 1);
+	mr = ib_alloc_mr(rig->pd, IB_MR_TYPE_MEM_REG, 1);
+	dma_dev->coherent_dma_mask = mask;
+
+	KUNIT_EXPECT_PTR_EQ(test, mr, ERR_PTR(-ENOMEM));
+	/* The MR was created, and destroyed again. */
+	EXPECT_COMMANDS(test, "other other");
+	/* Only the page of rig->mr is counted. */
+	KUNIT_EXPECT_EQ(test, atomic_read(&rig->dev->fast_pages), 1);
+}
+
 static struct kunit_case reg_mr_cases[] = {
 	KUNIT_CASE(descriptor_follows_the_pages_whatever_came_before),
 	KUNIT_CASE(any_offset_maps_with_the_page_size_given),
@@ -281,6 +300,7 @@ static struct kunit_case reg_mr_cases[] = {
 	KUNIT_CASE(each_access_flag_grants_its_own_right_alone),
 	KUNIT_CASE(unmapped_empty_and_zero_based_mrs_are_refused),
 	KUNIT_CASE(remapping_leaves_a_queued_invalidation_alone),
+	KUNIT_CASE(mr_without_memory_for_its_payload_is_refused),
 	{}
 };
 

@@ -111,7 +111,9 @@ static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
 	}
 
 	if (mana_ib_payload_alloc(dev, mr, mana_mr_gfp(ibpd, spec.type))) {
-		mana_ib_dereg_mr(&mr->fast.ibmr, NULL);
+		/* Not mana_ib_dereg_mr(): the core sets ibmr.device only after we return. */
+		mana_ib_object_destroy(&dev->ad, &mr->hw);
+		kfree(mr);
 		return ERR_PTR(-ENOMEM);
 	}
 
