@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """A connection fails while memory can only be freed by writing over that connection."""
 
+import time
+
 import pytest
 
 from manalab.consumers import MIB, Nfs, Nvme
@@ -72,21 +74,35 @@ def test_io_under_memory_pressure_outlives_a_failed_qp(pair, kind, load):
 
 
 @pytest.mark.lab(device="rxe", peer="rxe", kernel_args=("tp_printk",))
-def test_nfs_cannot_make_the_mrs_that_swap_needs_on_soft_roce_either(pair):
-    """The manual states this as a limit of the NFS client, whose allocation may neither reclaim
-    nor use the reserves. Whether the machine then stalls depends on timing. The console shows the
-    failure even if it does.
+def test_nfs_cannot_make_the_mrs_that_swap_needs_on_soft_roce_either(pair, record_property):
+    """The manual states this as a limit of the NFS client.
+
+    The client's allocations for an MR may neither reclaim nor use the reserves, and Soft-RoCE's
+    follow them and wait for reclaim. Whichever first finds its slab empty decides whether the
+    attempt makes no MR or never ends. The console shows both, even if the machine has stalled.
     """
     guest = pair.client
     # Soft-RoCE sends from the CPU, so without a slower server few RPCs are ever in flight.
     pair.server.run("tc qdisc add dev eth0 root netem delay 100ms limit 100000")
     guest.run("""
         modprobe rpcrdma
-        cd /sys/kernel/debug/tracing/events/kmem/kmalloc
-        echo 'ptr == 0 && call_site.function == frwr_mr_init' >filter
-        echo 1 >enable
+        cd /sys/kernel/debug/tracing/events/rpcrdma
+        echo 1 | tee xprtrdma_{nomrs_err,createmrs}/enable
     """)
     start(pair, Nfs, "swap")
-    await_true(guest, lambda: "call_site=frwr_mr_init" in guest.console.text(),
-               "an allocation to fail", 60)
+    attempts = {}
+
+    def outcome():
+        trace = guest.console.text()
+        if "created 0 MRs" in trace:
+            return "made no MR"
+        *ended, since = trace.split("xprtrdma_createmrs")
+        if "xprtrdma_nomrs_err" in since:
+            began = attempts.setdefault(len(ended), time.monotonic())
+            if time.monotonic() - began > 20:
+                return "never ended"
+        return None
+
+    await_true(guest, outcome, "an attempt to make MRs to fail", 80)
+    record_property("attempt", outcome())
     pair.close()
