@@ -155,19 +155,20 @@ def test_each_kind_of_command_may_be_refused(guest):
     names = {command["name"] for command in guest.model.command("commands")["commands"]}
     assert {"create_cq", "destroy_cq"} <= names
     mappings = coherent_mappings(guest)
-    keep_rings = set()
+    keep_memory = set()
     for name in sorted(names):
         guest.model.command(f"refuse {name}")
         contract.finish(contract.start(guest, case))
         assert guest.model.command("faults clear") == {"waiting": 0, "fired": 1}, name
         before, mappings = mappings, coherent_mappings(guest)
         if mappings != before:
-            keep_rings.add(name)
+            keep_memory.add(name)
 
-    assert keep_rings == {"destroy_cq", "destroy_qp"}
+    # The adapter may still use their rings, or the MR's REG_MR payload.
+    assert keep_memory == {"destroy_cq", "destroy_qp", "destroy_mr"}
 
     # What was not destroyed stays until the function starts afresh. DMA debugging would
-    # report any ring that its removal left mapped. For why the link goes down first, see
+    # report any page that its removal left mapped. For why the link goes down first, see
     # excusing_unlocked_netdev().
     guest.run(f"ip link set eth0 down; echo 1 >{FUNCTION}/remove")
     rescan(guest)
