@@ -294,7 +294,8 @@ class Nvme(Consumer):
             echo 1 >attr_serial
             echo 00000000-0000-4000-8000-000000000001 >namespaces/1/device_uuid
             echo -n {self.backing} >namespaces/1/device_path
-            echo 1 >namespaces/1/buffered_io
+            # On a disk, a buffered read fails if the page cache holds only a part of it.
+            [[ $(stat -fc %T {self.store}) != tmpfs ]] || echo 1 >namespaces/1/buffered_io
             echo 1 >namespaces/1/enable
             cd {_NVMET}/ports/1
             echo {self.transport} >addr_trtype

@@ -238,8 +238,7 @@ def target_losing_power(scene: Scene) -> None:
     scene.await_notice()
     scene.target.restart()
     for consumer in scene.consumers:
-        # The NVMe target fails a read of which the page cache holds only a part.
-        scene.target.run(f"{_mount_lasting_store(consumer)}\ncat {consumer.backing} >/dev/null")
+        scene.target.run(_mount_lasting_store(consumer))
         consumer.serve()
     scene.await_recovery()
 
