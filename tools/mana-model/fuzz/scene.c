@@ -56,7 +56,7 @@ struct scene *scene_new(u8 bits, u8 option_seed)
 	s->bits = bits;
 	s->node = node_new(OWN_NODE, options);
 	s->h = s->node->h;
-	/* Some seeds allow only one. */
+	/* Some seeds allow a QP only one outbound READ, and the model refuses more. */
 	config.reads = MIN(4, s->h->m->rnic->opt.max_outbound_reads);
 	s->qp = test_qp_new(s->node, config);
 	s->buffer = guarded_buffer(s->qp);
