@@ -219,7 +219,6 @@ struct ct_opts {
 	u32 recv_sge;
 	bool signal_all;
 	bool many_senders;	/* sends are posted from several contexts at once */
-	bool locked;		/* never in a thread domain */
 	enum ct_cq_kind cq_kind;
 	struct ct_cq *cq;	/* for both queues, instead of one each */
 	u32 psn;

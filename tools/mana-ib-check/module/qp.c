@@ -52,7 +52,7 @@ struct ct_qp *ct_qp(struct ct *t, const struct ct_opts *opts)
 	qp->t = t;
 	qp->opts = *opts;
 	spin_lock_init(&qp->send_lock);
-	if (READ_ONCE(ct_thread_domain) && !opts->locked) {
+	if (READ_ONCE(ct_thread_domain)) {
 		mana_ib_serialize_posts(t->dev, &attr);
 		qp->take_turns = opts->many_senders;
 	}

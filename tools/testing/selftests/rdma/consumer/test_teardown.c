@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Work that is queued while its CQ or QP is being destroyed must not outlive it.
- * The windows are microseconds wide, so each case holds one open from another CPU.
+ * The windows are microseconds wide, so each case holds one open from another task.
  */
 
 #include "tests.h"
@@ -9,34 +9,36 @@
 /* Far longer than a destroy verb takes, if it waits for nothing */
 #define CT_OUTLAST_MS	150
 
-/* Returns whether @flag came to be set. It spins, as handlers may not sleep. */
-static bool spin_for(const bool *flag, unsigned int ms)
-{
-	while (!READ_ONCE(*flag) && ms--)
-		mdelay(1);
-	return READ_ONCE(*flag);
-}
-
 /* The core's handler and work function get the CQ alone, and one case runs at a time. */
 static struct {
 	struct ct *t;
 	ib_comp_handler handler;
-	int cpu;		/* to which the case is bound */
-	bool entered, freeing, met, freed;
+	struct completion entered, freeing;
+	bool met, freed;
 } late;
 
-/* Passes the event on just after ib_free_cq() has cancelled the poller's work. */
+/*
+ * Passes the event on just after ib_free_cq() has cancelled the poller's work.
+ *
+ * The driver announces a flush from a work item that has only softirqs off, so this handler
+ * can turn them on and sleep. It must not spin: the case destroys its QP meanwhile, and a
+ * task that is bound to this CPU may hold the firmware's command channel, as the statistics
+ * work of mana.ko does every two seconds.
+ */
 static void late_handler(struct ib_cq *cq, void *context)
 {
-	/* Spinning here would keep the case from running. Ask for the event again. */
-	if (raw_smp_processor_id() == late.cpu) {
+	/* An interrupt cannot wait. Ask for the event again. */
+	if (!in_task()) {
 		ib_req_notify_cq(cq, IB_CQ_NEXT_COMP);
 		return;
 	}
 
-	WRITE_ONCE(late.entered, true);
-	WRITE_ONCE(late.met, spin_for(&late.freeing, jiffies_to_msecs(CT_TIMEOUT)));
-	mdelay(20);
+	local_bh_enable();
+	complete(&late.entered);
+	WRITE_ONCE(late.met, wait_for_completion_timeout(&late.freeing, CT_TIMEOUT));
+	msleep(20);
+	local_bh_disable();
+
 	late.handler(cq, context);
 }
 
@@ -50,8 +52,7 @@ static void slow_poller(struct work_struct *work)
 static void event_during_free_cq_leaves_no_poller_behind(struct ct *t)
 {
 	struct ct_cq *cq = ct_cq(t, CT_CQ_WORKQUEUE, 4 * CT_DEPTH);
-	/* Destroying a QP of a thread domain waits for RCU, and so for the spinning handler. */
-	struct ct_qp *qp = ct_qp(t, &(struct ct_opts){ .cq = cq, .locked = true });
+	struct ct_qp *qp = ct_qp(t, &(struct ct_opts){ .cq = cq });
 
 	ct_move(qp, IB_QPS_INIT, NULL);
 	ct_move(qp, IB_QPS_ERR, NULL);
@@ -59,19 +60,17 @@ static void event_during_free_cq_leaves_no_poller_behind(struct ct *t)
 	flush_work(&cq->cq->work);
 
 	late = (typeof(late)) { .t = t, .handler = cq->cq->comp_handler };
-	late.cpu = raw_smp_processor_id();
-	ct_equal(t, set_cpus_allowed_ptr(current, cpumask_of(late.cpu)), 0);
+	init_completion(&late.entered);
+	init_completion(&late.freeing);
 	cq->cq->work.func = slow_poller;
 	WRITE_ONCE(cq->cq->comp_handler, late_handler);
 
 	/* A flush by software, so that no interrupt is held up */
 	ct_post(qp, ct_send(t, 1, CT_SIGNAL, 0, 64));
-	for (u32 ms = 0; ms < jiffies_to_msecs(CT_TIMEOUT) && !READ_ONCE(late.entered); ms++)
-		if (!spin_for(&late.entered, 1))
-			cond_resched();
+	ct_check(t, wait_for_completion_timeout(&late.entered, CT_TIMEOUT), "no event came");
 	ct_release(t, qp);
 
-	WRITE_ONCE(late.freeing, true);
+	complete_all(&late.freeing);
 	ct_release(t, cq);
 	WRITE_ONCE(late.freed, true);
 	msleep(50);
@@ -86,6 +85,14 @@ struct long_poll {
 	bool ready, go, started;
 	struct ib_wc wcs[CT_BACKLOG + 2];
 };
+
+/* Returns whether @flag came to be set. It spins, as handlers may not sleep. */
+static bool spin_for(const bool *flag, unsigned int ms)
+{
+	while (!READ_ONCE(*flag) && ms--)
+		mdelay(1);
+	return READ_ONCE(*flag);
+}
 
 static bool poll_once_for_all(void *arg)
 {
@@ -143,7 +150,7 @@ static void error_found_during_destroy_qp_leaves_no_work_behind(struct ct *t)
 }
 
 const struct ct_case ct_teardown_cases[] = {
-	CT_CASE_WITH(event_during_free_cq_leaves_no_poller_behind, "cpus"),
+	CT_CASE(event_during_free_cq_leaves_no_poller_behind),
 	CT_CASE_WITH(error_found_during_destroy_qp_leaves_no_work_behind, "cpus"),
 	{}
 };
