@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.full, pytest.mark.lab(memory=320, slub_debug=False)]
 # No less than the memory: reclaim may give every page a swap slot before it writes any.
 SIZE = 384 * MIB
 
-# Each prints a line for every round, until it is stopped.
+# "swap" and "writeback" print a line for every round, until they are stopped.
 LOADS = {
     "swap": """
         mkswap {path}
@@ -41,6 +41,19 @@ for turn in range(1, 256):
             dd if=/dev/zero of={path} bs=1M seek=$at count=4 conv=notrunc status=none
             ((SECONDS < 15)) || echo round
         done 3<{path}
+    """,
+    # Under "swap", kswapd starts to write while free memory is still above the minimum
+    # watermark, so NFS may get all its MRs in time. Here it is below before the first write.
+    "swap_below_the_minimum": """
+        mkswap {path}
+        swapon {path}
+        free=$(awk '/MemAvailable/ {{ print $2 * 1024 }}' /proc/meminfo)
+        exec python3 -IS -c '
+import pathlib, sys
+pages = b"x" * (int(sys.argv[1]) - (48 << 20))
+pathlib.Path("/proc/sys/vm/min_free_kbytes").write_text(str(80 << 10))
+more = b"x" * (96 << 20)
+' $free
     """,
 }
 
@@ -89,7 +102,7 @@ def test_nfs_cannot_make_the_mrs_that_swap_needs_on_soft_roce_either(pair, recor
         cd /sys/kernel/debug/tracing/events/rpcrdma
         echo 1 | tee xprtrdma_{nomrs_err,createmrs}/enable
     """)
-    start(pair, Nfs, "swap")
+    start(pair, Nfs, "swap_below_the_minimum")
     attempts = {}
 
     def outcome():
