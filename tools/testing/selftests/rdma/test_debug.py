@@ -27,10 +27,17 @@ STARVED = "each_allocation_of_each_object_may_fail"
 
 @pytest.fixture
 def guest(pair):
-    """The debug guest. Fault injection fails nothing until a task sets its fail-nth."""
+    """The debug guest. Fault injection fails nothing until a task sets its fail-nth.
+
+    It spares add_dma_entry(), because DMA debugging turns itself off if that cannot allocate.
+    """
+    start, end = pair.client.output(
+        "grep -A1 ' add_dma_entry$' /proc/kallsyms | cut -d' ' -f1").split()
     pair.client.run(f"""
         cd {DEBUGFS}
         echo 0 | tee fail{{slab,_page_alloc}}/{{ignore-gfp-wait,verbose}} fail_page_alloc/min-order
+        echo 0x{start} | tee fail{{slab,_page_alloc}}/reject-start
+        echo 0x{end} | tee fail{{slab,_page_alloc}}/reject-end
     """)
     return pair.client
 
