@@ -43,7 +43,8 @@ for turn in range(1, 256):
         done 3<{path}
     """,
     # Under "swap", kswapd starts to write while free memory is still above the minimum
-    # watermark, so NFS may get all its MRs in time. Here it is below before the first write.
+    # watermark, so NFS may get all its MRs in time. This load raises the watermark above the
+    # free memory before the first write, and then allocates, since only that starts reclaim.
     "swap_below_the_minimum": """
         mkswap {path}
         swapon {path}

@@ -29,7 +29,8 @@ STARVED = "each_allocation_of_each_object_may_fail"
 def guest(pair):
     """The debug guest. Fault injection fails nothing until a task sets its fail-nth.
 
-    It spares add_dma_entry(), because DMA debugging turns itself off if that cannot allocate.
+    Allocations under add_dma_entry() never fail, or DMA debugging would turn itself off. That
+    function ends where the next symbol of kallsyms starts.
     """
     start, end = pair.client.output(
         "grep -A1 ' add_dma_entry$' /proc/kallsyms | cut -d' ' -f1").split()
