@@ -143,7 +143,7 @@ enum mana_kwq_state {
  * @state: how far it has got with failing
  * @vendor_err: if not 0, the error with which the entry at @halt_at completes
  * @halt_at: unless RUNNING, the first entry that cannot succeed
- * @flush_at: from STOPPED on, the CQ index that the flush waits for
+ * @flush_at: from STOPPED on, and while on @ready: the CQ index that the flush waits for
  * @ready: in &mana_kcq.ready
  * @lock: protects @mode, @ring and the poster's side of @shadow; see post_mode.h
  * @mode: what a post does

@@ -37,15 +37,19 @@ static void mana_kwq_defer_flush(struct mana_kwq *wq)
 
 static void mana_kwq_request_flush(struct mana_kwq *wq)
 {
-	bool waiting = wq->state >= MANA_KWQ_STOPPED && !list_empty(&wq->ready);
+	bool empty = mana_shadow_published(&wq->shadow) == mana_shadow_head(&wq->shadow);
+	bool listed = !list_empty(&wq->ready);
 
-	wq->state = max(wq->state, MANA_KWQ_STOPPED);
-	if (mana_shadow_published(&wq->shadow) == mana_shadow_head(&wq->shadow))
-		return;
-
-	if (!waiting)
+	/*
+	 * A queue that waits already keeps its place. One that is listed from when it was
+	 * running needs a flush_at even if it is empty, since a later post would find it
+	 * waiting, and an old index can seem to lie ahead.
+	 */
+	if (listed ? wq->state < MANA_KWQ_STOPPED : !empty)
 		mana_kwq_defer_flush(wq);
-	mana_ib_kcq_kick(wq->cq);
+	wq->state = max(wq->state, MANA_KWQ_STOPPED);
+	if (!empty)
+		mana_ib_kcq_kick(wq->cq);
 }
 
 static void mana_kwq_halt_posts(struct mana_kwq *wq)

@@ -222,6 +222,47 @@ static void drain_works_however_long_after_the_stop(struct kunit *test)
 	EXPECT_WCS(test, qp->send_cq, "1:flush");
 }
 
+static void poll_once(struct rig *rig, const char *word)
+{
+	rig->on_command = NULL;
+	rig_poll_into(rig->context, 16, rig->wcs);
+}
+
+/* The second QP's send queue is on the ready list, and empty, when it stops. */
+static void drain_ends_behind_another_flush_on_a_cq_of_any_age(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	u32 quarter, i;
+
+	for (quarter = 0; quarter < 4; quarter++) {
+		struct rig_cq *cq = rig_cq(test, 128);
+		struct rig_qp *first, *second;
+
+		rig_age_cq(cq, quarter << 30);
+		first = rig_qp_on(test, cq);
+		second = rig_qp_on(test, cq);
+		for (i = 0; i < RIG_DEPTH; i++)
+			rig_recv(first);
+		rig_send(second, IB_WR_SEND, SIGNALED);
+		rig_send(second, IB_WR_SEND, SIGNALED);
+		fake_ack(second, RIG_PSN);
+		fake_ack(second, RIG_PSN + 1);
+		rig_stop(first);
+
+		/* As ib_drain_sq(), with one batch of the core's poller during the command */
+		rig->context = cq;
+		rig->on_command = poll_once;
+		rig_stop(second);
+		KUNIT_ASSERT_NULL(test, rig->on_command);
+		rig_send(second, IB_WR_RDMA_WRITE, 0);
+
+		/* The last two receives, and the marker */
+		KUNIT_EXPECT_EQ(test, rig_poll_into(cq, 64, rig->wcs), 3);
+		/* The core polls again for as long as this is 1. */
+		KUNIT_EXPECT_EQ(test, rig_arm(cq), 0);
+	}
+}
+
 /* One send is acknowledged and one of each kind outstanding when the doorbells must end. */
 static struct rig_qp *muted_qp(struct kunit *test)
 {
@@ -420,6 +461,7 @@ static struct kunit_case flush_cases[] = {
 	KUNIT_CASE(stop_works_before_rts_and_may_be_repeated),
 	KUNIT_CASE(flush_advances_on_a_cq_that_fills_every_poll),
 	KUNIT_CASE(drain_works_however_long_after_the_stop),
+	KUNIT_CASE(drain_ends_behind_another_flush_on_a_cq_of_any_age),
 	KUNIT_CASE(requests_held_for_a_reset_are_forgotten_by_it),
 	KUNIT_CASE(requests_held_for_a_reset_that_fails_are_flushed),
 	KUNIT_CASE(qp_is_like_new_after_a_reset),

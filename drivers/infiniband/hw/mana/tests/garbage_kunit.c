@@ -112,8 +112,11 @@ static void run_seed(struct storm *s)
 
 	prandom_seed_state(&rig->random, s->seed);
 	rig->last_wr_id = 0;
-	for (i = 0; i < 2; i++)
+	for (i = 0; i < 2; i++) {
 		s->cqs[i] = rig_cq(s->test, STEPS);
+		/* Its index is about to pass 2^31, or 2^32. */
+		rig_age_cq(s->cqs[i], (i << 31) - s->cqs[i]->entries - rig_below(rig, 30));
+	}
 	for (i = 0; i < NR_QPS; i++) {
 		struct rig_shape shape = rig_shape(s->test, i ? IB_QPT_RC : IB_QPT_UD);
 

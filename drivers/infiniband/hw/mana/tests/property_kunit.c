@@ -102,17 +102,30 @@ static u32 done_prefix(struct ref_queue *q)
 	return i;
 }
 
-/* Connect at a PSN and an age that often put a wrap just ahead. */
+/*
+ * An age just short of a wrap: that of the READ numbers, of the 24-bit numbers, of a ring's
+ * byte offset with each size of WQE, of a signed difference, or of 32 bits.
+ */
+static u32 near_a_wrap(struct world *w)
+{
+	static const u32 wraps[] = {
+		BIT(16), BIT(23), BIT(24), BIT(25), BIT(26), BIT(27), BIT(31), BIT(31), 0, 0,
+	};
+
+	return wraps[below(w, ARRAY_SIZE(wraps))] - below(w, 60);
+}
+
 static void connect(struct world *w, struct ref_qp *ref)
 {
-	static const u32 wraps[] = { BIT(16), BIT(24), BIT(25), 0 };
-	u32 age = below(w, 2) ? 0 : wraps[below(w, ARRAY_SIZE(wraps))] - below(w, 60);
+	static const u8 psn_wraps[] = { 0, 0x7f, 0xff };
+	u32 age = below(w, 8) ? near_a_wrap(w) : 0;
 	struct rig_qp *qp = ref->qp;
 
-	qp->shape.psn = (below(w, 2) ? below(w, BIT(24)) : -below(w, 200)) & SEQ_MASK;
+	qp->shape.psn = (below(w, 4) ? -below(w, 200) : below(w, BIT(24))) & SEQ_MASK;
 	qp->shape.mtu = 256 << below(w, 5);
 	rig_connect(qp);
 	rig_age(qp, age);
+	rig_age_psn(qp, psn_wraps[below(w, ARRAY_SIZE(psn_wraps))]);
 
 	memset(ref->queues, 0, sizeof(ref->queues));
 	ref->psn = qp->shape.psn;
@@ -427,6 +440,8 @@ static int poll(struct world *w, u32 which, int budget)
 	for (i = 0; i < count; i++)
 		check_completion(w, &w->rig->wcs[i]);
 	CHECK(w, count == budget || !doorbells(w, w->cqs[which]));
+	/* Or else the core, which arms after a short poll, would be told to poll for ever. */
+	CHECK(w, count == budget || list_empty(&w->cqs[which]->k->ready));
 	return count;
 }
 
@@ -492,6 +507,8 @@ static void run_seed(struct world *w)
 	w->lwr_for_all = !below(w, 4);
 	for (i = 0; i < 2; i++) {
 		w->cqs[i] = rig_cq(w->test, 2 * NR_QPS * MAX_DEPTH);
+		/* A CQ's index starts at its size. */
+		rig_age_cq(w->cqs[i], near_a_wrap(w) - w->cqs[i]->entries);
 		w->waiting[i] = false;
 	}
 	for (ref = w->qps; ref < w->qps + NR_QPS; ref++) {

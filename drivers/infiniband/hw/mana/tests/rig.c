@@ -373,13 +373,30 @@ void rig_age(struct rig_qp *qp, u32 posts)
 	k->rq.ring.tail = qp->announced[RRESP];
 }
 
-/* The same for a CQ. @cqes is a multiple of eight passes, so the owner bits still fit. */
+/* Add to the top 8 bits of the driver's PSNs, which the adapter never sees. */
+void rig_age_psn(struct rig_qp *qp, u8 wraps)
+{
+	qp->k->psn += (u32)wraps << 24;
+	qp->k->acked += (u32)wraps << 24;
+	qp->k->armed_psn += (u32)wraps << 24;
+}
+
+/* Make a CQ with nothing unread look as if it had carried @cqes more. */
 void rig_age_cq(struct rig_cq *cq, u32 cqes)
 {
-	cq->produced += cqes;
-	cq->k->ring.head += cqes;
-	cq->k->ring.rung += cqes;
-	cq->k->ring.produced += cqes;
+	struct mana_cq_ring *ring = &cq->k->ring;
+	bool armed = cq->armed;
+	u32 i;
+
+	cq->armed = false;
+	cq->produced += cqes - cq->entries;
+	for (i = 0; i < cq->entries; i++)
+		fake_nop(cq);
+	cq->armed = armed;
+
+	ring->rung += cqes;
+	ring->produced += cqes;
+	mana_ib_cq_ring_seek(ring, ring->head + cqes);
 }
 
 /*

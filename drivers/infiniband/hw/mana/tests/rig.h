@@ -267,6 +267,7 @@ void rig_reset(struct rig_qp *qp);
 void rig_error_work(struct rig_qp *qp);
 void rig_destroy_qp(struct rig_qp *qp);
 void rig_age(struct rig_qp *qp, u32 posts);
+void rig_age_psn(struct rig_qp *qp, u8 wraps);
 void rig_age_cq(struct rig_cq *cq, u32 cqes);
 struct mana_fast_mr *rig_alloc_mr(struct kunit *test, u32 max_pages, u64 dma);
 int rig_map_mr(struct mana_fast_mr *mr, const struct ib_sge *pieces, u32 count, u32 page_size);
