@@ -138,14 +138,24 @@ static void receive_rnr_nak(struct model *m, struct qp *qp, u8 syndrome)
 	arm_note_nak(m, qp, syndrome, req->next);
 }
 
+/* The NAK's own PSN and the oldest unfinished one differ if a READ still lacks its data. */
+static void receive_fatal_nak(struct model *m, struct qp *qp, u64 psn, u8 syndrome)
+{
+	u32 code = MANA_ERR_NAK_INVALID_REQUEST + syndrome - ROCE_SYN_INVALID;
+	struct error_cqe cause = failure_at_head(qp, MANA_RC_READ_RQ, code);
+
+	if (m->rnic->opt.nak_names == NAK_NAMES_OWN && !qp_has_user_rules(m, qp))
+		cause.seq = psn;
+	qp_fail_as(m, qp, cause, m->rnic->opt.error_report);
+}
+
 static void receive_nak(struct model *m, struct qp *qp, u64 psn, u8 syndrome)
 {
 	struct rnic_counters *count = &m->rnic->count;
 	bool in_order = acknowledge(m, qp, psn - 1);
 
 	if (syndrome > ROCE_SYN_SEQUENCE) {
-		qp_fail(m, qp, MANA_RC_READ_RQ,
-			MANA_ERR_NAK_INVALID_REQUEST + syndrome - ROCE_SYN_INVALID);
+		receive_fatal_nak(m, qp, psn, syndrome);
 	} else if (!in_order) {
 		note_gap(qp, &count->requester_implicit_nak);
 	} else if (syndrome == ROCE_SYN_SEQUENCE) {

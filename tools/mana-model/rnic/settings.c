@@ -97,6 +97,8 @@ const struct option_def rnic_options[] = {
 	SWITCH(error_shuffle, 0, EITHER, "write them in any order, not the cause first"),
 	CHOICE(error_psn, ERROR_PSN_FIRST, "first|last|outside", "first|last|outside",
 	       "which PSN is blamed for a fault in a kernel QP's send WQE"),
+	CHOICE(nak_names, NAK_NAMES_OLDEST, "oldest|own", "oldest|own",
+	       "a kernel QP's fatal NAK is blamed on the oldest unfinished PSN, or on its own"),
 	CHOICE(local_fault, LOCAL_FAULT_WAITS, "waits|at_once", "waits|at_once",
 	       "whether such a fault waits for the ACKs of earlier requests"),
 	CHOICE(stop_cqes, STOP_CQES_AT_ONCE, "none|at_once|late", "none|at_once|late",

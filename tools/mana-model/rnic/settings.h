@@ -14,6 +14,7 @@ enum { ARM_SYNDROME_ACK, ARM_SYNDROME_STALE, ARM_SYNDROME_JUNK };
 enum { EVENT_ID_QP, EVENT_ID_OTHER_SUBTYPE };
 enum { LOCAL_FAULT_WAITS, LOCAL_FAULT_AT_ONCE };
 enum { ERROR_PSN_FIRST, ERROR_PSN_LAST, ERROR_PSN_OUTSIDE };
+enum { NAK_NAMES_OLDEST, NAK_NAMES_OWN };
 enum { STOP_CQES_NONE, STOP_CQES_AT_ONCE, STOP_CQES_LATE };
 
 enum error_report {
@@ -82,6 +83,7 @@ struct rnic_settings {
 	u32 error_cqes;
 	u32 error_shuffle;
 	u32 error_psn;
+	u32 nak_names;
 	u32 local_fault;
 	u32 stop_cqes;
 };

@@ -169,6 +169,19 @@ static void a_fatal_nak_acknowledges_what_came_before(void **state)
 	}
 }
 
+static void a_fatal_nak_behind_an_unfinished_read_names_either_psn(void **state)
+{
+	for (u32 own = 0; own < 2; own++) {
+		struct pair p = half_pair_new(own ? "nak_names=own" : NULL, kernel_qp);
+
+		post_read(&p, 8);
+		post_send(&p, 8, false);
+		peer_reply(p.a, ROCE_SYN_ACCESS, 101);
+		assert_int_equal(expect_error(p.a, MANA_RC_READ_RQ, 0x162), 100 + own);
+		pair_free(&p);
+	}
+}
+
 static void responses_for_psns_never_sent_are_ignored(void **state)
 {
 	struct pair p = half_pair_new(NULL, kernel_qp);
@@ -482,6 +495,7 @@ static const struct CMUnitTest rnic_requester[] = {
 	cmocka_unit_test(progress_restores_the_retries),
 	cmocka_unit_test(rnr_naks_delay_the_resend_until_their_count_runs_out),
 	cmocka_unit_test(a_fatal_nak_acknowledges_what_came_before),
+	cmocka_unit_test(a_fatal_nak_behind_an_unfinished_read_names_either_psn),
 	cmocka_unit_test(responses_for_psns_never_sent_are_ignored),
 	cmocka_unit_test(a_gap_in_read_data_asks_for_the_rest),
 	cmocka_unit_test(an_ack_does_not_pass_an_unfinished_read),
