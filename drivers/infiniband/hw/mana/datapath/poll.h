@@ -97,6 +97,11 @@ static inline bool mana_kqp_overflowed(const struct mana_kqp *qp)
 	return READ_ONCE(qp->sq.cq->overflowed) || READ_ONCE(qp->rq.cq->overflowed);
 }
 
+static inline bool mana_shadow_is_read(const struct mana_shadow_entry *entry)
+{
+	return FIELD_GET(MANA_SHADOW_OP, entry->meta) == MANA_SHADOW_READ;
+}
+
 extern const u8 mana_ib_wc_opcodes[MANA_SHADOW_OPS];
 
 static inline enum ib_wc_opcode mana_wc_opcode(u32 meta)

@@ -7,7 +7,6 @@
 
 #include "datapath/poll.h"
 
-/* The peer refused this packet, so it has received every packet before it. */
 static bool mana_error_is_nak(u32 code)
 {
 	return code >= MANA_ERR_NAK_INVALID_REQUEST && code <= MANA_ERR_RNR_RETRIES;
@@ -42,6 +41,27 @@ static void mana_kwq_assign_error(struct mana_kwq *wq, const struct mana_cqe *cq
 }
 
 /*
+ * The peer has refused @psn, which an outstanding request has, so it has received every packet
+ * before that. This acknowledges them up to the first READ that is not done. The READ's
+ * response may have been lost, and a stopped QP does not ask for it again.
+ */
+static void mana_sq_ack_before_nak(struct mana_kqp *qp, u32 psn)
+{
+	const struct mana_shadow *shadow = &qp->sq.shadow;
+	u32 index;
+
+	for (index = mana_shadow_head(shadow); ; index++) {
+		const struct mana_shadow_entry *entry = mana_shadow_at(shadow, index);
+
+		if ((s32)(entry->psn - qp->acked) <= 0)
+			continue;
+		if ((s32)(entry->psn - psn) >= 0 || mana_shadow_is_read(entry))
+			return;
+		WRITE_ONCE(qp->acked, entry->psn);
+	}
+}
+
+/*
  * Give the error to the request that contains @psn, or else to the oldest
  * unacknowledged one.
  */
@@ -67,7 +87,7 @@ void mana_ib_sq_assign_error(struct mana_kqp *qp, const struct mana_cqe *cqe, u3
 	}
 
 	if (ahead && mana_error_is_nak(code))
-		WRITE_ONCE(qp->acked, psn - 1);
+		mana_sq_ack_before_nak(qp, psn);
 	if (ahead && mana_error_after_transmit(code))
 		qp->mm_ahead = max(qp->mm_ahead, mm_before);
 

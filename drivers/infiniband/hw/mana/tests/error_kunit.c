@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Error CQEs, who is blamed for them, and the flush that follows. */
 
+#include <linux/hex.h>
+
 #include "rig.h"
 
 /* Let the driver read the error, then do as the verbs layer does when told of a fault. */
@@ -82,6 +84,31 @@ static void nak_proves_the_requests_before_it(struct kunit *test)
 	expect_fault(qp, qp->send_cq, "1", MANA_FAULT_REPORTED);
 	EXPECT_WCS(test, qp->send_cq, "3:162 4:flush 5:flush");
 	EXPECT_WCS(test, qp->recv_cq, "6:flush");
+}
+
+/* The second READ's response was lost, in whole or in part, and the peer refused the WRITE. */
+static void nak_proves_nothing_from_an_unfinished_read_on(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+	u32 code;
+
+	for (code = 0x161; code <= 0x164; code++) {
+		char errors[] = "3:flush 4:flush 5:16x";
+
+		qp->rig->last_wr_id = 0;
+		rig_send(qp, IB_WR_RDMA_READ, SIGNALED);
+		rig_send(qp, IB_WR_SEND, SIGNALED);
+		rig_send_bytes(qp, IB_WR_RDMA_READ, SIGNALED, 2 * RIG_MTU);
+		rig_send(qp, IB_WR_SEND, SIGNALED);
+		rig_send(qp, IB_WR_RDMA_WRITE, SIGNALED);
+		fake_ack(qp, code % 2 ? RIG_PSN : RIG_PSN + 2);
+		fake_error(qp, RREQ, code, RIG_PSN + 5);
+		expect_fault(qp, qp->send_cq, "1 2", MANA_FAULT_REPORTED);
+		errors[strlen(errors) - 1] = hex_asc_lo(code);
+		EXPECT_WCS(test, qp->send_cq, errors);
+		rig_reset(qp);
+		rig_connect(qp);
+	}
 }
 
 static void local_error_proves_nothing_of_the_requests_before_it(struct kunit *test)
@@ -385,6 +412,7 @@ static void overflow_fails_the_cq_and_its_qps_but_they_still_flush(struct kunit 
 static struct kunit_case error_cases[] = {
 	KUNIT_CASE(every_error_code_has_its_status),
 	KUNIT_CASE(nak_proves_the_requests_before_it),
+	KUNIT_CASE(nak_proves_nothing_from_an_unfinished_read_on),
 	KUNIT_CASE(local_error_proves_nothing_of_the_requests_before_it),
 	KUNIT_CASE(ring_that_was_merely_not_empty_blames_and_proves_nothing),
 	KUNIT_CASE(cause_is_reported_even_behind_its_consequence),

@@ -327,6 +327,41 @@ static void tell_of_acks(struct ref_queue *q, u32 psn)
 	}
 }
 
+/* A NAK says nothing of a READ's data, so it proves only what is before the first in doubt. */
+static u32 reach_of_a_nak(struct ref_queue *q, const struct rig_qp *qp)
+{
+	u32 i;
+
+	for (i = q->head; i != q->tail; i++) {
+		const struct ref_wr *wr = at(q, i);
+
+		if (wr->opcode == IB_WR_RDMA_READ && (s32)(wr->last - qp->reported) > 0 &&
+		    (s32)(qp->acked - wr->last) >= 0)
+			return wr->first - 1;
+	}
+	return qp->acked;
+}
+
+/* The peer refuses the oldest request, or if that is a READ, perhaps the one behind it. */
+static void refuse_a_send(struct world *w, struct ref_qp *ref, struct ref_wr *wr)
+{
+	struct ref_queue *q = &ref->queues[0];
+	u32 index = next_undone(q, false);
+	struct rig_qp *qp = ref->qp;
+	u32 psn = qp->acked + 1;
+
+	if (wr->opcode == IB_WR_RDMA_READ && index + 1 != q->tail && !at(q, index + 1)->mm &&
+	    below(w, 4)) {
+		wr = at(q, index + 1);
+		psn = wr->first;
+	}
+
+	wr->error = 0x161 + below(w, 4);
+	fake_error(qp, RREQ, wr->error, psn);
+	tell_of_acks(q, reach_of_a_nak(q, qp));
+	tell_of_mmq(q, index);
+}
+
 static void fail_a_send(struct world *w, struct ref_qp *ref)
 {
 	struct ref_queue *q = &ref->queues[0];
@@ -335,10 +370,7 @@ static void fail_a_send(struct world *w, struct ref_qp *ref)
 	u32 index;
 
 	if (wr && below(w, 2)) {
-		wr->error = 0x161 + below(w, 4);
-		fake_error(qp, RREQ, wr->error, qp->acked + 1);
-		tell_of_acks(q, qp->acked);
-		tell_of_mmq(q, next_undone(q, false));
+		refuse_a_send(w, ref, wr);
 		return;
 	}
 

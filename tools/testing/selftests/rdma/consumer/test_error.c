@@ -124,6 +124,28 @@ static void later_failure_does_not_make_a_send_succeed(struct ct *t)
 	check_no_success_before(t, ct_inv(t, 2, 0, 0x00abcdef));
 }
 
+/* The NAK for the WRITE can arrive although some of the READ's response never does. */
+static void later_nak_does_not_make_a_read_succeed(struct ct *t)
+{
+	ct_connect(t, .mtu = IB_MTU_256, .impatient = true);
+	for (u32 round = 0; round < 4; round++) {
+		struct ib_mr *window = ct_window(t->b, t->src);
+		struct ct_wr *bad = ct_write(t, 2, 0, 0, 64, window);
+		enum ib_wc_status status;
+
+		bad->rdma.rkey ^= 1;
+		ct_blank(t->dst);
+		ct_ask(t, "lose 3");
+		ct_post(t->a, ct_read(t, 1, CT_SIGNAL, 0, SZ_16K, window), bad);
+		status = ct_next(t->a->scq)->status;
+		ct_ask(t, "lose 0");
+		if (status == IB_WC_SUCCESS)
+			ct_arrived(t, 0, SZ_16K);
+		ct_check(t, ct_next(t->a->scq)->status != IB_WC_SUCCESS, "the WRITE succeeded");
+		ct_reconnect(t);
+	}
+}
+
 static void failed_invalidation_flushes_the_send_behind_it(struct ct *t)
 {
 	ct_connect(t);
@@ -254,6 +276,7 @@ const struct ct_case ct_error_cases[] = {
 	CT_CASE(missing_receive_exhausts_the_rnr_retries),
 	CT_CASE(silent_peer_exhausts_the_retries),
 	CT_CASE(later_failure_does_not_make_a_send_succeed),
+	CT_CASE_WITH(later_nak_does_not_make_a_read_succeed, "faults"),
 	CT_CASE(failed_invalidation_flushes_the_send_behind_it),
 	CT_CASE(finished_requests_are_not_flushed),
 	CT_CASE(registration_before_a_rejected_send_is_not_flushed),
