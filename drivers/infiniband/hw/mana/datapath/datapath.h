@@ -254,6 +254,7 @@ struct mana_kqp {
 	u32 acked_offset;	/* UD: ring offset of the first unsent WQE */
 	u32 mm_retired;		/* FSN of the last MMQ entry to be retired */
 	u32 mm_ahead;		/* how many later MMQ entries are known to have run */
+	u32 recvs_before;	/* the tail of rq when a flush of sq was last asked for */
 
 	struct mana_kwq rq;
 

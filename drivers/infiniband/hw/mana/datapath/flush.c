@@ -48,6 +48,8 @@ static void mana_kwq_request_flush(struct mana_kwq *wq)
 	if (listed ? wq->state < MANA_KWQ_STOPPED : !empty)
 		mana_kwq_defer_flush(wq);
 	wq->state = max(wq->state, MANA_KWQ_STOPPED);
+	if (wq == &wq->qp->sq)
+		wq->qp->recvs_before = mana_shadow_published(&wq->qp->rq.shadow);
 	if (!empty)
 		mana_ib_kcq_kick(wq->cq);
 }
@@ -96,8 +98,9 @@ static void mana_kwq_stop(struct mana_kwq *wq)
  */
 void mana_ib_kqp_stop(struct mana_kqp *qp)
 {
-	mana_kwq_stop(&qp->sq);
+	/* In this order, because the flush of sends may wait for that of receives. */
 	mana_kwq_stop(&qp->rq);
+	mana_kwq_stop(&qp->sq);
 }
 
 /* Fill, but do not publish, the shadow entry at tail + @ahead. */
@@ -278,6 +281,22 @@ static struct ib_wc *mana_kwq_flush(struct mana_kwq *wq, struct ib_wc *wc,
 	return wc;
 }
 
+/*
+ * On a CQ that has both queues of a QP, a send is flushed only after the receives that were
+ * posted before it. The SRP target takes the failure of a WRITE for the last completion of
+ * its QP, and frees the receives' buffers.
+ *
+ * The receives may complete in another ring of the CQ, under another lock. Each poll visits
+ * every ring, and each visit compares again, so recvs_before cannot grow stale.
+ */
+static bool mana_kwq_waits_for_receives(const struct mana_kwq *wq)
+{
+	const struct mana_kqp *qp = wq->qp;
+
+	return wq == &qp->sq && wq->cq->ibcq == qp->rq.cq->ibcq &&
+	       (s32)(qp->recvs_before - mana_shadow_freed(&qp->rq.shadow)) > 0;
+}
+
 /**
  * mana_ib_kwq_report() - make the completions that need no new CQE
  * @wq: just taken off its CQ's ready list, and not waiting for CQEs; it goes back on
@@ -307,6 +326,11 @@ struct ib_wc *mana_ib_kwq_report(struct mana_kwq *wq, struct ib_wc *wc,
 		wq->state = MANA_KWQ_RUNNING;
 		/* Sends may have been acknowledged behind the failed one. */
 		return mana_ib_sq_retire(wq->qp, wc + 1, end);
+	}
+
+	if (mana_kwq_waits_for_receives(wq)) {
+		mana_ib_kwq_set_ready(wq);
+		return wc;
 	}
 
 	wq->state = MANA_KWQ_FLUSHING;

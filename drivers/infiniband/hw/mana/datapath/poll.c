@@ -264,9 +264,12 @@ int mana_ib_kcq_poll(struct mana_kcq *cq, int budget, struct ib_wc *wc)
 	if (likely(!cq->overflowed))
 		next = mana_ib_poll_ring(cq, next, end);
 
-	/* Flushes that were waiting for the CQEs just read */
-	if (unlikely(!list_empty(&cq->ready)))
+	if (unlikely(!list_empty(&cq->ready))) {
+		/* Flushes that were waiting for the CQEs just read */
 		next = mana_poll_ready(cq, next, end);
+		/* Flushes of sends that were waiting for those of receives */
+		next = mana_poll_ready(cq, next, end);
+	}
 
 	/* Still under the lock, which keeps the QPs of these completions alive. */
 	if (trace_mana_ib_wc_enabled())

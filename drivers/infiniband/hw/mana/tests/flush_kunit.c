@@ -212,6 +212,46 @@ static void flush_advances_on_a_cq_that_fills_every_poll(struct kunit *test)
 	KUNIT_EXPECT_TRUE(test, flushed);
 }
 
+/* The SRP target frees a channel when its WRITE of no bytes fails, and drains nothing. */
+static void failed_sends_follow_the_receives_on_a_shared_cq(struct kunit *test)
+{
+	struct rig_cq *cq = rig_cq(test, 64);
+	struct rig_qp *qp = rig_qp_on(test, cq);
+
+	rig_send(qp, IB_WR_RDMA_WRITE, SIGNALED);
+	rig_recv(qp);
+	rig_recv(qp);
+	rig_recv(qp);
+	fake_error(qp, RREQ, 0x1c6, RIG_PSN);
+	rig_stop(qp);
+	rig_send(qp, IB_WR_RDMA_WRITE, SIGNALED);
+	KUNIT_EXPECT_STREQ(test, rig_poll(cq, 2), "2:flush 3:flush");
+	EXPECT_WCS(test, cq, "4:flush 1:1c6 5:flush");
+
+	/* The same holds for receives that are posted in ERR. */
+	rig_recv(qp);
+	rig_recv(qp);
+	rig_send(qp, IB_WR_RDMA_WRITE, SIGNALED);
+	KUNIT_EXPECT_STREQ(test, rig_poll(cq, 1), "6:flush");
+	EXPECT_WCS(test, cq, "7:flush 8:flush");
+}
+
+static void reposting_flushed_receives_does_not_starve_a_send(struct kunit *test)
+{
+	struct rig_cq *cq = rig_cq(test, 64);
+	struct rig_qp *qp = rig_qp_on(test, cq);
+
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	rig_recv(qp);
+	rig_recv(qp);
+	rig_stop(qp);
+	KUNIT_EXPECT_STREQ(test, rig_poll(cq, 1), "2:flush");
+	rig_recv(qp);
+	KUNIT_EXPECT_STREQ(test, rig_poll(cq, 1), "3:flush");
+	rig_recv(qp);
+	KUNIT_EXPECT_STREQ(test, rig_poll(cq, 1), "1:flush");
+}
+
 static void drain_works_however_long_after_the_stop(struct kunit *test)
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
@@ -300,7 +340,7 @@ static void requests_held_for_a_reset_that_fails_are_flushed(struct kunit *test)
 	struct rig_qp *qp = muted_qp(test);
 
 	rig_stop(qp);
-	EXPECT_WCS(test, qp->send_cq, "2:flush 4:flush 3:flush 5:flush");
+	EXPECT_WCS(test, qp->send_cq, "3:flush 5:flush 2:flush 4:flush");
 }
 
 static void qp_is_like_new_after_a_reset(struct kunit *test)
@@ -460,6 +500,8 @@ static struct kunit_case flush_cases[] = {
 	KUNIT_CASE(datagram_qp_takes_the_drain_marker_of_the_core),
 	KUNIT_CASE(stop_works_before_rts_and_may_be_repeated),
 	KUNIT_CASE(flush_advances_on_a_cq_that_fills_every_poll),
+	KUNIT_CASE(failed_sends_follow_the_receives_on_a_shared_cq),
+	KUNIT_CASE(reposting_flushed_receives_does_not_starve_a_send),
 	KUNIT_CASE(drain_works_however_long_after_the_stop),
 	KUNIT_CASE(drain_ends_behind_another_flush_on_a_cq_of_any_age),
 	KUNIT_CASE(requests_held_for_a_reset_are_forgotten_by_it),

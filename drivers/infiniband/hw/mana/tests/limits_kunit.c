@@ -163,6 +163,23 @@ static void one_arm_gives_one_call_from_any_part(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, cq->calls, 2);
 }
 
+static void flushed_send_follows_the_receives_of_another_part(struct kunit *test)
+{
+	struct rig_cq *cq = large_cq(test), *part;
+	struct ib_wc *wcs = cq->rig->wcs;
+	struct rig_qp *qp;
+
+	deep_qp(test, cq, NULL);
+	qp = deep_qp(test, cq, &part);
+	rig_recv(qp);
+	rig_stop(qp);
+	rig_send(qp, IB_WR_RDMA_WRITE, SIGNALED);
+
+	KUNIT_ASSERT_EQ(test, ib_poll_cq(cq->ibcq, 64, wcs), 2);
+	KUNIT_EXPECT_EQ(test, wcs[0].wr_id, 1);
+	KUNIT_EXPECT_EQ(test, wcs[1].wr_id, 2);
+}
+
 static void destroyed_qp_gives_its_room_back(struct kunit *test)
 {
 	struct rig_cq *cq = large_cq(test);
@@ -210,6 +227,7 @@ static struct kunit_case limits_cases[] = {
 	KUNIT_CASE(eqs_shrink_only_if_they_must),
 	KUNIT_CASE(cq_holds_more_than_the_adapters),
 	KUNIT_CASE(one_arm_gives_one_call_from_any_part),
+	KUNIT_CASE(flushed_send_follows_the_receives_of_another_part),
 	KUNIT_CASE(destroyed_qp_gives_its_room_back),
 	KUNIT_CASE(small_cq_grows_with_its_qps),
 	KUNIT_CASE(refused_part_fails_only_its_qp),

@@ -412,13 +412,14 @@ static void fail(struct world *w, struct ref_qp *ref)
 
 static void check_completion(struct world *w, const struct ib_wc *wc)
 {
+	struct ref_queue *q, *receives;
 	struct ref_qp *ref = w->qps;
-	struct ref_queue *q;
 	struct ref_wr *wr;
 
 	while (wc->qp != ref->qp->ibqp)
 		CHECK(w, ++ref < w->qps + NR_QPS);
-	q = &ref->queues[!!(wc->opcode & IB_WC_RECV)];
+	receives = &ref->queues[1];
+	q = wc->opcode & IB_WC_RECV ? receives : &ref->queues[0];
 
 	for (;;) {
 		CHECK(w, q->head != q->tail);
@@ -437,6 +438,10 @@ static void check_completion(struct world *w, const struct ib_wc *wc)
 	}
 
 	CHECK(w, ref->stopped && !wr->presumed);
+	/* Ids rise in posting order, across both queues. */
+	if (q != receives && ref->qp->send_cq == ref->qp->recv_cq)
+		CHECK(w, receives->head == receives->tail ||
+			 at(receives, receives->head)->id > wr->id);
 	CHECK(w, !wr->certain || (q->failed && wr->signaled));
 	CHECK(w, wr->error ? wc->vendor_err == wr->error : wc->status == IB_WC_WR_FLUSH_ERR);
 	q->failed = true;

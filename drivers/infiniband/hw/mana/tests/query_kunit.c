@@ -79,7 +79,7 @@ static void cqes_after_the_flush_are_late(struct kunit *test)
 	rig_send(qp, IB_WR_SEND, SIGNALED);
 	rig_recv(qp);
 	rig_stop(qp);
-	EXPECT_WCS(test, qp->send_cq, "1:flush 2:flush");
+	EXPECT_WCS(test, qp->send_cq, "2:flush 1:flush");
 	expect_only(test, MANA_STAT_FLUSHED_WRS, 2);
 
 	fake_answer_arm(qp, RIG_PSN, 0x1f);

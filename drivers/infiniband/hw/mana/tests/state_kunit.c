@@ -124,7 +124,7 @@ static void flush_waits_until_the_adapter_has_stopped(struct kunit *test)
 
 	qp->rig->on_command = expect_no_flush_yet;
 	rig_stop(qp);
-	EXPECT_WCS(test, qp->send_cq, "1:flush 2:flush");
+	EXPECT_WCS(test, qp->send_cq, "2:flush 1:flush");
 	rig_stop(qp);
 	EXPECT_COMMANDS(test, "ERR");
 }
@@ -146,7 +146,7 @@ static void refused_move_to_error_stops_the_qp_by_a_reset(struct kunit *test)
 	rig_stop(qp);
 	EXPECT_COMMANDS(test, "ERR! RESET");
 	KUNIT_EXPECT_EQ(test, rig_state(qp), IB_QPS_ERR);
-	EXPECT_WCS(test, qp->send_cq, "1:flush 2:flush 3:flush");
+	EXPECT_WCS(test, qp->send_cq, "2:flush 3:flush 1:flush");
 }
 
 static void unanswered_move_to_error_flushes_after_a_grace_period(struct kunit *test)
@@ -158,7 +158,7 @@ static void unanswered_move_to_error_flushes_after_a_grace_period(struct kunit *
 	rig_stop(qp);
 	KUNIT_EXPECT_GE(test, ktime_ms_delta(ktime_get(), start), 100);
 	EXPECT_COMMANDS(test, "ERR?");
-	EXPECT_WCS(test, qp->send_cq, "1:flush 2:flush");
+	EXPECT_WCS(test, qp->send_cq, "2:flush 1:flush");
 }
 
 static void failed_reset_flushes_what_it_would_have_discarded(struct kunit *test)
@@ -169,7 +169,7 @@ static void failed_reset_flushes_what_it_would_have_discarded(struct kunit *test
 	fake_script(qp->rig, FAKE_ANY, FAKE_REFUSE, 0, 1);
 	KUNIT_EXPECT_EQ(test, rig_try_state(qp, IB_QPS_RESET), -EPROTO);
 	EXPECT_COMMANDS(test, "RESET! ERR");
-	EXPECT_WCS(test, qp->send_cq, "1:flush 2:flush 3:flush");
+	EXPECT_WCS(test, qp->send_cq, "2:flush 3:flush 1:flush");
 }
 
 static void qp_is_destroyed_only_in_reset_or_init(struct kunit *test)

@@ -212,7 +212,7 @@ void mana_ib_detach_cqs(struct mana_ib_dev *dev)
 }
 
 /* A poll that runs out of room stops at one part, and the next poll starts after it. */
-static noinline int mana_poll_parts(struct mana_ib_cq *cq, int budget, struct ib_wc *wc)
+static int mana_poll_round(struct mana_ib_cq *cq, int budget, struct ib_wc *wc, bool *waiting)
 {
 	/* Pairs with the release below, which passes on that of mana_ib_kcq_append(). */
 	struct mana_cq_part *start = smp_load_acquire(&cq->turn), *part = start;
@@ -220,11 +220,23 @@ static noinline int mana_poll_parts(struct mana_ib_cq *cq, int budget, struct ib
 
 	do {
 		count += mana_ib_kcq_poll(&part->k, budget - count, wc + count);
+		*waiting |= !list_empty_careful(&part->k.ready);
 		part = mana_next_part(part) ?: &cq->part;
 	} while (count < budget && part != start);
 
 	/* Pairs with the acquire above. */
 	smp_store_release(&cq->turn, part);
+	return count;
+}
+
+static noinline int mana_poll_parts(struct mana_ib_cq *cq, int budget, struct ib_wc *wc)
+{
+	bool waiting = false;
+	int count = mana_poll_round(cq, budget, wc, &waiting);
+
+	/* The flush of a send may have been waiting for the receives of a later part. */
+	if (waiting && count < budget)
+		count += mana_poll_round(cq, budget - count, wc + count, &waiting);
 	return count;
 }
 
