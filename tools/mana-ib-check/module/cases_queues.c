@@ -116,7 +116,7 @@ static void posts_in_error_flush_last_and_wake_the_cq(struct ct *t)
 	ct_post(t->a, ct_send(t, 0, 0, 0, 3000), ct_reg(t, 1, CT_SIGNAL, mr),
 		ct_send(t, 2, 0, 0, 3000), ct_inv(t, 3, CT_SIGNAL, mr->rkey));
 	ct_move(t->a, IB_QPS_ERR, NULL);
-	ct_post(t->a, ct_reg(t, 4, 0, mr), ct_write(t, 5, 0, 0, 0, NULL));
+	ct_post(t->a, ct_reg(t, 4, CT_SIGNAL, mr), ct_write(t, 5, 0, 0, 0, NULL));
 	ct_flushed(t->a, IB_WC_SEND, 0, 6);
 	ct_quiet(t->a->scq);
 

@@ -105,7 +105,7 @@ void mana_ib_kqp_stop(struct mana_kqp *qp)
 
 /* Fill, but do not publish, the shadow entry at tail + @ahead. */
 static int mana_kwq_put_flushed(struct mana_kwq *wq, enum mana_post_mode mode, u32 ahead,
-				u64 wr_id, int op)
+				u64 wr_id, int op, u32 send_flags)
 {
 	u32 index;
 
@@ -118,7 +118,7 @@ static int mana_kwq_put_flushed(struct mana_kwq *wq, enum mana_post_mode mode, u
 
 	*mana_shadow_at(&wq->shadow, index) = (struct mana_shadow_entry) {
 		.wr_id = wr_id,
-		.meta = FIELD_PREP(MANA_SHADOW_OP, op),
+		.meta = FIELD_PREP(MANA_SHADOW_OP, op) | mana_shadow_flags(send_flags),
 	};
 	return 0;
 }
@@ -164,7 +164,8 @@ int mana_ib_post_send_stopped(struct mana_kwq *sq, enum mana_post_mode mode,
 	int err = 0;
 
 	for (; wr; wr = wr->next, count++) {
-		err = mana_kwq_put_flushed(sq, mode, count, wr->wr_id, mana_flushed_op(wr->opcode));
+		err = mana_kwq_put_flushed(sq, mode, count, wr->wr_id, mana_flushed_op(wr->opcode),
+					   wr->send_flags | sq->qp->send_flags);
 		if (err) {
 			*bad_wr = wr;
 			break;
@@ -183,7 +184,7 @@ int mana_ib_post_recv_stopped(struct mana_kwq *rq, enum mana_post_mode mode,
 	int err = 0;
 
 	for (; wr; wr = wr->next, count++) {
-		err = mana_kwq_put_flushed(rq, mode, count, wr->wr_id, MANA_SHADOW_RECV);
+		err = mana_kwq_put_flushed(rq, mode, count, wr->wr_id, MANA_SHADOW_RECV, 0);
 		if (err) {
 			*bad_wr = wr;
 			break;
@@ -235,22 +236,38 @@ static void mana_kwq_fail_head(struct mana_kwq *wq, struct ib_wc *wc)
 	mana_shadow_free(&wq->shadow, head + 1);
 }
 
-/*
- * Does this unsignaled REG_MR or LOCAL_INV, which the adapter was given, leave without a
- * flush completion? One that has run must: xprtrdma reuses its wr_id as soon as the request
- * behind it is answered. But no CQE tells of an unsignaled request's ACK. So if there is
- * a request behind a REG_MR, assume that it has run, unless the MMQ itself failed. If it
- * has not, the MR stays free, which does no harm. The same is not true of a LOCAL_INV.
- */
-static bool mana_mm_leaves_silently(const struct mana_kqp *qp,
-				    const struct mana_shadow_entry *entry)
+static bool mana_kqp_has_one_cq(const struct mana_kqp *qp)
 {
-	if (qp->mm_ahead)
+	return qp->sq.cq->ibcq == qp->rq.cq->ibcq;
+}
+
+/*
+ * Does this send leave without a flush completion? An unsignaled REG_MR or LOCAL_INV may have
+ * run long ago with no CQE to say so, and consumers do not keep its wr_id valid: xprtrdma reuses
+ * that of a REG_MR once the request behind it is answered, and the SRP initiator of Linux 6.12
+ * and 6.17 frees both kinds before it drains, even if it has posted them in ERR. Such a request
+ * has no buffer to give back, so silence loses nothing.
+ *
+ * But RTRS, whose QPs have one CQ, learns that a QP has failed from a flushed REG_MR alone. So on
+ * such a QP a REG_MR is silent only if it has run, or probably has: a request is behind it, and
+ * the MMQ has not failed.
+ */
+static bool mana_send_leaves_silently(const struct mana_kqp *qp,
+				      const struct mana_shadow_entry *entry)
+{
+	u32 op = FIELD_GET(MANA_SHADOW_OP, entry->meta);
+
+	/* A signaled one is flushed even if it has run: no success follows an error. */
+	if (entry->meta & MANA_SHADOW_SIGNALED)
+		return false;
+	if (op != MANA_SHADOW_REG_MR)
+		return op == MANA_SHADOW_LOCAL_INV;
+	if (!mana_kqp_has_one_cq(qp))
 		return true;
 
-	/* No post writes qp->psn any more. */
-	return FIELD_GET(MANA_SHADOW_OP, entry->meta) == MANA_SHADOW_REG_MR &&
-	       entry->psn != qp->psn - 1 && !qp->mm_failed;
+	/* One that was posted in ERR is not on the MMQ. No post writes qp->psn any more. */
+	return entry->meta & MANA_SHADOW_MM &&
+	       (qp->mm_ahead || (entry->psn != qp->psn - 1 && !qp->mm_failed));
 }
 
 static struct ib_wc *mana_kwq_flush(struct mana_kwq *wq, struct ib_wc *wc,
@@ -258,16 +275,16 @@ static struct ib_wc *mana_kwq_flush(struct mana_kwq *wq, struct ib_wc *wc,
 {
 	u32 tail = mana_shadow_published(&wq->shadow);
 	struct mana_kqp *qp = wq->qp;
+	bool send = wq == &qp->sq;
 	u32 head;
 
 	trace_mana_ib_flush(wq, tail - mana_shadow_head(&wq->shadow));
 	while ((head = mana_shadow_head(&wq->shadow)) != tail) {
 		const struct mana_shadow_entry *entry = mana_shadow_at(&wq->shadow, head);
-		bool mm = entry->meta & MANA_SHADOW_MM;
+		bool mm = send && entry->meta & MANA_SHADOW_MM;
 
-		/* A signaled one is flushed even if it has run: no success follows an error. */
-		if (mm && !(entry->meta & MANA_SHADOW_SIGNALED) &&
-		    !mana_kwq_is_at_fault(wq, head) && mana_mm_leaves_silently(qp, entry)) {
+		if (send && !mana_kwq_is_at_fault(wq, head) &&
+		    mana_send_leaves_silently(qp, entry)) {
 			mana_shadow_free(&wq->shadow, head + 1);
 		} else if (wc != end) {
 			mana_kwq_fail_head(wq, wc++);
@@ -293,7 +310,7 @@ static bool mana_kwq_waits_for_receives(const struct mana_kwq *wq)
 {
 	const struct mana_kqp *qp = wq->qp;
 
-	return wq == &qp->sq && wq->cq->ibcq == qp->rq.cq->ibcq &&
+	return wq == &qp->sq && mana_kqp_has_one_cq(qp) &&
 	       (s32)(qp->recvs_before - mana_shadow_freed(&qp->rq.shadow)) > 0;
 }
 

@@ -82,7 +82,7 @@ static void nak_proves_the_requests_before_it(struct kunit *test)
 	/* The PSN is in the middle of the WRITE. */
 	fake_error(qp, RREQ, 0x162, RIG_PSN + 3);
 	expect_fault(qp, qp->send_cq, "1", MANA_FAULT_REPORTED);
-	EXPECT_WCS(test, qp->send_cq, "3:162 4:flush 5:flush");
+	EXPECT_WCS(test, qp->send_cq, "3:162 5:flush");
 	EXPECT_WCS(test, qp->recv_cq, "6:flush");
 }
 
@@ -203,7 +203,7 @@ static void second_error_does_not_absolve_the_registration_at_fault(struct kunit
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
 
 	rig_send(qp, IB_WR_REG_MR, 0);
-	rig_send(qp, IB_WR_REG_MR, 0);
+	rig_send(qp, IB_WR_REG_MR, SIGNALED);
 	fake_error(qp, MMQ, 0x227, 1);
 	fake_error(qp, MMQ, 0x20a, 2);
 	expect_fault(qp, qp->send_cq, "", MANA_FAULT_REPORTED);
@@ -294,7 +294,7 @@ static void no_success_follows_an_error(struct kunit *test)
 	fake_lwr(qp, 2);
 	fake_error(qp, RREQ, 0x1c6, RIG_PSN);
 	expect_fault(qp, qp->send_cq, "", MANA_FAULT_REPORTED);
-	EXPECT_WCS(test, qp->send_cq, "1:1c6 3:flush 4:flush");
+	EXPECT_WCS(test, qp->send_cq, "1:1c6 3:flush");
 }
 
 static void nothing_is_flushed_until_dma_has_stopped(struct kunit *test)

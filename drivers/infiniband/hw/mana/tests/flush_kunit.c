@@ -20,14 +20,14 @@ static void flush_keeps_posting_order_across_rings_and_the_psn_wrap(struct kunit
 	rig_send(qp, IB_WR_RDMA_WRITE, 0);
 
 	KUNIT_EXPECT_EQ(test, qp->rig->nr_doorbells, 0);
-	EXPECT_WCS(test, qp->send_cq, "1:flush 2:flush 3:flush 4:flush 5:flush 6:flush 7:flush");
+	EXPECT_WCS(test, qp->send_cq, "1:flush 2:flush 3:flush 4:flush 6:flush 7:flush");
 	EXPECT_WCS(test, qp->send_cq, "");
 }
 
-/* As with NFS, which has reused the registrations' wr_ids by the time that the QP fails */
+/* The consumer may have reused the registrations' wr_ids by the time that the QP fails. */
 static void registration_that_ran_unreported_is_not_flushed(struct kunit *test)
 {
-	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+	struct rig_qp *qp = rig_qp_on(test, rig_cq(test, 64));
 	u32 i;
 
 	for (i = 0; i < 3; i++) {
@@ -47,7 +47,7 @@ static void registration_that_ran_unreported_is_not_flushed(struct kunit *test)
 
 static void registration_behind_a_failed_one_is_flushed(struct kunit *test)
 {
-	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+	struct rig_qp *qp = rig_qp_on(test, rig_cq(test, 64));
 	u32 i;
 
 	for (i = 0; i < 3; i++)
@@ -57,6 +57,37 @@ static void registration_behind_a_failed_one_is_flushed(struct kunit *test)
 	EXPECT_WCS(test, qp->send_cq, "");
 	rig_error_work(qp);
 	EXPECT_WCS(test, qp->send_cq, "2:222 3:flush 4:flush");
+}
+
+/* The SRP initiator of Linux 6.12 and 6.17 frees their wr_ids before it drains. */
+static void unsignaled_memory_requests_of_srp_are_never_flushed(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+
+	rig_send(qp, IB_WR_REG_MR, 0);
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	fake_ack(qp, RIG_PSN);
+	EXPECT_WCS(test, qp->send_cq, "2");
+	rig_send(qp, IB_WR_LOCAL_INV, 0);
+	rig_send(qp, IB_WR_REG_MR, 0);
+	rig_stop(qp);
+
+	rig_send(qp, IB_WR_LOCAL_INV, 0);
+	rig_send(qp, IB_WR_REG_MR, 0);
+	rig_send(qp, IB_WR_RDMA_WRITE, 0);
+	EXPECT_WCS(test, qp->send_cq, "7:flush");
+}
+
+/* RTRS ignores every other flush, and every QP event. */
+static void registration_in_error_is_flushed_on_a_qp_with_one_cq(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp_on(test, rig_cq(test, 64));
+
+	rig_send(qp, IB_WR_LOCAL_INV, 0);
+	rig_stop(qp);
+	rig_send(qp, IB_WR_REG_MR, 0);
+	rig_send(qp, IB_WR_RDMA_WRITE_WITH_IMM, 0);
+	EXPECT_WCS(test, qp->send_cq, "2:flush 3:flush");
 }
 
 static void move_to_error_asks_about_unsignaled_requests(struct kunit *test)
@@ -122,7 +153,7 @@ static void request_posted_in_error_is_never_taken_for_a_success(struct kunit *t
 	fake_ack(qp, 0);
 	rig_stop(qp);
 	rig_send(qp, IB_WR_SEND, SIGNALED);
-	rig_send(qp, IB_WR_LOCAL_INV, 0);
+	rig_send(qp, IB_WR_LOCAL_INV, SIGNALED);
 	fake_lwr(qp, 1);
 	EXPECT_WCS(test, qp->send_cq, "1 2:flush 3:flush");
 }
@@ -491,6 +522,8 @@ static struct kunit_case flush_cases[] = {
 	KUNIT_CASE(flush_keeps_posting_order_across_rings_and_the_psn_wrap),
 	KUNIT_CASE(registration_that_ran_unreported_is_not_flushed),
 	KUNIT_CASE(registration_behind_a_failed_one_is_flushed),
+	KUNIT_CASE(unsignaled_memory_requests_of_srp_are_never_flushed),
+	KUNIT_CASE(registration_in_error_is_flushed_on_a_qp_with_one_cq),
 	KUNIT_CASE(move_to_error_asks_about_unsignaled_requests),
 	KUNIT_CASE(cqes_written_before_the_stop_still_count),
 	KUNIT_CASE(registration_whose_send_was_acknowledged_is_not_flushed),

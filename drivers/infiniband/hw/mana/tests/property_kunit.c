@@ -29,7 +29,8 @@ struct ref_wr {
 	bool signaled;
 	bool done;
 	bool certain;	/* the driver has been told that it is done */
-	bool presumed;	/* a REG_MR whose wr_id may be in use again, so is taken for done */
+	bool presumed;	/* a REG_MR with a request behind it, so taken for done */
+	bool silent;	/* gives no completion unless it is at fault, as its wr_id may be gone */
 };
 
 struct ref_queue {
@@ -157,6 +158,8 @@ static void record_send(struct ref_qp *ref, const struct ib_send_wr *wr, u32 *of
 		.signaled = ref->qp->shape.signal_all || wr->send_flags & SIGNALED,
 	};
 	if (entry->mm) {
+		entry->silent = !entry->signaled && (wr->opcode == IB_WR_LOCAL_INV ||
+						     ref->qp->send_cq != ref->qp->recv_cq);
 		entry->first = ref->fsn++;
 		entry->offset = offsets[MMQ];
 		offsets[MMQ] += 64;
@@ -380,6 +383,7 @@ static void fail_a_send(struct world *w, struct ref_qp *ref)
 		return;
 
 	wr->error = wr->mm ? 0x222 : 0x208;
+	wr->silent = false;
 	fake_error(qp, wr->mm ? MMQ : SREQ, wr->error, wr->mm ? wr->first : wr->last);
 	if (!wr->mm)
 		return;
@@ -410,6 +414,11 @@ static void fail(struct world *w, struct ref_qp *ref)
 		fake_error(qp, below(w, 2) ? RREQ : RRESP, 0x1c7, below(w, BIT(24)));
 }
 
+static bool may_leave_silently(const struct ref_wr *wr)
+{
+	return !wr->signaled && (wr->done || wr->presumed || wr->silent);
+}
+
 static void check_completion(struct world *w, const struct ib_wc *wc)
 {
 	struct ref_queue *q, *receives;
@@ -426,7 +435,7 @@ static void check_completion(struct world *w, const struct ib_wc *wc)
 		wr = at(q, q->head++);
 		if (wr->id == wc->wr_id)
 			break;
-		CHECK(w, (wr->done || wr->presumed) && !wr->signaled);
+		CHECK(w, may_leave_silently(wr));
 	}
 
 	if (wc->status == IB_WC_SUCCESS) {
@@ -437,7 +446,7 @@ static void check_completion(struct world *w, const struct ib_wc *wc)
 		return;
 	}
 
-	CHECK(w, ref->stopped && !wr->presumed);
+	CHECK(w, ref->stopped && !wr->presumed && !wr->silent);
 	/* Ids rise in posting order, across both queues. */
 	if (q != receives && ref->qp->send_cq == ref->qp->recv_cq)
 		CHECK(w, receives->head == receives->tail ||
@@ -463,7 +472,7 @@ static bool doorbells(struct world *w, struct rig_cq *cq)
 			    (ref->qp->dead && !ref->stopped))
 				continue;
 			for (i = q->head; i != q->tail && (ref->stopped || at(q, i)->done); i++)
-				if (at(q, i)->signaled || !(at(q, i)->done || at(q, i)->presumed))
+				if (!may_leave_silently(at(q, i)))
 					return true;
 		}
 	}

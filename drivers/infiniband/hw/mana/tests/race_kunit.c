@@ -89,7 +89,7 @@ static void on_event(struct rig_cq *cq)
 
 static void post_three(struct race *race)
 {
-	if (rig_try_send(race->qp, IB_WR_LOCAL_INV, 0) || rig_try_recv(race->qp) ||
+	if (rig_try_send(race->qp, IB_WR_LOCAL_INV, SIGNALED) || rig_try_recv(race->qp) ||
 	    rig_try_send(race->qp, IB_WR_SEND, 0))
 		rig_violation(race->qp->rig, "a post was refused");
 }

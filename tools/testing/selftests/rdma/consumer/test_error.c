@@ -121,7 +121,7 @@ static void later_failure_does_not_make_a_send_succeed(struct ct *t)
 	ct_connect(t);
 	check_no_success_before(t, with_bad_lkey(ct_send(t, 2, 0, 0, 64)));
 	ct_reconnect(t);
-	check_no_success_before(t, ct_inv(t, 2, 0, 0x00abcdef));
+	check_no_success_before(t, ct_inv(t, 2, CT_SIGNAL, 0x00abcdef));
 }
 
 /* The NAK for the WRITE can arrive although some of the READ's response never does. */
@@ -151,7 +151,9 @@ static void failed_invalidation_flushes_the_send_behind_it(struct ct *t)
 	ct_connect(t);
 	ct_recv(t->a, 10, 0, 64);
 	ct_recv(t->b, 20, 0, 64);
-	ct_post(t->a, ct_inv(t, 1, 0, 0x00abcdef), ct_send(t, 2, CT_SIGNAL, 0, 64));
+	/* An unsignaled one is reported only if the device says that it is at fault. */
+	ct_post(t->a, ct_inv(t, 1, ct_vague(t) ? CT_SIGNAL : 0, 0x00abcdef),
+		ct_send(t, 2, CT_SIGNAL, 0, 64));
 	ct_equal(t, ct_next(t->a->scq)->wr_id, 1);
 	ct_check(t, t->a->scq->wc.status != IB_WC_SUCCESS, "a key of nobody's was invalidated");
 	check_broken(t->a, 2, 1, 10, 1);
@@ -230,7 +232,8 @@ static void check_injected(struct ct *t, const char *fault, const char *queue)
 
 	ct_recvs(t->a, 10, 3, 64);
 	ct_ask(t, "hold %u memory", t->a->qp->qp_num);
-	ct_post(t->a, ct_send(t, 1, 0, 0, 64), ct_read(t, 2, 0, 0, 0, NULL), ct_reg(t, 3, 0, mr));
+	ct_post(t->a, ct_send(t, 1, 0, 0, 64), ct_read(t, 2, 0, 0, 0, NULL),
+		ct_reg(t, 3, CT_SIGNAL, mr));
 	ct_ask(t, "%s %u %s", fault, t->a->qp->qp_num, queue);
 
 	for (u32 i = 0; i < 2 * 3; i++) {

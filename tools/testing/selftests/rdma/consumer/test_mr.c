@@ -134,7 +134,7 @@ static void region_is_freed_when_fresh_valid_or_flushed(struct ct *t)
 	ct_write_is_denied(t, iova, key);
 
 	ct_move(t->b, IB_QPS_ERR, NULL);
-	ct_post(t->b, ct_reg(t, 1, 0, flushed));
+	ct_post(t->b, ct_reg(t, 1, CT_SIGNAL, flushed));
 	ct_flushed(t->b, IB_WC_SEND, 1, 1);
 	ct_release(t, flushed);
 }
@@ -146,6 +146,17 @@ static void post_as_lnet_does(struct ct *t, struct ib_mr *mr, u64 id)
 
 	ct_post(t->a, invalidate, ct_reg(t, id + 1, 0, mr),
 		ct_write(t, id + 2, CT_SIGNAL, 0, 0, NULL));
+}
+
+/* The unsignaled memory requests before @id need not be reported, but none may succeed. */
+static void await_failure(struct ct *t, u64 id)
+{
+	const struct ib_wc *wc;
+
+	do {
+		wc = ct_next(t->a->scq);
+		ct_check(t, wc->status != IB_WC_SUCCESS, "%llu succeeded", wc->wr_id);
+	} while (wc->wr_id != id);
 }
 
 /* After a flush the MR has an older tag than LNet believes. Only a device that checks it minds. */
@@ -166,15 +177,12 @@ static void flushed_key_change_is_survived_unless_tags_are_checked(struct ct *t)
 	ct_check_writable(t, mr, 0, 5000);
 	ct_move(t->a, IB_QPS_ERR, NULL);
 	post_as_lnet_does(t, mr, 4);
-	ct_flushed(t->a, IB_WC_SEND, 4, 3);
+	await_failure(t, 6);
 
 	ct_connect(t);
 	post_as_lnet_does(t, mr, 7);
 	if (checked) {
-		const struct ib_wc *wc = ct_next(t->a->scq);
-
-		ct_check(t, wc->wr_id == 7 && wc->status != IB_WC_SUCCESS,
-			 "%llu gave \"%s\"", wc->wr_id, ib_wc_status_msg(wc->status));
+		await_failure(t, 9);
 	} else {
 		ct_done(t->a, 9, IB_WC_RDMA_WRITE);
 		ct_check_writable(t, mr, 0, 5000);
