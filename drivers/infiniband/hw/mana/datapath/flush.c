@@ -105,11 +105,11 @@ void mana_ib_kqp_stop(struct mana_kqp *qp)
 
 /* Fill, but do not publish, the shadow entry at tail + @ahead. */
 static int mana_kwq_put_flushed(struct mana_kwq *wq, enum mana_post_mode mode, u32 ahead,
-				u64 wr_id, int op, u32 send_flags)
+				u64 wr_id, u32 meta)
 {
 	u32 index;
 
-	if (mode == MANA_POST_REFUSE || op < 0)
+	if (mode == MANA_POST_REFUSE)
 		return -EINVAL;
 
 	index = mana_shadow_tail(&wq->shadow) + ahead;
@@ -118,7 +118,7 @@ static int mana_kwq_put_flushed(struct mana_kwq *wq, enum mana_post_mode mode, u
 
 	*mana_shadow_at(&wq->shadow, index) = (struct mana_shadow_entry) {
 		.wr_id = wr_id,
-		.meta = FIELD_PREP(MANA_SHADOW_OP, op) | mana_shadow_flags(send_flags),
+		.meta = meta,
 	};
 	return 0;
 }
@@ -164,8 +164,11 @@ int mana_ib_post_send_stopped(struct mana_kwq *sq, enum mana_post_mode mode,
 	int err = 0;
 
 	for (; wr; wr = wr->next, count++) {
-		err = mana_kwq_put_flushed(sq, mode, count, wr->wr_id, mana_flushed_op(wr->opcode),
-					   wr->send_flags | sq->qp->send_flags);
+		u32 flags = mana_shadow_flags(wr->send_flags | sq->qp->send_flags);
+		int op = mana_flushed_op(wr->opcode);
+
+		err = op < 0 ? op : mana_kwq_put_flushed(sq, mode, count, wr->wr_id,
+							 FIELD_PREP(MANA_SHADOW_OP, op) | flags);
 		if (err) {
 			*bad_wr = wr;
 			break;
@@ -184,7 +187,7 @@ int mana_ib_post_recv_stopped(struct mana_kwq *rq, enum mana_post_mode mode,
 	int err = 0;
 
 	for (; wr; wr = wr->next, count++) {
-		err = mana_kwq_put_flushed(rq, mode, count, wr->wr_id, MANA_SHADOW_RECV, 0);
+		err = mana_kwq_put_flushed(rq, mode, count, wr->wr_id, 0);
 		if (err) {
 			*bad_wr = wr;
 			break;
@@ -218,7 +221,7 @@ static void mana_kwq_fail_head(struct mana_kwq *wq, struct ib_wc *wc)
 	*wc = (struct ib_wc) {
 		.wr_id = entry->wr_id,
 		.status = mana_ib_error_status(vendor_err),
-		.opcode = mana_wc_opcode(entry->meta),
+		.opcode = wq == &wq->qp->sq ? mana_wc_opcode(entry->meta) : IB_WC_RECV,
 		.vendor_err = vendor_err,
 		.qp = wq->qp->ibqp,
 		.port_num = wq->qp->ibqp->port,

@@ -26,6 +26,19 @@ static noinline void mana_rq_out_of_step(struct mana_kqp *qp,
 	mana_kqp_fault(qp, MANA_FAULT_FATAL, cqe);
 }
 
+/*
+ * The adapter says that the oldest receive got more bytes than its buffers hold. Consumers
+ * would read that many, and in a confidential VM the adapter is not trusted.
+ */
+static noinline void mana_rq_too_long(struct mana_kqp *qp)
+{
+	struct mana_cause cause = { .queue = "receive", .name = "BAD_LENGTH" };
+
+	mana_stat_inc(qp->rq.cq->stats, MANA_STAT_ERROR_CQES);
+	mana_kwq_halt(&qp->rq, mana_shadow_head(&qp->rq.shadow), MANA_ERR_RX_TOO_LONG);
+	qp->fault(qp, MANA_FAULT_REPORTED, cause);
+}
+
 /* Can the receive at @head still succeed? */
 static __always_inline bool mana_rq_expects(const struct mana_kwq *rq, u32 head)
 {
@@ -75,6 +88,7 @@ mana_ib_rq_complete(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 type,
 	struct mana_shadow *shadow = &qp->rq.shadow;
 	u32 head = mana_shadow_head(shadow);
 	const struct mana_shadow_entry *entry = mana_shadow_at(shadow, head);
+	u32 length;
 
 	if (unlikely(!mana_rq_expects(&qp->rq, head) ||
 		     (rc && (le32_to_cpu(cqe->recv.wqe_offset) ^ entry->offset) &
@@ -83,11 +97,18 @@ mana_ib_rq_complete(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 type,
 		return wc;
 	}
 
+	/* Once, because the adapter could change it after the check. A WRITE fills no receive. */
+	length = le32_to_cpu(READ_ONCE(cqe->recv.length));
+	if (unlikely(length > entry->room) && type != MANA_CQE_WRITE_IMM) {
+		mana_rq_too_long(qp);
+		return wc;
+	}
+
 	wc->wr_id = entry->wr_id;
 	wc->status = IB_WC_SUCCESS;
 	wc->opcode = IB_WC_RECV;
 	wc->vendor_err = 0;
-	wc->byte_len = le32_to_cpu(cqe->recv.length);
+	wc->byte_len = length;
 	wc->qp = qp->ibqp;
 	if (rc)
 		mana_rc_received(cqe, type, wc);
@@ -189,7 +210,7 @@ static __always_inline struct ib_wc *
 mana_ib_handle_cqe(struct mana_kcq *cq, const struct mana_cqe *cqe,
 		   struct ib_wc *wc, struct ib_wc *end)
 {
-	u32 type = le32_get_bits(cqe->head, MANA_CQE_TYPE);
+	u32 type = le32_get_bits(READ_ONCE(cqe->head), MANA_CQE_TYPE);
 	struct mana_kqp *qp = mana_kcq_find(cq, cqe);
 
 	if (unlikely(!qp)) {

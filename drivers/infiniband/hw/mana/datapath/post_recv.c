@@ -17,6 +17,13 @@ static __always_inline void mana_announce_recvs(struct mana_kqp *qp, enum mana_p
 		mana_ring_recv_db(&rq->ring, qp->db, 0);
 }
 
+static __always_inline u32 mana_recv_room(const struct ib_sge *sge, u32 num_sge)
+{
+	if (likely(num_sge == 1))
+		return sge->length;
+	return min_t(u64, mana_sge_bytes(sge, num_sge), U32_MAX);
+}
+
 static __always_inline int mana_put_recvs(struct mana_kqp *qp, enum mana_post_mode mode,
 					  const struct ib_recv_wr *wr,
 					  const struct ib_recv_wr **bad_wr)
@@ -52,7 +59,7 @@ static __always_inline int mana_put_recvs(struct mana_kqp *qp, enum mana_post_mo
 		entry = mana_shadow_at(&rq->shadow, tail++);
 		entry->wr_id = wr->wr_id;
 		entry->offset = rq->ring.tail;
-		entry->meta = FIELD_PREP(MANA_SHADOW_OP, MANA_SHADOW_RECV);
+		entry->room = mana_recv_room(wr->sg_list, num_sge);
 		mana_put_recv_wqe(&rq->ring, wr->sg_list, num_sge, 0);
 		count++;
 		trace_mana_ib_post_recv(qp, wr);

@@ -33,7 +33,8 @@
  * @psn: send queues: the last PSN used by this or an earlier request, counted
  *	in 32 bits, because a full queue can span more than the wire's 2^24
  * @offset: receive queues: where the WQE starts in its ring
- * @meta: MANA_SHADOW_* fields
+ * @meta: send queues: MANA_SHADOW_* fields
+ * @room: receive queues: the bytes in its buffers, or U32_MAX if there are more
  */
 struct mana_shadow_entry {
 	u64 wr_id;
@@ -41,7 +42,10 @@ struct mana_shadow_entry {
 		u32 psn;
 		u32 offset;
 	};
-	u32 meta;
+	union {
+		u32 meta;
+		u32 room;
+	};
 };
 
 static_assert(sizeof(struct mana_shadow_entry) == 16);
@@ -57,7 +61,6 @@ enum mana_shadow_op {
 	MANA_SHADOW_WRITE,
 	MANA_SHADOW_REG_MR,
 	MANA_SHADOW_LOCAL_INV,
-	MANA_SHADOW_RECV,
 	MANA_SHADOW_READ,
 	MANA_SHADOW_OPS = 16
 };

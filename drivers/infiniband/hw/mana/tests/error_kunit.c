@@ -198,6 +198,45 @@ static void first_of_several_errors_decides(struct kunit *test)
 	EXPECT_WCS(test, qp->recv_cq, "4:102 5:flush");
 }
 
+static void receive_longer_than_its_buffers_fails_the_qp(struct kunit *test)
+{
+	static const u32 types[] = { CQE_UD, CQE_UD_IMM, CQE_SEND, CQE_SEND_IMM, CQE_SEND_INV };
+	struct rig *rig = test->priv;
+	u32 i, sges, id;
+
+	for (i = 0; i < ARRAY_SIZE(types); i++) {
+		for (sges = 0; sges <= 3; sges++) {
+			struct rig_qp *qp = rig_qp(test, i < 2 ? IB_QPT_UD : IB_QPT_RC);
+			struct rig_wr wr;
+
+			/* Each SGE has 8 bytes. Only the second message is too long, by one. */
+			rig->last_wr_id = 0;
+			for (id = 1; id <= 3; id++) {
+				rig_make_recv(qp, &wr);
+				wr.recv.num_sge = sges;
+				KUNIT_ASSERT_EQ(test, rig_post_recv(qp, &wr.recv, NULL), 0);
+				fake_receive(qp, types[i], 8 * sges + (id == 2), 0);
+			}
+			expect_fault(qp, qp->recv_cq, "1", MANA_FAULT_REPORTED);
+			EXPECT_WCS(test, qp->recv_cq, "2:102 3:flush");
+			KUNIT_EXPECT_EQ(test, rig->wcs[0].status, IB_WC_LOC_LEN_ERR);
+		}
+	}
+}
+
+static void buffers_of_over_4_gib_hold_any_length(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+	struct rig_wr wr;
+
+	rig_make_recv(qp, &wr);
+	wr.recv.num_sge = 2;
+	wr.sge[0].length = U32_MAX;
+	KUNIT_ASSERT_EQ(test, rig_post_recv(qp, &wr.recv, NULL), 0);
+	fake_receive(qp, CQE_SEND, 100, 0);
+	EXPECT_WCS(test, qp->recv_cq, "1");
+}
+
 static void second_error_does_not_absolve_the_registration_at_fault(struct kunit *test)
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
@@ -419,6 +458,8 @@ static struct kunit_case error_cases[] = {
 	KUNIT_CASE(error_psn_outside_every_request_blames_the_oldest),
 	KUNIT_CASE(error_with_nobody_to_blame_raises_an_event),
 	KUNIT_CASE(first_of_several_errors_decides),
+	KUNIT_CASE(receive_longer_than_its_buffers_fails_the_qp),
+	KUNIT_CASE(buffers_of_over_4_gib_hold_any_length),
 	KUNIT_CASE(second_error_does_not_absolve_the_registration_at_fault),
 	KUNIT_CASE(cqes_after_the_flush_has_begun_change_nothing),
 	KUNIT_CASE(registration_before_a_send_that_failed_on_the_wire_succeeds),

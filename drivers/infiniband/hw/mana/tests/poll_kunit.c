@@ -153,7 +153,7 @@ static void receive_slot_is_free_when_its_completion_is_handed_out(struct kunit 
 	for (i = 0; i < RIG_DEPTH; i++)
 		rig_recv(qp);
 	for (i = 1; i < 300; i++) {
-		fake_receive(qp, CQE_SEND, i, 0);
+		fake_receive(qp, CQE_SEND, i % 8, 0);
 		KUNIT_ASSERT_EQ(test, rig_poll_into(qp->recv_cq, 1, qp->rig->wcs), 1);
 		KUNIT_ASSERT_EQ(test, qp->rig->wcs[0].wr_id, i);
 		rig_recv(qp);
@@ -167,7 +167,7 @@ static void receives_carry_length_immediate_and_invalidated_key(struct kunit *te
 	u32 i;
 
 	for (i = 0; i < 4; i++) {
-		rig_recv(qp);
+		rig_recv_bytes(qp, SZ_1K);
 		fake_receive(qp, CQE_SEND + i, 1000 + i, 0x81020304);
 	}
 	EXPECT_WCS(test, qp->recv_cq, "1 2 3 4");
@@ -561,8 +561,8 @@ static void received_datagram_names_its_sender(struct kunit *test)
 	const struct ib_wc *wc = qp->rig->wcs;
 	u32 queue = fake_queue_word(qp, RRESP);
 
-	rig_recv(qp);
-	rig_recv(qp);
+	rig_recv_bytes(qp, 296);
+	rig_recv_bytes(qp, 296);
 	fake_write_cqe(qp->recv_cq, queue, (u32 []){ CQE_UD, 296, 0xffabcdef, 9, 0 }, 5);
 	fake_write_cqe(qp->recv_cq, queue, (u32 []){ CQE_UD_IMM, 40, 1, 0x01020304, 32 }, 5);
 	EXPECT_WCS(test, qp->recv_cq, "1 2");

@@ -233,7 +233,9 @@ static void post_receive(struct world *w, struct ref_qp *ref)
 	err = rig_post_recv(ref->qp, &wr->recv, NULL);
 	check_room(w, ref, q, ref->qp->shape.cap.max_recv_wr, err);
 	if (!err)
-		*at(q, q->tail++) = (struct ref_wr){ .id = wr->recv.wr_id, .signaled = true };
+		*at(q, q->tail++) = (struct ref_wr) {
+			.id = wr->recv.wr_id, .length = 8 * wr->recv.num_sge, .signaled = true,
+		};
 }
 
 /* The adapter reads each WQE as late as it can, to find any that was overwritten. */
@@ -304,15 +306,15 @@ static void acknowledge(struct world *w, struct ref_qp *ref, u32 count)
 static void receive(struct world *w, struct ref_qp *ref)
 {
 	struct ref_queue *q = &ref->queues[1];
-	u32 index = done_prefix(q);
+	u32 index = done_prefix(q), type = CQE_SEND + below(w, 4);
 
 	if (index == q->tail)
 		return;
 
 	at(q, index)->done = true;
 	at(q, index)->certain = true;
-	at(q, index)->length = below(w, SZ_64K);
-	fake_receive(ref->qp, CQE_SEND + below(w, 4), at(q, index)->length, 0);
+	at(q, index)->length = below(w, type == CQE_WRITE_IMM ? SZ_64K : at(q, index)->length + 1);
+	fake_receive(ref->qp, type, at(q, index)->length, 0);
 }
 
 /* What an answer to an arm, or a NAK, has covered must not be flushed. */

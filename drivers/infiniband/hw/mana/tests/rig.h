@@ -283,6 +283,7 @@ int rig_try_send(struct rig_qp *qp, enum ib_wr_opcode opcode, u32 flags);
 int rig_try_recv(struct rig_qp *qp);
 void rig_send_bytes(struct rig_qp *qp, enum ib_wr_opcode opcode, u32 flags, u32 length);
 void rig_send(struct rig_qp *qp, enum ib_wr_opcode opcode, u32 flags);
+void rig_recv_bytes(struct rig_qp *qp, u32 length);
 void rig_recv(struct rig_qp *qp);
 int rig_poll_into(struct rig_cq *cq, int budget, struct ib_wc *wc);
 const char *rig_poll(struct rig_cq *cq, int budget);

@@ -134,9 +134,18 @@ void rig_send(struct rig_qp *qp, enum ib_wr_opcode opcode, u32 flags)
 	rig_send_bytes(qp, opcode, flags, 8);
 }
 
+void rig_recv_bytes(struct rig_qp *qp, u32 length)
+{
+	struct rig_wr wr;
+
+	rig_make_recv(qp, &wr);
+	wr.sge[0].length = length;
+	KUNIT_ASSERT_EQ(qp->rig->test, rig_post_recv(qp, &wr.recv, NULL), 0);
+}
+
 void rig_recv(struct rig_qp *qp)
 {
-	KUNIT_ASSERT_EQ(qp->rig->test, rig_try_recv(qp), 0);
+	rig_recv_bytes(qp, 8);
 }
 
 static void check_wc(struct rig_cq *cq, const struct ib_wc *wc)
