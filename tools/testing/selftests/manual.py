@@ -2,6 +2,7 @@
 """Commands taken from the manual, so that tests run what readers are told to."""
 
 import re
+import subprocess
 import textwrap
 
 from manalab import host
@@ -15,3 +16,14 @@ def commands(page: str) -> dict[str, str]:
     named = {name: textwrap.dedent(body) for name, body in blocks if name}
     assert len(named) == len(blocks), f"each shell block of {page}.rst needs a name of its own"
     return named
+
+
+def first_half(block: str) -> str:
+    """What has run of a block that is interrupted half way, between two commands."""
+    lines = block.strip().splitlines(keepends=True)
+    for count in range(len(lines) // 2, 0, -1):
+        half = "".join(lines[:count])
+        # Of an open here-document bash only warns.
+        if not subprocess.run(["bash", "-n"], input=half, text=True, capture_output=True).stderr:
+            return half
+    return ""
