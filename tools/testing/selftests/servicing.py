@@ -70,7 +70,7 @@ class KeptNvme(Nvme):
     def serve(self) -> None:
         super().serve()
         if self._second_path:
-            self.target.run(f"subsystem={self._SUBSYSTEM}\n{COMMANDS['tcp-port']}")
+            self.target.run(f"subsystem={self._SUBSYSTEM}\n{COMMANDS['tcp-port'] * 2}")
 
     def connect(self, options: str = "") -> None:
         self._log_in(f"""
@@ -78,8 +78,9 @@ class KeptNvme(Nvme):
             sh scripts/install-files storage-units
             udevadm control --reload
             SERVER=$PEER
-            {COMMANDS["tcp-path"] if self._second_path else ""}
-            {COMMANDS["keep-nvme"]}
+            {COMMANDS["tcp-path"] * 2 if self._second_path else ""}
+            {COMMANDS["keep-nvme"] * 2}
+            [[ -z $(grep ^-t /etc/nvme/discovery.conf | sort | uniq -d) ]]
         """, "/sys/block/nvme[0-9]n1")
 
 
