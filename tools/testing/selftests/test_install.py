@@ -210,6 +210,13 @@ def loaded_version(guest):
     return guest.output("wait-rdma; cd /sys/module/mana_ib; [ ! -e version ] || cat version")
 
 
+def installation(guest):
+    return guest.output("""
+        stat -c %i /sys/module/mana_ib
+        sha256sum $(modinfo -n mana_ib mana_ib_loopback) $(find ~user /var/lib/dkms/ -name 'mok.*')
+    """)
+
+
 @pytest.mark.full
 @pytest.mark.lab(driver="in-tree", slub_debug=False)
 def test_a_clone_and_the_package_carry_nfs_and_leave_no_trace(pair, work, built, package):
@@ -237,8 +244,9 @@ def test_a_clone_and_the_package_carry_nfs_and_leave_no_trace(pair, work, built,
     """)
 
     # The lab itself now insists on the in-tree module, so it is not asked until that is back.
-    output, _ = follow(["install-source", "make-key", "sign", "reload"],
-                       ["install-package", "reload"])
+    from_source = ["install-source", "make-key", "sign", "reload"]
+    from_package = ["install-package", "reload"]
+    output, _ = follow(from_source, from_package)
     assert re.search(rf"CC .*/{LEFT_OUT}", output), output
     assert client.output(f"find {built} ! -user user") == ""
     assert client.output("modinfo -F signer mana_ib mana_ib_loopback").split() == ["mana_ib"] * 2
@@ -253,12 +261,17 @@ def test_a_clone_and_the_package_carry_nfs_and_leave_no_trace(pair, work, built,
     nfs.serve()
     nfs.connect()
     nfs.write(data)
+
+    # A second run leaves the keys, the signatures and the running module as they are.
+    before = [installation(guest) for guest in pair.guests]
+    follow([*from_source, "sign"], from_package)
+    assert [installation(guest) for guest in pair.guests] == before
     assert nfs.stored(MIB) == nfs.read(MIB) == data
     assert client.model.counters()["rx_write_requests"] > 0
     nfs.disconnect()
     nfs.stop()
 
-    follow(["remove-source", "reload"], ["remove-package", "reload"])
+    follow(["remove-source", "reload"] * 2, ["remove-package", "reload"] * 2)
     for guest in pair.guests:
         assert loaded_version(guest) == ""
         assert guest.output("""
