@@ -49,7 +49,7 @@ cat >/dev/null
 
 %files
 %license COPYING
-%doc README.md Documentation/*.rst
+%doc README.md CHANGELOG.md Documentation/*.rst
 %{source_dir}
 /etc/kernel/*.d/dkms-mana-ib
 /usr/bin/mana-ib-check
