@@ -62,6 +62,7 @@ OLDER = {
     "assign-str": [("__assign_str", r"(define __assign_str\(dst)\)", r"\1, src)")],
     "disable-work": without("disable_work_sync", "disable_delayed_work_sync"),
     "alloc-obj": without("kzalloc_obj"),
+    "dma-coherent-flag": without("DEV_FLAG_DMA_COHERENT"),
     "list-count": without("list_count_nodes"),
     "field-prep-const": without("FIELD_PREP_CONST"),
 }

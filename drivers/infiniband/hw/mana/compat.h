@@ -58,6 +58,15 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 }
 #endif
 
+static inline void mana_copy_dma_coherence(struct device *to, struct device *from)
+{
+#ifndef MANA_NO_DMA_COHERENT_FLAG
+	dev_assign_dma_coherent(to, dev_dma_coherent(from));
+#elif defined(CONFIG_ARCH_HAS_SYNC_DMA_FOR_DEVICE)
+	to->dma_coherent = from->dma_coherent;
+#endif
+}
+
 #ifdef MANA_NO_SHORT_ASSIGN_STR
 #define mana_assign_str(field, source)	__assign_str(field, source)
 #else

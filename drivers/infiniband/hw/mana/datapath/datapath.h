@@ -103,6 +103,7 @@ enum mana_post_mode {
 	MANA_POST_REFUSE,	/* returns -EINVAL */
 	MANA_POST_NORMAL,	/* writes a WQE, and rings the doorbell */
 	MANA_POST_HELD,		/* writes a WQE, but no doorbell yet: GSI restart */
+	MANA_POST_SYNC,		/* as NORMAL, after DMA syncs; see sync.h */
 	MANA_POST_SHADOW,	/* writes only a shadow entry, to be flushed */
 };
 
@@ -151,6 +152,8 @@ enum mana_kwq_state {
  * @posters: with lock debugging, how many are posting without it
  * @max_sge: the most SGEs that a WQE has room for
  * @ring: the requests, or the receives
+ * @scatter: if DMA needs syncs, the SGEs of each READ or receive, by shadow index
+ * @scatter_sges: the places for each in @scatter; those that it does not use are zeroed
  *
  * The fields from @state to @ready are under the CQ's lock.
  */
@@ -171,6 +174,8 @@ struct mana_kwq {
 	atomic_t posters;
 	u32 max_sge;
 	struct mana_ring ring;
+	struct ib_sge *scatter;
+	u32 scatter_sges;
 };
 
 /* Why a QP has to move to the error state, and so which event it raises. */
@@ -199,6 +204,16 @@ struct mana_cause {
  */
 typedef void mana_fault_fn(struct mana_kqp *qp, enum mana_fault fault, struct mana_cause cause);
 
+/* When a buffer is synced. It is the adapter that reads or writes. */
+enum mana_sync {
+	MANA_SYNC_BEFORE_READ,
+	MANA_SYNC_BEFORE_WRITE,
+	MANA_SYNC_AFTER_WRITE,
+};
+
+/* Syncs a range of bus addresses; see sync.h. Called under a posting lock or a CQ's. */
+typedef void mana_sync_fn(struct mana_kqp *qp, u64 addr, u32 length, enum mana_sync when);
+
 /**
  * struct mana_key_use - one place in a QP's hash table of the lkeys that its requests use
  * @mr: the key without its low byte, which is only a tag; or MANA_SEVERAL_MRS
@@ -217,6 +232,7 @@ struct mana_kqp {
 	struct ib_qp *ibqp;
 	void __iomem *db;
 	mana_fault_fn *fault;
+	mana_sync_fn *sync;	/* RC: NULL if DMA needs no syncs */
 	const u32 *port_mtu;	/* UD: bytes; follows the netdev's MTU */
 	enum ib_qp_type type;
 	u32 dma_lkey;
@@ -279,6 +295,7 @@ struct mana_kqp {
  * @send_cq: where sends complete
  * @recv_cq: where receives complete
  * @fault: see &mana_fault_fn
+ * @sync: see &mana_sync_fn; NULL if DMA needs no syncs
  * @rings: by &enum mana_rc_ring or &enum mana_ud_ring
  */
 struct mana_kqp_attr {
@@ -296,6 +313,7 @@ struct mana_kqp_attr {
 	struct mana_kcq *send_cq;
 	struct mana_kcq *recv_cq;
 	mana_fault_fn *fault;
+	mana_sync_fn *sync;
 	struct mana_ring rings[MANA_RC_RINGS];
 };
 

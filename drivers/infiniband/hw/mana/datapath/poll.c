@@ -2,6 +2,7 @@
 /* Polling: reading CQEs, handing each to its queue, and completing receives. */
 
 #include "datapath/poll.h"
+#include "datapath/sync.h"
 
 /* The part of a receive CQE's offset that the adapter is known to keep */
 #define MANA_RECV_OFFSET_MASK	(MANA_SEQ_MASK * MANA_WQE_UNIT)
@@ -24,19 +25,6 @@ static noinline void mana_rq_out_of_step(struct mana_kqp *qp,
 	mana_ib_kcq_drop(rq->cq, cqe, MANA_STAT_DROP_OUT_OF_ORDER);
 	mana_kwq_halt(rq, mana_shadow_head(&rq->shadow), 0);
 	mana_kqp_fault(qp, MANA_FAULT_FATAL, cqe);
-}
-
-/*
- * The adapter says that the oldest receive got more bytes than its buffers hold. Consumers
- * would read that many, and in a confidential VM the adapter is not trusted.
- */
-static noinline void mana_rq_too_long(struct mana_kqp *qp)
-{
-	struct mana_cause cause = { .queue = "receive", .name = "BAD_LENGTH" };
-
-	mana_stat_inc(qp->rq.cq->stats, MANA_STAT_ERROR_CQES);
-	mana_kwq_halt(&qp->rq, mana_shadow_head(&qp->rq.shadow), MANA_ERR_RX_TOO_LONG);
-	qp->fault(qp, MANA_FAULT_REPORTED, cause);
 }
 
 /* Can the receive at @head still succeed? */
@@ -81,6 +69,44 @@ static __always_inline void mana_ud_received(const struct mana_kqp *qp,
 	}
 }
 
+/* Finish @wc, which has its wr_id and length, for the receive at @head. */
+static __always_inline struct ib_wc *
+mana_rq_succeed(struct mana_kqp *qp, u32 head, const struct mana_cqe *cqe, u32 type, bool rc,
+		struct ib_wc *wc)
+{
+	wc->status = IB_WC_SUCCESS;
+	wc->opcode = IB_WC_RECV;
+	wc->vendor_err = 0;
+	wc->qp = qp->ibqp;
+	if (rc)
+		mana_rc_received(cqe, type, wc);
+	else
+		mana_ud_received(qp, cqe, type, wc);
+
+	mana_shadow_free(&qp->rq.shadow, head + 1);
+	return wc + 1;
+}
+
+/*
+ * The CQE's length exceeds the oldest receive's mana_shadow_entry.room. That is in order for a
+ * WRITE, which fills no receive, and for buffers that need a sync. Otherwise the QP fails, since
+ * consumers would read that many bytes, and in a confidential VM the adapter is not trusted.
+ */
+static noinline __cold struct ib_wc *
+mana_rq_complete_long(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 type, struct ib_wc *wc)
+{
+	struct mana_cause cause = { .queue = "receive", .name = "BAD_LENGTH" };
+	u32 head = mana_shadow_head(&qp->rq.shadow);
+
+	if (type == MANA_CQE_WRITE_IMM || (qp->sync && mana_ib_sync_received(qp, wc->byte_len)))
+		return mana_rq_succeed(qp, head, cqe, type, true, wc);
+
+	mana_stat_inc(qp->rq.cq->stats, MANA_STAT_ERROR_CQES);
+	mana_kwq_halt(&qp->rq, head, MANA_ERR_RX_TOO_LONG);
+	qp->fault(qp, MANA_FAULT_REPORTED, cause);
+	return wc;
+}
+
 static __always_inline struct ib_wc *
 mana_ib_rq_complete(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 type,
 		    bool rc, struct ib_wc *wc)
@@ -88,7 +114,6 @@ mana_ib_rq_complete(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 type,
 	struct mana_shadow *shadow = &qp->rq.shadow;
 	u32 head = mana_shadow_head(shadow);
 	const struct mana_shadow_entry *entry = mana_shadow_at(shadow, head);
-	u32 length;
 
 	if (unlikely(!mana_rq_expects(&qp->rq, head) ||
 		     (rc && (le32_to_cpu(cqe->recv.wqe_offset) ^ entry->offset) &
@@ -97,26 +122,12 @@ mana_ib_rq_complete(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 type,
 		return wc;
 	}
 
-	/* Once, because the adapter could change it after the check. A WRITE fills no receive. */
-	length = le32_to_cpu(READ_ONCE(cqe->recv.length));
-	if (unlikely(length > entry->room) && type != MANA_CQE_WRITE_IMM) {
-		mana_rq_too_long(qp);
-		return wc;
-	}
-
 	wc->wr_id = entry->wr_id;
-	wc->status = IB_WC_SUCCESS;
-	wc->opcode = IB_WC_RECV;
-	wc->vendor_err = 0;
-	wc->byte_len = length;
-	wc->qp = qp->ibqp;
-	if (rc)
-		mana_rc_received(cqe, type, wc);
-	else
-		mana_ud_received(qp, cqe, type, wc);
-
-	mana_shadow_free(shadow, head + 1);
-	return wc + 1;
+	/* READ_ONCE(), because the adapter could change the length after the check. */
+	wc->byte_len = le32_to_cpu(READ_ONCE(cqe->recv.length));
+	if (unlikely(wc->byte_len > entry->room))
+		return mana_rq_complete_long(qp, cqe, type, wc);
+	return mana_rq_succeed(qp, head, cqe, type, rc, wc);
 }
 
 static __always_inline bool mana_sq_listens(const struct mana_kqp *qp,

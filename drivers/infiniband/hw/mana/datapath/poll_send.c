@@ -7,6 +7,7 @@
  */
 
 #include "datapath/poll.h"
+#include "datapath/sync.h"
 
 const u8 mana_ib_wc_opcodes[MANA_SHADOW_OPS] = {
 	[MANA_SHADOW_SEND] = IB_WC_SEND,
@@ -113,6 +114,8 @@ struct ib_wc *mana_ib_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
 		ahead = 0;
 
 	if (likely(ahead)) {
+		if (unlikely(qp->sync))
+			mana_ib_sync_reads(qp, ahead);
 		WRITE_ONCE(qp->acked, qp->acked + ahead);
 		if ((s32)(qp->acked - READ_ONCE(qp->armed_psn)) > 0)
 			WRITE_ONCE(qp->arm_first, true);

@@ -10,6 +10,7 @@
 
 #include "datapath/arm.h"
 #include "datapath/post.h"
+#include "datapath/sync.h"
 
 /* What is left to do at the end of a chain */
 #define MANA_NEED_SQ_DB		BIT(0)
@@ -334,10 +335,12 @@ static __always_inline int mana_put_message(struct mana_kqp *qp, const struct ib
 
 /* Returns the MANA_NEED_* bits of @wr, or an error. */
 static __always_inline int mana_put_wr(struct mana_kqp *qp,
-				       const struct ib_send_wr *wr, u32 index)
+				       const struct ib_send_wr *wr, u32 index, bool sync)
 {
 	if (unlikely(mana_shadow_full(&qp->sq.shadow, index)))
 		return -ENOMEM;
+	if (sync && mana_ib_sync_send(qp, wr, index))
+		return -EINVAL;
 
 	/* With a constant opcode the compiler drops the other cases from this copy. */
 	if (likely(wr->opcode == IB_WR_SEND))
@@ -360,14 +363,14 @@ static __always_inline int mana_put_wr(struct mana_kqp *qp,
 }
 
 static __always_inline int mana_put_chain(struct mana_kqp *qp, const struct ib_send_wr *wr,
-					  const struct ib_send_wr **bad_wr)
+					  const struct ib_send_wr **bad_wr, bool sync)
 {
 	struct mana_kwq *sq = &qp->sq;
 	u32 tail, needs = 0;
 	int err = 0;
 
 	for (tail = mana_shadow_tail(&sq->shadow); wr; wr = wr->next, tail++) {
-		int ret = mana_put_wr(qp, wr, tail);
+		int ret = mana_put_wr(qp, wr, tail, sync);
 
 		if (unlikely(ret < 0)) {
 			*bad_wr = wr;
@@ -400,6 +403,16 @@ static __always_inline int mana_put_chain(struct mana_kqp *qp, const struct ib_s
 	return err;
 }
 
+/* Out of line, so that the usual mode pays nothing for the others. */
+static noinline int mana_post_rc_slow(struct mana_kqp *qp, enum mana_post_mode mode,
+				      const struct ib_send_wr *wr,
+				      const struct ib_send_wr **bad_wr)
+{
+	if (mode == MANA_POST_SYNC)
+		return mana_put_chain(qp, wr, bad_wr, true);
+	return mana_ib_post_send_stopped(&qp->sq, mode, wr, bad_wr);
+}
+
 int mana_ib_kqp_post_rc(struct mana_kqp *qp, const struct ib_send_wr *wr,
 			const struct ib_send_wr **bad_wr)
 {
@@ -408,9 +421,9 @@ int mana_ib_kqp_post_rc(struct mana_kqp *qp, const struct ib_send_wr *wr,
 	int err;
 
 	if (likely(mode == MANA_POST_NORMAL))
-		err = mana_put_chain(qp, wr, bad_wr);
+		err = mana_put_chain(qp, wr, bad_wr, false);
 	else
-		err = mana_ib_post_send_stopped(&qp->sq, mode, wr, bad_wr);
+		err = mana_post_rc_slow(qp, mode, wr, bad_wr);
 
 	mana_post_end(&qp->sq, flags);
 	return err;

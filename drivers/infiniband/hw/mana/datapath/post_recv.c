@@ -2,6 +2,7 @@
 /* Posting receives, for every kind of kernel QP. */
 
 #include "datapath/post.h"
+#include "datapath/sync.h"
 
 static __always_inline void mana_announce_recvs(struct mana_kqp *qp, enum mana_post_mode mode,
 						u32 tail, u32 count)
@@ -26,7 +27,7 @@ static __always_inline u32 mana_recv_room(const struct ib_sge *sge, u32 num_sge)
 
 static __always_inline int mana_put_recvs(struct mana_kqp *qp, enum mana_post_mode mode,
 					  const struct ib_recv_wr *wr,
-					  const struct ib_recv_wr **bad_wr)
+					  const struct ib_recv_wr **bad_wr, bool sync)
 {
 	struct mana_kwq *rq = &qp->rq;
 	u32 tail, count = 0;
@@ -55,11 +56,15 @@ static __always_inline int mana_put_recvs(struct mana_kqp *qp, enum mana_post_mo
 			err = -ENOMEM;
 			break;
 		}
+		if (sync && mana_ib_sync_recv(qp, wr, tail)) {
+			err = -EINVAL;
+			break;
+		}
 
 		entry = mana_shadow_at(&rq->shadow, tail++);
 		entry->wr_id = wr->wr_id;
 		entry->offset = rq->ring.tail;
-		entry->room = mana_recv_room(wr->sg_list, num_sge);
+		entry->room = sync ? 0 : mana_recv_room(wr->sg_list, num_sge);
 		mana_put_recv_wqe(&rq->ring, wr->sg_list, num_sge, 0);
 		count++;
 		trace_mana_ib_post_recv(qp, wr);
@@ -72,6 +77,16 @@ static __always_inline int mana_put_recvs(struct mana_kqp *qp, enum mana_post_mo
 	return err;
 }
 
+/* Out of line, so that the usual modes pay nothing for the others. */
+static noinline int mana_post_recv_slow(struct mana_kqp *qp, enum mana_post_mode mode,
+					const struct ib_recv_wr *wr,
+					const struct ib_recv_wr **bad_wr)
+{
+	if (mode == MANA_POST_SYNC)
+		return mana_put_recvs(qp, mode, wr, bad_wr, true);
+	return mana_ib_post_recv_stopped(&qp->rq, mode, wr, bad_wr);
+}
+
 int mana_ib_kqp_post_recv(struct mana_kqp *qp, const struct ib_recv_wr *wr,
 			  const struct ib_recv_wr **bad_wr)
 {
@@ -80,9 +95,9 @@ int mana_ib_kqp_post_recv(struct mana_kqp *qp, const struct ib_recv_wr *wr,
 	int err;
 
 	if (likely(mode == MANA_POST_NORMAL || mode == MANA_POST_HELD))
-		err = mana_put_recvs(qp, mode, wr, bad_wr);
+		err = mana_put_recvs(qp, mode, wr, bad_wr, false);
 	else
-		err = mana_ib_post_recv_stopped(&qp->rq, mode, wr, bad_wr);
+		err = mana_post_recv_slow(qp, mode, wr, bad_wr);
 
 	mana_post_end(&qp->rq, flags);
 	return err;

@@ -7,6 +7,7 @@
 
 #include "datapath/poll.h"
 #include "datapath/post.h"
+#include "datapath/sync.h"
 
 static u32 mana_ring_size(u32 count, u32 wqe_size)
 {
@@ -85,6 +86,8 @@ static void mana_kqp_free(struct mana_kqp *qp)
 	mana_shadow_cleanup(&qp->sq.shadow);
 	mana_shadow_cleanup(&qp->rq.shadow);
 	kvfree(qp->key_uses);
+	kvfree(qp->sq.scatter);
+	kvfree(qp->rq.scatter);
 }
 
 /**
@@ -122,6 +125,8 @@ int mana_ib_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
 			    cap->max_recv_wr, cap->max_recv_sge);
 	if (!err && rc)
 		err = mana_rc_init(qp, attr);
+	if (!err && rc && attr->sync)
+		err = mana_ib_sync_init(qp, attr->sync);
 	if (err) {
 		mana_kqp_free(qp);
 		return err;
@@ -221,12 +226,17 @@ static void mana_kwq_check_cq(struct mana_kwq *wq)
 		mana_kqp_fault(wq->qp, MANA_FAULT_FATAL, NULL);
 }
 
+static void mana_kwq_open(struct mana_kwq *wq)
+{
+	mana_kwq_set_mode(wq, wq->qp->sync ? MANA_POST_SYNC : MANA_POST_NORMAL);
+}
+
 /* Allow receives. The adapter's QP has gone from RESET to INIT. */
 void mana_ib_kqp_open_recv(struct mana_kqp *qp)
 {
 	mana_kwq_check_cq(&qp->sq);
 	mana_kwq_check_cq(&qp->rq);
-	mana_kwq_set_mode(&qp->rq, MANA_POST_NORMAL);
+	mana_kwq_open(&qp->rq);
 }
 
 /**
@@ -256,7 +266,7 @@ void mana_ib_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu, bool endless_r
 			mana_sq_arm_at(qp, psn);
 	}
 
-	mana_kwq_set_mode(&qp->sq, MANA_POST_NORMAL);
+	mana_kwq_open(&qp->sq);
 }
 
 void mana_ib_kqp_set_qkey(struct mana_kqp *qp, u32 qkey)

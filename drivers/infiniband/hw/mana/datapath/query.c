@@ -7,6 +7,7 @@ static const char *mana_kwq_state_name(const struct mana_kwq *wq)
 {
 	switch (READ_ONCE(wq->mode)) {
 	case MANA_POST_NORMAL:
+	case MANA_POST_SYNC:
 		return wq->state == MANA_KWQ_RUNNING ? "open" : "failed";
 	case MANA_POST_HELD:
 		return "restarting";

@@ -34,7 +34,8 @@
  *	in 32 bits, because a full queue can span more than the wire's 2^24
  * @offset: receive queues: where the WQE starts in its ring
  * @meta: send queues: MANA_SHADOW_* fields
- * @room: receive queues: the bytes in its buffers, or U32_MAX if there are more
+ * @room: receive queues: the longest message that needs no further look. That is the
+ *	size of its buffers, up to U32_MAX, or 0 if they need a DMA sync.
  */
 struct mana_shadow_entry {
 	u64 wr_id;

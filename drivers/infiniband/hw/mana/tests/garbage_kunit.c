@@ -112,6 +112,7 @@ static void run_seed(struct storm *s)
 
 	prandom_seed_state(&rig->random, s->seed);
 	rig->last_wr_id = 0;
+	rig->dev->dma_mode = s->seed % 2 ? MANA_DMA_COHERENT : MANA_DMA_SYNC;
 	for (i = 0; i < 2; i++) {
 		s->cqs[i] = rig_cq(s->test, STEPS);
 		/* Its index is about to pass 2^31, or 2^32. */

@@ -553,6 +553,7 @@ static void run_seed(struct world *w)
 
 	prandom_seed_state(&w->rig->random, w->seed);
 	w->lwr_for_all = !below(w, 4);
+	w->rig->dev->dma_mode = below(w, 4) ? MANA_DMA_COHERENT : MANA_DMA_SYNC;
 	for (i = 0; i < 2; i++) {
 		w->cqs[i] = rig_cq(w->test, 2 * NR_QPS * MAX_DEPTH);
 		/* A CQ's index starts at its size. */

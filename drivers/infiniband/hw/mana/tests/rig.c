@@ -149,6 +149,28 @@ static void spy_on_fault(struct mana_kqp *k, enum mana_fault fault, struct mana_
 	mana_ib_qp_fault(k, fault, cause);
 }
 
+static void spy_on_sync(struct mana_kqp *k, u64 addr, u32 length, enum mana_sync when)
+{
+	static const char * const words[] = {
+		[MANA_SYNC_BEFORE_READ] = "out", [MANA_SYNC_BEFORE_WRITE] = "for",
+		[MANA_SYNC_AFTER_WRITE] = "in",
+	};
+	struct rig_qp *qp = k->ibqp->qp_context;
+	struct rig *rig = qp->rig;
+
+	if (when != MANA_SYNC_AFTER_WRITE && rig->nr_doorbells)
+		rig_violation(rig, "a buffer was synced after its doorbell");
+	seq_buf_printf(&rig->syncs, "%s%s %llu.%llu+%u", seq_buf_used(&rig->syncs) ? " " : "",
+		       words[when], addr >> 32, addr >> 8 & 0xff, length);
+}
+
+const char *rig_syncs(struct rig *rig)
+{
+	strscpy(rig->text, seq_buf_str(&rig->syncs));
+	seq_buf_clear(&rig->syncs);
+	return rig->text;
+}
+
 static void qp_event_handler(struct ib_event *event, void *context)
 {
 	struct rig_qp *qp = context;
@@ -203,6 +225,8 @@ struct rig_qp *rig_try_qp(struct rig *rig, const struct rig_shape *shape)
 	qp->ibqp = ibqp;
 	qp->k = &to_mqp(ibqp)->k;
 	qp->k->fault = spy_on_fault;
+	if (qp->k->sync)
+		qp->k->sync = spy_on_sync;
 	disable_work(&to_mqp(ibqp)->error_work);
 	soil_rings(qp);
 	list_add(&qp->node, &rig->qps);
@@ -501,6 +525,7 @@ int rig_init(struct kunit *test)
 	rig->test = test;
 	rig->next_id = 0x5000;
 	rig->ah.av_dma = 0xa0a0a0a040;
+	seq_buf_init(&rig->syncs, rig->sync_text, sizeof(rig->sync_text));
 	prandom_seed_state(&rig->random, seed);
 	fake_firmware_init(rig);
 

@@ -230,6 +230,8 @@ struct rig {
 	struct mana_kah ah;
 	struct ib_wc wcs[64];	/* from the last call of rig_poll() */
 	char text[1024];
+	struct seq_buf syncs;
+	char sync_text[256];
 };
 
 struct rig_wr {
@@ -271,6 +273,7 @@ void rig_age_psn(struct rig_qp *qp, u8 wraps);
 void rig_age_cq(struct rig_cq *cq, u32 cqes);
 struct mana_fast_mr *rig_alloc_mr(struct kunit *test, u32 max_pages, u64 dma);
 int rig_map_mr(struct mana_fast_mr *mr, const struct ib_sge *pieces, u32 count, u32 page_size);
+const char *rig_syncs(struct rig *rig);
 u32 rig_first_seed(void);
 
 /* rig_post.c. Work requests get the ids 1, 2, 3... in the order they are made. */
@@ -304,6 +307,16 @@ u32 rig_events(struct rig_cq *cq);
 	struct kunit *__test = (test);					\
 									\
 	KUNIT_EXPECT_STREQ(__test, fake_commands(__test->priv), list);	\
+} while (0)
+
+/*
+ * The DMA syncs since the last check. "out 7.1+8" is 8 bytes of SGE 1 of wr_id 7, before the
+ * adapter reads them. "for" is before it writes them, and "in" afterwards.
+ */
+#define EXPECT_SYNCS(test, list) do {					\
+	struct kunit *__test = (test);					\
+									\
+	KUNIT_EXPECT_STREQ(__test, rig_syncs(__test->priv), list);	\
 } while (0)
 
 #define RIG_SUITE(suite, cases)			\

@@ -34,7 +34,7 @@ static void mana_ib_rnic_attrs(const struct mana_ib_dev *dev, struct ib_device_a
 	 * whose pages happen to be adjacent if it were larger than one mapping may be.
 	 */
 	attr->max_fast_reg_page_list_len = min_t(size_t, MANA_FAST_MR_MAX_PAGES,
-						 dma_max_mapping_size(dev->ad.dma_dev) / SZ_4K);
+						 dma_max_mapping_size(dev->ibdev.dma_device) / SZ_4K);
 	attr->max_send_sge = mana_rc_max_send_sge(caps);
 	/* The NVMe target asks for max_sge_rd send SGEs, so it must not exceed that limit. */
 	attr->max_sge_rd = min(attr->max_sge_rd, attr->max_send_sge);

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Making and registering an RDMA device, and freeing it. removal.c unregisters it. */
 
-#include <linux/swiotlb.h>
-
 #include "verbs/verbs.h"
 
 static void mana_ib_check_kernel_rc(struct mana_ib_dev *dev, struct device *log)
@@ -62,11 +60,6 @@ static int mana_ib_roce_init(struct mana_ib_dev *dev)
 	dev->av_pool = dma_pool_create("mana_ib_av", dma_dev, MANA_AV_SIZE, MANA_AV_ALIGN, 0);
 	if (!dev->workqueue || !dev->av_pool)
 		return -ENOMEM;
-
-	/* The kernel's servers leave out DMA syncs, which matter only if the data is copied. */
-	if (dev->kernel_rc && is_swiotlb_force_bounce(dma_dev))
-		dev_warn(dma_dev,
-			 "all DMA is bounced: do not serve storage over RDMA from this machine; the NFS server stores wrong data\n");
 
 	mana_ib_sweep_start(&dev->ad, dev->workqueue);
 	return mana_ib_find_limits(dev);
@@ -129,7 +122,7 @@ struct mana_ib_dev *mana_ib_device_create(struct auxiliary_device *adev)
 
 	mana_ib_set_ops(dev);
 	err = ib_register_device(&dev->ibdev, dev->ad.rnic ? "mana_%d" : "manae_%d",
-				 dev->ad.dma_dev);
+				 mana_ib_dma_init(dev));
 	if (!err)
 		return dev;
 

@@ -60,6 +60,7 @@ static int mana_ib_build_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 		.send_cq = &qp->send_part->k,
 		.recv_cq = &qp->recv_part->k,
 		.fault = mana_ib_qp_fault,
+		.sync = mana_ib_needs_sync(dev) ? mana_ib_dma_sync : NULL,
 	};
 	u32 i, sizes[MANA_RC_RINGS] = {};
 	int err = 0;

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The firmware's own features and limits, and what mana-ib-check needs to know of its state. */
 
-#include <linux/swiotlb.h>
 #include <linux/sysfs.h>
 
 #include "verbs/verbs.h"
@@ -34,7 +33,7 @@ MANA_ATTR(max_recv_sge, "%u", dev->ad.caps.max_recv_sge);
 MANA_ATTR(max_inbound_reads, "%u", dev->ad.caps.max_inbound_reads);
 MANA_ATTR(max_outbound_reads, "%u", dev->ad.caps.max_outbound_reads);
 MANA_ATTR(quarantined_pages, "%lu", mana_ib_quarantined_pages(&dev->ad));
-MANA_ATTR(bounce_buffers, "%d", is_swiotlb_force_bounce(dev->ad.dma_dev));
+MANA_ATTR(bounce_buffers, "%d", mana_ib_needs_sync(dev));
 MANA_ATTR(removing, "%d", mana_adapter_closing(&dev->ad));
 MANA_ATTR(had_rnic, "%d", mana_ib_function_had_rnic(&dev->ad));
 MANA_ATTR(connections_made, "%lu", atomic_long_read(&dev->connections_made));

@@ -56,6 +56,18 @@ enum mana_abandonment {
 };
 
 /**
+ * enum mana_dma_mode - what the machine's DMA asks of the driver
+ * @MANA_DMA_COHERENT: nothing
+ * @MANA_DMA_SYNC: syncs, because it is bounced or is not coherent
+ * @MANA_DMA_SYNC_UNALIGNED: the same, and a bounce buffer may lose its offset in the page
+ */
+enum mana_dma_mode {
+	MANA_DMA_COHERENT,
+	MANA_DMA_SYNC,
+	MANA_DMA_SYNC_UNALIGNED,
+};
+
+/**
  * struct mana_ib_port - what is mirrored from a port's netdev, under RTNL
  * @mac: as given to the firmware
  * @ndev: the netdev that has its addresses; only for comparison
@@ -76,6 +88,8 @@ struct mana_ib_port {
  * @ibdev: the core's part
  * @ad: the adapter
  * @kernel_rc: the firmware has what kernel RC QPs and fast MRs need
+ * @dma_mode: see dma.c
+ * @dma_parms: those of @ibdev's struct device, if consumers map with that
  * @max_cq_entries: RNIC: the largest CQ ring that the firmware has accepted
  * @max_qp_wr: RNIC: the deepest queue that works with every number of SGEs
  * @fast_pages: page entries that fast MRs reserve in the adapter
@@ -105,6 +119,8 @@ struct mana_ib_dev {
 	struct ib_device ibdev;
 	struct mana_adapter ad;
 	bool kernel_rc;
+	enum mana_dma_mode dma_mode;
+	struct device_dma_parameters dma_parms;
 	u32 max_cq_entries;
 	u32 max_qp_wr;
 	atomic_t fast_pages;
@@ -319,6 +335,11 @@ static inline struct mana_ib_port *mana_ib_port(struct mana_ib_dev *dev, u32 por
 	return &dev->ports[port - 1];
 }
 
+static inline bool mana_ib_needs_sync(const struct mana_ib_dev *dev)
+{
+	return dev->dma_mode != MANA_DMA_COHERENT;
+}
+
 static inline bool mana_ib_port_has_roce(const struct mana_ib_dev *dev, u32 port)
 {
 	return port && port <= dev->ad.roce_ports;
@@ -353,6 +374,10 @@ static inline struct mana_ring mana_ring_of(const struct mana_ring_mem *ring)
 /* lifetime.c */
 struct mana_ib_dev *mana_ib_device_create(struct auxiliary_device *adev);
 void mana_ib_device_free(struct mana_ib_dev *dev);
+
+/* dma.c */
+struct device *mana_ib_dma_init(struct mana_ib_dev *dev);
+void mana_ib_dma_sync(struct mana_kqp *qp, u64 addr, u32 length, enum mana_sync when);
 
 /* trial.c */
 int mana_ib_find_limits(struct mana_ib_dev *dev);

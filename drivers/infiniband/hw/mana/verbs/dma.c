@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Machines on which DMA is bounced, as in a confidential VM, or is not coherent: recognising
+ * them, and choosing the device that consumers map with. datapath/sync.h says what is synced.
+ */
+
+#include <linux/dma-map-ops.h>
+#include <linux/iommu.h>
+#include <linux/sizes.h>
+
+#include "verbs/verbs.h"
+
+/* The DMA layer limits the size of a device's mappings exactly if it may have to bounce them. */
+static bool mana_may_bounce(struct device *dev)
+{
+	return dma_max_mapping_size(dev) != SIZE_MAX;
+}
+
+/* Does it work on the mappings of this very device, so that no other device can stand in? */
+static bool mana_is_translated(struct device *dev)
+{
+	struct iommu_domain *domain = iommu_get_domain_for_dev(dev);
+
+	return (domain && domain->type != IOMMU_DOMAIN_IDENTITY) || get_dma_ops(dev) ||
+	       dev->dma_range_map;
+}
+
+/*
+ * A bounce buffer keeps its original's offset in the page only if the device has a minimum
+ * alignment mask. Without that, a list that starts or ends inside a page gets gaps, and no MR
+ * can hold it. mana.ko sets no mask, and we cannot add one, since the DMA layer would then look
+ * for the copies of Ethernet's live mappings in the wrong place. So consumers map with the RDMA
+ * device's own struct device, set up to give the same bus addresses as the PCI function.
+ *
+ * Returns false if that is impossible.
+ */
+static bool mana_ib_set_up_mapper(struct mana_ib_dev *dev)
+{
+	struct device *function = dev->ad.dma_dev, *mapper = &dev->ibdev.dev;
+
+	if (mana_is_translated(function))
+		return false;
+
+	mapper->dma_parms = &dev->dma_parms;
+	mapper->bus_dma_limit = function->bus_dma_limit;
+	mana_copy_dma_coherence(mapper, function);
+	/* The sizes differ if the function is confined to a pool of its own. */
+	if (dma_coerce_mask_and_coherent(mapper, dma_get_mask(function)) ||
+	    mana_may_bounce(mapper) != mana_may_bounce(function))
+		return false;
+
+	dma_set_min_align_mask(mapper, PAGE_SIZE - 1);
+	dma_set_max_seg_size(mapper, min_t(size_t, dma_max_mapping_size(mapper), UINT_MAX));
+	return true;
+}
+
+/* Sets dev->dma_mode, and returns the device that consumers are to map with. */
+struct device *mana_ib_dma_init(struct mana_ib_dev *dev)
+{
+	struct device *function = dev->ad.dma_dev;
+
+	if (dev_is_dma_coherent(function) && !mana_may_bounce(function))
+		dev->dma_mode = MANA_DMA_COHERENT;
+	else if (mana_ib_set_up_mapper(dev))
+		dev->dma_mode = MANA_DMA_SYNC;
+	else
+		dev->dma_mode = MANA_DMA_SYNC_UNALIGNED;
+
+	return dev->dma_mode == MANA_DMA_SYNC ? &dev->ibdev.dev : function;
+}
+
+/* The data path's &mana_sync_fn */
+void mana_ib_dma_sync(struct mana_kqp *qp, u64 addr, u32 length, enum mana_sync when)
+{
+	enum dma_data_direction dir = when == MANA_SYNC_BEFORE_READ ? DMA_TO_DEVICE :
+								      DMA_FROM_DEVICE;
+	struct ib_device *ibdev = qp->ibqp->device;
+
+	/* An IOMMU joins separate pages into one SGE, but a sync takes its range as contiguous. */
+	while (length) {
+		u32 part = min_t(u32, length, SZ_4K - addr % SZ_4K);
+
+		if (when == MANA_SYNC_AFTER_WRITE)
+			ib_dma_sync_single_for_cpu(ibdev, addr, part, dir);
+		else
+			ib_dma_sync_single_for_device(ibdev, addr, part, dir);
+		addr += part;
+		length -= part;
+	}
+}
