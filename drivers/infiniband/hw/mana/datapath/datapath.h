@@ -241,6 +241,7 @@ struct mana_kqp {
 	u32 max_read_sge;
 	u32 reg_ctrl;		/* RC: header word of a REG_MR */
 	u32 send_flags;		/* added to every request's */
+	u32 unflushed;		/* see struct mana_kqp_attr */
 
 	struct mana_kwq sq;
 
@@ -288,6 +289,7 @@ struct mana_kqp {
  * @max_read_sge: and for a READ
  * @signal_all: IB_SIGNAL_ALL_WR
  * @serialized: see mana_ib_serialize_posts(); not for GSI
+ * @unflushed: bits of &enum mana_shadow_op: such sends succeed instead of being flushed
  * @features: MANA_FEATURE_* bits
  * @dma_lkey: the PD's key for bus addresses
  * @port_mtu: UD: the largest IB MTU within the netdev's, in bytes
@@ -306,6 +308,7 @@ struct mana_kqp_attr {
 	u32 max_read_sge;
 	bool signal_all;
 	bool serialized;
+	u32 unflushed;
 	u64 features;
 	u32 dma_lkey;
 	const u32 *port_mtu;

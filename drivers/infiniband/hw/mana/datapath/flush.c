@@ -227,12 +227,8 @@ static void mana_kwq_fail_head(struct mana_kwq *wq, struct ib_wc *wc)
 		.port_num = wq->qp->ibqp->port,
 	};
 
-	/*
-	 * The connection manager of Linux 6.12 takes a flushed send for one that it
-	 * has cancelled, and then never gives its consumer an event. Report the
-	 * datagram as sent and lost instead, so that its timeout runs.
-	 */
-	if (vendor_err == MANA_ERR_SW_FLUSH && wq->qp->type == IB_QPT_GSI && wq == &wq->qp->sq) {
+	if (vendor_err == MANA_ERR_SW_FLUSH && wq == &wq->qp->sq &&
+	    wq->qp->unflushed & BIT(FIELD_GET(MANA_SHADOW_OP, entry->meta))) {
 		wc->status = IB_WC_SUCCESS;
 		wc->vendor_err = 0;
 	}

@@ -113,6 +113,7 @@ int mana_ib_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
 	qp->fault = attr->fault;
 	qp->port_mtu = attr->port_mtu;
 	qp->dma_lkey = attr->dma_lkey;
+	qp->unflushed = attr->unflushed;
 	qp->sq.serialized = attr->serialized;
 	qp->rq.serialized = attr->serialized;
 	qp->send_flags = attr->signal_all ? IB_SEND_SIGNALED : 0;

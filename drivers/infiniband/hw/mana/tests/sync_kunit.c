@@ -175,6 +175,46 @@ static void bad_requests_are_refused_before_any_sync(struct kunit *test)
 	EXPECT_SYNCS(test, "");
 }
 
+static void mrs_of_smc_and_rds_are_refused(struct kunit *test)
+{
+	static const char * const modules[] = { "smc", "rds_rdma" };
+	struct rig *rig = test->priv;
+	u32 i;
+
+	for (i = 0; i < ARRAY_SIZE(modules); i++) {
+		rig->pd->res.kern_name = modules[i];
+		rig->dev->dma_mode = MANA_DMA_COHERENT;
+		rig_alloc_mr(test, 1, 0);
+		rig->dev->dma_mode = MANA_DMA_SYNC;
+		KUNIT_EXPECT_EQ(test, PTR_ERR(ib_alloc_mr(rig->pd, IB_MR_TYPE_MEM_REG, 1)),
+				-EOPNOTSUPP);
+	}
+}
+
+/* NFS unmaps an RPC's pages only after a success, and a later unmap would overwrite them. */
+static void invalidation_of_nfs_succeeds_once_the_qp_has_stopped(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	struct rig_qp *qps[3];
+	u32 i;
+
+	qps[0] = syncing_qp(test);
+	rig->pd->res.kern_name = "rpcrdma";
+	qps[1] = syncing_qp(test);
+	rig->dev->dma_mode = MANA_DMA_COHERENT;
+	qps[2] = rig_qp(test, IB_QPT_RC);
+
+	for (i = 0; i < ARRAY_SIZE(qps); i++) {
+		rig->last_wr_id = 0;
+		rig_send(qps[i], IB_WR_SEND, 0);
+		rig_send(qps[i], IB_WR_LOCAL_INV, SIGNALED);
+		EXPECT_WCS(test, qps[i]->send_cq, "");
+		rig_stop(qps[i]);
+		rig_send(qps[i], IB_WR_LOCAL_INV, SIGNALED);
+		EXPECT_WCS(test, qps[i]->send_cq, i == 1 ? "1:flush 2 3" : "1:flush 2:flush 3:flush");
+	}
+}
+
 static struct kunit_case sync_cases[] = {
 	KUNIT_CASE(coherent_machine_syncs_nothing),
 	KUNIT_CASE(bus_addresses_are_synced_before_the_doorbell),
@@ -183,6 +223,8 @@ static struct kunit_case sync_cases[] = {
 	KUNIT_CASE(adapter_cannot_choose_what_a_sync_overwrites),
 	KUNIT_CASE(what_fails_or_is_posted_in_error_is_not_synced),
 	KUNIT_CASE(bad_requests_are_refused_before_any_sync),
+	KUNIT_CASE(mrs_of_smc_and_rds_are_refused),
+	KUNIT_CASE(invalidation_of_nfs_succeeds_once_the_qp_has_stopped),
 	{}
 };
 

@@ -112,7 +112,7 @@ static int mana_ib_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *a
 
 	if (!mana_ib_adapter_get(ad)) {
 		/* A CQ is the first object of each attempt; see mana_ib_dismiss_nfs(). */
-		if (mana_owned_by_nfs(&ibcq->res))
+		if (mana_ib_owned_by_nfs(&ibcq->res))
 			atomic_inc(&to_mdev(ibcq->device)->nfs_refusals);
 		return MANA_ERR_REMOVING;
 	}

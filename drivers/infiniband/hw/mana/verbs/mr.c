@@ -10,7 +10,7 @@
  */
 static gfp_t mana_mr_gfp(const struct ib_pd *ibpd, enum mana_mr_type type)
 {
-	if (type == MANA_MR_FAST && mana_owned_by_nfs(&ibpd->res))
+	if (type == MANA_MR_FAST && mana_ib_owned_by_nfs(&ibpd->res))
 		return GFP_KERNEL | __GFP_NORETRY | __GFP_NOWARN;
 	return GFP_KERNEL;
 }
@@ -92,6 +92,7 @@ static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
 	u32 limit = ibpd->device->attrs.max_fast_reg_page_list_len;
 	struct mana_ib_dev *dev = to_mdev(ibpd->device);
 	struct mana_ib_mr *mr;
+	int err;
 
 	if (type != IB_MR_TYPE_MEM_REG || !max_pages)
 		return ERR_PTR(-EINVAL);
@@ -99,6 +100,9 @@ static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
 		return mana_refuse(&dev->ibdev, ERR_PTR(-EINVAL),
 				   "an MR of %u pages: the limit is %u; lower the consumer's largest I/O",
 				   max_pages, limit);
+	err = mana_ib_quirk_mr(ibpd);
+	if (err)
+		return ERR_PTR(err);
 
 	guard(mana_noio)();
 	mr = mana_ib_mr_create(ibpd, &spec);

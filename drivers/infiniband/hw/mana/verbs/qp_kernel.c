@@ -53,6 +53,7 @@ static int mana_ib_build_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 		.max_read_sge = dev->ibdev.attrs.max_sge_rd,
 		.signal_all = qp->signal_all,
 		.serialized = serialized,
+		.unflushed = mana_ib_quirk_unflushed(ibqp),
 		.features = dev->ad.caps.features,
 		.dma_lkey = ibqp->pd->local_dma_lkey,
 		.port_mtu = &mana_ib_port(dev, ibqp->qp_type == IB_QPT_GSI ? ibqp->port : 1)->mtu,

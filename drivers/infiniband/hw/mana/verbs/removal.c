@@ -160,7 +160,7 @@ static unsigned int mana_ib_fail_nfs_qps(struct mana_ib_dev *dev)
 
 	xa_lock_irq(&dev->qps);
 	xa_for_each(&dev->qps, id, qp) {
-		if (qp->kernel && mana_owned_by_nfs(&qp->ibqp.pd->res)) {
+		if (qp->kernel && mana_ib_owned_by_nfs(&qp->ibqp.pd->res)) {
 			mana_ib_qp_fault(&qp->k, MANA_FAULT_FATAL, cause);
 			found++;
 		}

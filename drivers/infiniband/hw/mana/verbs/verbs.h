@@ -351,11 +351,6 @@ static inline bool mana_may_see_psns(void)
 	return ns_capable_noaudit(&init_user_ns, CAP_NET_ADMIN);
 }
 
-static inline bool mana_owned_by_nfs(const struct rdma_restrack_entry *res)
-{
-	return !strcmp(res->kern_name ?: "", "rpcrdma");
-}
-
 /* Kernel RC requests have the long OOB data, which takes the place of one SGE. */
 static inline u32 mana_rc_max_send_sge(const struct mana_caps *caps)
 {
@@ -378,6 +373,11 @@ void mana_ib_device_free(struct mana_ib_dev *dev);
 /* dma.c */
 struct device *mana_ib_dma_init(struct mana_ib_dev *dev);
 void mana_ib_dma_sync(struct mana_kqp *qp, u64 addr, u32 length, enum mana_sync when);
+
+/* quirks.c */
+bool mana_ib_owned_by_nfs(const struct rdma_restrack_entry *res);
+int mana_ib_quirk_mr(struct ib_pd *pd);
+u32 mana_ib_quirk_unflushed(const struct ib_qp *qp);
 
 /* trial.c */
 int mana_ib_find_limits(struct mana_ib_dev *dev);
