@@ -249,7 +249,8 @@ static u32 execute(struct rig *rig, u32 code, const void *req, void *resp)
 	case MANA_CMD_GET_CAPS:
 		return report_caps(rig, resp);
 	case MANA_CMD_CREATE_MR:
-		mr->lkey = cpu_to_le32(rig->fw.dma_key);
+		/* The first is the PD's own, for bus addresses. */
+		mr->lkey = cpu_to_le32(rig->pd ? RIG_MR_KEY & ~0xff : rig->fw.dma_key);
 		fallthrough;
 	case MANA_CMD_CREATE_ADAPTER:
 	case MANA_CMD_CREATE_PD:

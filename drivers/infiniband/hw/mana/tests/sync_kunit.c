@@ -175,6 +175,33 @@ static void bad_requests_are_refused_before_any_sync(struct kunit *test)
 	EXPECT_SYNCS(test, "");
 }
 
+static int try_mr(struct rig *rig)
+{
+	struct ib_mr *mr = ib_alloc_mr(rig->pd, IB_MR_TYPE_MEM_REG, 1);
+
+	return IS_ERR(mr) ? PTR_ERR(mr) : ib_dereg_mr(mr);
+}
+
+static void mr_with_the_key_for_bus_addresses_is_refused(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+
+	rig->dev->dma_mode = MANA_DMA_SYNC;
+	KUNIT_EXPECT_EQ(test, try_mr(rig), 0);
+	rig->pd->local_dma_lkey = rig->mr->ibmr.lkey ^ 0x55;
+	KUNIT_EXPECT_EQ(test, try_mr(rig), -EPROTO);
+}
+
+static void mrs_are_refused_if_page_offsets_are_lost(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+
+	rig->dev->dma_mode = MANA_DMA_SYNC_UNALIGNED;
+	KUNIT_EXPECT_EQ(test, try_mr(rig), -EOPNOTSUPP);
+	rig_send(rig_qp(test, IB_QPT_RC), IB_WR_SEND, 0);
+	EXPECT_SYNCS(test, "out 1.0+8");
+}
+
 static void mrs_of_smc_and_rds_are_refused(struct kunit *test)
 {
 	static const char * const modules[] = { "smc", "rds_rdma" };
@@ -184,10 +211,9 @@ static void mrs_of_smc_and_rds_are_refused(struct kunit *test)
 	for (i = 0; i < ARRAY_SIZE(modules); i++) {
 		rig->pd->res.kern_name = modules[i];
 		rig->dev->dma_mode = MANA_DMA_COHERENT;
-		rig_alloc_mr(test, 1, 0);
+		KUNIT_EXPECT_EQ(test, try_mr(rig), 0);
 		rig->dev->dma_mode = MANA_DMA_SYNC;
-		KUNIT_EXPECT_EQ(test, PTR_ERR(ib_alloc_mr(rig->pd, IB_MR_TYPE_MEM_REG, 1)),
-				-EOPNOTSUPP);
+		KUNIT_EXPECT_EQ(test, try_mr(rig), -EOPNOTSUPP);
 	}
 }
 
@@ -223,6 +249,8 @@ static struct kunit_case sync_cases[] = {
 	KUNIT_CASE(adapter_cannot_choose_what_a_sync_overwrites),
 	KUNIT_CASE(what_fails_or_is_posted_in_error_is_not_synced),
 	KUNIT_CASE(bad_requests_are_refused_before_any_sync),
+	KUNIT_CASE(mr_with_the_key_for_bus_addresses_is_refused),
+	KUNIT_CASE(mrs_are_refused_if_page_offsets_are_lost),
 	KUNIT_CASE(mrs_of_smc_and_rds_are_refused),
 	KUNIT_CASE(invalidation_of_nfs_succeeds_once_the_qp_has_stopped),
 	{}

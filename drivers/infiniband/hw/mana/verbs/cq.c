@@ -78,6 +78,11 @@ static int mana_ib_create_user_cq(struct ib_cq *ibcq, const struct ib_cq_init_at
 	if (attr->flags || cmd.reserved0 || cmd.reserved1)
 		return -EOPNOTSUPP;
 
+	/* Every other ring of user space needs a CQ, so this refuses those too. */
+	err = mana_ib_dma_check_user(to_mdev(ibcq->device));
+	if (err)
+		return err;
+
 	/* Only a device with both RoCE and raw packets looks at the flag. */
 	cq->raw = ad->raw && !(ad->rnic && cmd.comp_mask & MANA_IB_CREATE_RNIC_CQ);
 

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Machines on which DMA is bounced, as in a confidential VM, or is not coherent: recognising
- * them, and choosing the device that consumers map with. datapath/sync.h says what is synced.
+ * them, choosing the device that consumers map with, and refusing what cannot work there.
+ * datapath/sync.h says what is synced.
  */
 
 #include <linux/dma-map-ops.h>
@@ -16,13 +17,11 @@ static bool mana_may_bounce(struct device *dev)
 	return dma_max_mapping_size(dev) != SIZE_MAX;
 }
 
-/* Does it work on the mappings of this very device, so that no other device can stand in? */
-static bool mana_is_translated(struct device *dev)
+static bool mana_has_iommu(struct device *dev)
 {
 	struct iommu_domain *domain = iommu_get_domain_for_dev(dev);
 
-	return (domain && domain->type != IOMMU_DOMAIN_IDENTITY) || get_dma_ops(dev) ||
-	       dev->dma_range_map;
+	return domain && domain->type != IOMMU_DOMAIN_IDENTITY;
 }
 
 /*
@@ -38,7 +37,8 @@ static bool mana_ib_set_up_mapper(struct mana_ib_dev *dev)
 {
 	struct device *function = dev->ad.dma_dev, *mapper = &dev->ibdev.dev;
 
-	if (mana_is_translated(function))
+	/* Each of these gives the function bus addresses of its own. */
+	if (mana_has_iommu(function) || get_dma_ops(function) || function->dma_range_map)
 		return false;
 
 	mapper->dma_parms = &dev->dma_parms;
@@ -54,7 +54,7 @@ static bool mana_ib_set_up_mapper(struct mana_ib_dev *dev)
 	return true;
 }
 
-/* Sets dev->dma_mode, and returns the device that consumers are to map with. */
+/* Sets dev->dma_mode and dev->fast_page_sizes. Returns the device that consumers map with. */
 struct device *mana_ib_dma_init(struct mana_ib_dev *dev)
 {
 	struct device *function = dev->ad.dma_dev;
@@ -65,6 +65,11 @@ struct device *mana_ib_dma_init(struct mana_ib_dev *dev)
 		dev->dma_mode = MANA_DMA_SYNC;
 	else
 		dev->dma_mode = MANA_DMA_SYNC_UNALIGNED;
+
+	/* A bounce buffer is aligned to no more than PAGE_SIZE. */
+	dev->fast_page_sizes = dev->ad.caps.page_sizes;
+	if (mana_may_bounce(function))
+		dev->fast_page_sizes &= GENMASK_ULL(PAGE_SHIFT, 0);
 
 	return dev->dma_mode == MANA_DMA_SYNC ? &dev->ibdev.dev : function;
 }
@@ -87,4 +92,38 @@ void mana_ib_dma_sync(struct mana_kqp *qp, u64 addr, u32 length, enum mana_sync 
 		addr += part;
 		length -= part;
 	}
+}
+
+/* Returns 0 if the adapter will see a program's own pages, which nobody syncs. */
+int mana_ib_dma_check_user(struct mana_ib_dev *dev)
+{
+	struct device *function = dev->ad.dma_dev;
+
+	/* An IOMMU bounces only parts of pages. */
+	if (!mana_ib_needs_sync(dev) || (mana_has_iommu(function) && dev_is_dma_coherent(function)))
+		return 0;
+
+	return mana_refuse(&dev->ibdev, -EOPNOTSUPP,
+			   "the memory of %s: programs cannot use RDMA or DPDK where DMA is bounced or not coherent; use sockets",
+			   current->comm);
+}
+
+/* Returns 0 if every list of pages that a consumer maps will fit an MR, as on other machines. */
+int mana_ib_dma_check_mr(struct mana_ib_dev *dev)
+{
+	if (dev->dma_mode != MANA_DMA_SYNC_UNALIGNED)
+		return 0;
+
+	return mana_refuse(&dev->ibdev, -EOPNOTSUPP,
+			   "an MR: bounce buffers lose their page offsets behind this IOMMU or bus; turn the IOMMU off, or connect over TCP");
+}
+
+/* For a QP that leaves RESET. Only then has the core given it the MRs for its READs and WRITEs. */
+int mana_ib_dma_check_qp(struct mana_ib_qp *qp)
+{
+	if (!qp->k.sync || list_empty(&qp->ibqp.rdma_mrs))
+		return 0;
+
+	return mana_refuse(qp->ibqp.device, -EOPNOTSUPP,
+			   "a server's QP: nobody would sync the data in its MRs; load ib_core without force_mr");
 }

@@ -85,6 +85,15 @@ const struct ib_device_ops mana_ib_mr_ops = {
 	.get_dma_mr = mana_ib_get_dma_mr,
 };
 
+/*
+ * Could the consumer, which picks a key's low byte, arrive at the PD's key for bus addresses? An
+ * untrusted adapter could thus have us take addresses in the MR for those, and sync them.
+ */
+static bool mana_mr_has_dma_key(const struct ib_mr *mr, const struct ib_pd *pd)
+{
+	return mr->lkey >> 8 == pd->local_dma_lkey >> 8 || mr->rkey >> 8 == pd->local_dma_lkey >> 8;
+}
+
 static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
 				      u32 max_pages)
 {
@@ -100,7 +109,7 @@ static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
 		return mana_refuse(&dev->ibdev, ERR_PTR(-EINVAL),
 				   "an MR of %u pages: the limit is %u; lower the consumer's largest I/O",
 				   max_pages, limit);
-	err = mana_ib_quirk_mr(ibpd);
+	err = mana_ib_dma_check_mr(dev) ?: mana_ib_quirk_mr(ibpd);
 	if (err)
 		return ERR_PTR(err);
 
@@ -114,11 +123,15 @@ static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
 				   max_pages, dev->ad.caps.max_mr, atomic_read(&dev->fast_pages));
 	}
 
-	if (mana_ib_payload_alloc(dev, mr, mana_mr_gfp(ibpd, spec.type))) {
+	if (mana_ib_needs_sync(dev) && mana_mr_has_dma_key(&mr->fast.ibmr, ibpd))
+		err = -EPROTO;
+	else
+		err = mana_ib_payload_alloc(dev, mr, mana_mr_gfp(ibpd, spec.type));
+	if (err) {
 		/* Not mana_ib_dereg_mr(): the core sets ibmr.device only after we return. */
 		mana_ib_object_destroy(&dev->ad, &mr->hw);
 		kfree(mr);
-		return ERR_PTR(-ENOMEM);
+		return ERR_PTR(err);
 	}
 
 	atomic_add(max_pages, &dev->fast_pages);
@@ -126,16 +139,25 @@ static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
 	return &mr->fast.ibmr;
 }
 
+static noinline __cold int mana_refuse_page_size(struct ib_mr *ibmr)
+{
+	if (!(ibmr->page_size & to_mdev(ibmr->device)->ad.caps.page_sizes))
+		return -EINVAL;
+
+	return mana_refuse(ibmr->device, -EINVAL,
+			   "an MR with pages of %u bytes, to which no bounce buffer is aligned; serve RNBD from another machine, or use NVMe-oF",
+			   ibmr->page_size);
+}
+
 /* Does not sleep, and may run while the MR's LOCAL_INV is still queued. */
 static int mana_ib_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int nents,
 			     unsigned int *sg_offset)
 {
-	u64 page_sizes = to_mdev(ibmr->device)->ad.caps.page_sizes;
-
 	to_mmr(ibmr)->fast.nr_pages = 0;
-	if (unlikely(nents <= 0 || !is_power_of_2(ibmr->page_size) ||
-		     !(ibmr->page_size & page_sizes)))
+	if (unlikely(nents <= 0 || !is_power_of_2(ibmr->page_size)))
 		return -EINVAL;
+	if (unlikely(!(ibmr->page_size & to_mdev(ibmr->device)->fast_page_sizes)))
+		return mana_refuse_page_size(ibmr);
 
 	return mana_ib_fast_mr_map(&to_mmr(ibmr)->fast, sg, nents, sg_offset);
 }

@@ -62,6 +62,10 @@ static struct ib_mr *mana_ib_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 leng
 	if (access & ~MANA_USER_ACCESS)
 		return ERR_PTR(-EINVAL);
 
+	err = mana_ib_dma_check_user(to_mdev(ibpd->device));
+	if (err)
+		return ERR_PTR(err);
+
 	umem = ib_umem_get_va(ibpd->device, start, length, access & ~IB_ACCESS_OPTIONAL);
 	if (IS_ERR(umem))
 		return ERR_CAST(umem);
@@ -78,9 +82,14 @@ static struct ib_mr *mana_ib_reg_dmabuf_mr(struct ib_pd *ibpd, u64 offset, u64 l
 					   struct mana_dmabuf_attrs *attrs)
 {
 	struct ib_umem_dmabuf *buf;
+	int err;
 
 	if (access & ~MANA_USER_ACCESS)
 		return ERR_PTR(-EOPNOTSUPP);
+
+	err = mana_ib_dma_check_user(to_mdev(ibpd->device));
+	if (err)
+		return ERR_PTR(err);
 
 	buf = ib_umem_dmabuf_get_pinned(ibpd->device, offset, length, fd,
 					access & ~IB_ACCESS_OPTIONAL);

@@ -166,9 +166,13 @@ static int mana_ib_qp_advance(struct mana_ib_qp *qp, const struct ib_qp_attr *at
 	enum ib_qp_state cur = qp->attr.qp_state;
 	int err;
 
-	/* Faults from before the reset, or from the previous QP with this id */
-	if (cur == IB_QPS_RESET)
+	if (cur == IB_QPS_RESET) {
+		err = mana_ib_dma_check_qp(qp);
+		if (err)
+			return err;
+		/* Faults from before the reset, or from the previous QP with this id */
 		mana_ib_qp_clear_faults(qp);
+	}
 
 	/* Read this after clearing the faults: see mana_ib_qp_clear_faults(). */
 	if (qp->kernel && READ_ONCE(dev->abandoned))

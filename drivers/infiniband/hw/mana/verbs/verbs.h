@@ -90,6 +90,7 @@ struct mana_ib_port {
  * @kernel_rc: the firmware has what kernel RC QPs and fast MRs need
  * @dma_mode: see dma.c
  * @dma_parms: those of @ibdev's struct device, if consumers map with that
+ * @fast_page_sizes: the page sizes with which a fast MR can be mapped
  * @max_cq_entries: RNIC: the largest CQ ring that the firmware has accepted
  * @max_qp_wr: RNIC: the deepest queue that works with every number of SGEs
  * @fast_pages: page entries that fast MRs reserve in the adapter
@@ -121,6 +122,7 @@ struct mana_ib_dev {
 	bool kernel_rc;
 	enum mana_dma_mode dma_mode;
 	struct device_dma_parameters dma_parms;
+	u64 fast_page_sizes;
 	u32 max_cq_entries;
 	u32 max_qp_wr;
 	atomic_t fast_pages;
@@ -373,6 +375,9 @@ void mana_ib_device_free(struct mana_ib_dev *dev);
 /* dma.c */
 struct device *mana_ib_dma_init(struct mana_ib_dev *dev);
 void mana_ib_dma_sync(struct mana_kqp *qp, u64 addr, u32 length, enum mana_sync when);
+int mana_ib_dma_check_user(struct mana_ib_dev *dev);
+int mana_ib_dma_check_mr(struct mana_ib_dev *dev);
+int mana_ib_dma_check_qp(struct mana_ib_qp *qp);
 
 /* quirks.c */
 bool mana_ib_owned_by_nfs(const struct rdma_restrack_entry *res);
