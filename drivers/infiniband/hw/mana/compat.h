@@ -13,6 +13,7 @@
 #include <linux/bitfield.h>
 #include <linux/hrtimer.h>
 #include <linux/slab.h>
+#include <linux/swiotlb.h>
 #include <linux/uaccess.h>
 #include <linux/workqueue.h>
 #include <rdma/ib_umem.h>
@@ -57,6 +58,16 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 	timer->function = function;
 }
 #endif
+
+/* No kernel exports the size of the pool from which a device's bounce buffers come. */
+static inline size_t mana_bounce_pool_size(struct device *dev)
+{
+#ifdef CONFIG_SWIOTLB
+	return dev->dma_io_tlb_mem->nslabs << IO_TLB_SHIFT;
+#else
+	return 0;
+#endif
+}
 
 static inline void mana_copy_dma_coherence(struct device *to, struct device *from)
 {

@@ -2,7 +2,6 @@
 /* The device's attributes: query_device. */
 
 #include <linux/pci_ids.h>
-#include <linux/sizes.h>
 
 #include "verbs/verbs.h"
 
@@ -29,15 +28,11 @@ static void mana_ib_rnic_attrs(const struct mana_ib_dev *dev, struct ib_device_a
 		return;
 
 	attr->device_cap_flags |= IB_DEVICE_MEM_MGT_EXTENSIONS;
-	/*
-	 * Initiators size their I/O by this. With bounce buffers, they could not map one
-	 * whose pages happen to be adjacent if it were larger than one mapping may be.
-	 */
-	attr->max_fast_reg_page_list_len = min_t(size_t, MANA_FAST_MR_MAX_PAGES,
-						 dma_max_mapping_size(dev->ibdev.dma_device) / SZ_4K);
+	attr->max_fast_reg_page_list_len = MANA_FAST_MR_MAX_PAGES;
 	attr->max_send_sge = mana_rc_max_send_sge(caps);
 	/* The NVMe target asks for max_sge_rd send SGEs, so it must not exceed that limit. */
 	attr->max_sge_rd = min(attr->max_sge_rd, attr->max_send_sge);
+	mana_ib_dma_limit(dev, attr);
 }
 
 static int mana_ib_query_device(struct ib_device *ibdev, struct ib_device_attr *attr,

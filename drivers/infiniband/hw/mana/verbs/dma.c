@@ -11,6 +11,12 @@
 
 #include "verbs/verbs.h"
 
+/* The RTRS client posts this many receives, whatever max_qp_wr says. */
+#define MANA_BOUNCED_MIN_WR	1025
+
+/* RDS sends READs with this many SGEs, whatever max_sge_rd says. */
+#define MANA_BOUNCED_READ_SGES	8
+
 /* The DMA layer limits the size of a device's mappings exactly if it may have to bounce them. */
 static bool mana_may_bounce(struct device *dev)
 {
@@ -72,6 +78,30 @@ struct device *mana_ib_dma_init(struct mana_ib_dev *dev)
 		dev->fast_page_sizes &= GENMASK_ULL(PAGE_SHIFT, 0);
 
 	return dev->dma_mode == MANA_DMA_SYNC ? &dev->ibdev.dev : function;
+}
+
+/*
+ * All data in flight takes bounce buffers, and most consumers fail an I/O that finds none; NFS does
+ * so even on a hard mount. But they size their I/O and their queues by the device's limits, so
+ * lower those to suit the pool. An RPC of 1 MiB takes the NFS client 21 requests with MRs of
+ * 128 KiB and 37 with 64 KiB, and the server 32 READs, so one connection keeps to about half of
+ * the pool. Larger mappings would also fail once the pool is fragmented.
+ *
+ * A consumer that asks for a deeper queue regardless still gets it.
+ */
+void mana_ib_dma_limit(const struct mana_ib_dev *dev, struct ib_device_attr *attr)
+{
+	size_t pool, requests;
+
+	if (!mana_may_bounce(dev->ad.dma_dev))
+		return;
+
+	pool = mana_bounce_pool_size(dev->ad.dma_dev);
+	requests = max_t(size_t, pool / SZ_128K, MANA_BOUNCED_MIN_WR);
+	attr->max_qp_wr = min_t(size_t, attr->max_qp_wr, requests);
+	attr->max_sge_rd = min_t(u32, attr->max_sge_rd, MANA_BOUNCED_READ_SGES);
+	/* One more page, for an I/O that starts inside one */
+	attr->max_fast_reg_page_list_len = (pool < SZ_128M ? SZ_64K : SZ_128K) / SZ_4K + 1;
 }
 
 /* The data path's &mana_sync_fn */

@@ -97,7 +97,7 @@ static bool mana_mr_has_dma_key(const struct ib_mr *mr, const struct ib_pd *pd)
 static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
 				      u32 max_pages)
 {
-	struct mana_mr_spec spec = { .type = MANA_MR_FAST, .max_pages = max_pages };
+	struct mana_mr_spec spec = { .type = MANA_MR_FAST };
 	u32 limit = ibpd->device->attrs.max_fast_reg_page_list_len;
 	struct mana_ib_dev *dev = to_mdev(ibpd->device);
 	struct mana_ib_mr *mr;
@@ -112,6 +112,9 @@ static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
 	err = mana_ib_dma_check_mr(dev) ?: mana_ib_quirk_mr(ibpd);
 	if (err)
 		return ERR_PTR(err);
+
+	max_pages = mana_ib_quirk_mr_pages(ibpd, max_pages);
+	spec.max_pages = max_pages;
 
 	guard(mana_noio)();
 	mr = mana_ib_mr_create(ibpd, &spec);

@@ -42,6 +42,22 @@ int mana_ib_quirk_mr(struct ib_pd *pd)
 }
 
 /**
+ * mana_ib_quirk_mr_pages() - how many pages does a fast MR really need?
+ * @pd: of the MR
+ * @pages: what the consumer asks for, within the device's limit
+ *
+ * Where mana_ib_dma_limit() has lowered that limit, the RTRS client sends @pages whole pages of
+ * data, which touch one more unless they are aligned. rtrs_clt_query() would have to leave one out.
+ *
+ * Return: the size to give the MR.
+ */
+u32 mana_ib_quirk_mr_pages(const struct ib_pd *pd, u32 pages)
+{
+	return pages + (pages == pd->device->attrs.max_fast_reg_page_list_len &&
+			pages < MANA_FAST_MR_MAX_PAGES);
+}
+
+/**
  * mana_ib_quirk_unflushed() - which sends of a failed QP are to succeed instead of being flushed?
  * @qp: a new kernel QP
  *

@@ -374,6 +374,7 @@ void mana_ib_device_free(struct mana_ib_dev *dev);
 
 /* dma.c */
 struct device *mana_ib_dma_init(struct mana_ib_dev *dev);
+void mana_ib_dma_limit(const struct mana_ib_dev *dev, struct ib_device_attr *attr);
 void mana_ib_dma_sync(struct mana_kqp *qp, u64 addr, u32 length, enum mana_sync when);
 int mana_ib_dma_check_user(struct mana_ib_dev *dev);
 int mana_ib_dma_check_mr(struct mana_ib_dev *dev);
@@ -382,6 +383,7 @@ int mana_ib_dma_check_qp(struct mana_ib_qp *qp);
 /* quirks.c */
 bool mana_ib_owned_by_nfs(const struct rdma_restrack_entry *res);
 int mana_ib_quirk_mr(struct ib_pd *pd);
+u32 mana_ib_quirk_mr_pages(const struct ib_pd *pd, u32 pages);
 u32 mana_ib_quirk_unflushed(const struct ib_qp *qp);
 
 /* trial.c */
