@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import archive, graft, host, kernel
+from . import archive, debian, graft, host, image, kernel
 from .errors import LabError, Unavailable
 
 MODEL_BUILD = host.BUILD / "model"
@@ -40,12 +40,25 @@ def driver(target: kernel.Kernel, copy_to: Path | None = None) -> Path:
     return module(target, host.CHECKOUT, "mana_ib", copy_to)
 
 
+def program(target: kernel.Kernel, source: Path, copy_to: Path) -> Path:
+    """Compile one C file for the guests of that kernel."""
+    sysroot = [] if target.arch == "amd64" else [f"--sysroot={image.guest_root(target)}"]
+    host.run(target.tool("gcc"), *sysroot, "-O2", "-Wall", "-Werror", "-D_GNU_SOURCE", "-o",
+             copy_to / source.stem, source, failure=f"{source.name} did not build")
+    return copy_to / source.stem
+
+
 def rnbd(target: kernel.Kernel, name: str, copy_to: Path) -> Path:
-    """One of the modules of RTRS and RNBD, from the source of the stock kernel."""
-    source = graft.stock_source() / "drivers"
-    parts = (source / "infiniband/ulp/rtrs", source / "block/rnbd")
+    """One of the modules of RTRS and RNBD, from the source of that kernel."""
+    version = target.release.partition("+")[0]
+    paths = ("drivers/infiniband/ulp/rtrs", "drivers/block/rnbd")
 
     def fill(tree: Path) -> None:
+        source = graft.stock_source()
+        if source.name != f"linux-{version}":
+            source = tree / "source"
+            debian.extract_source(version, source, paths)
+        parts = [source / path for path in paths]
         for part in parts:
             for file in part.glob("*.[ch]"):
                 shutil.copy(file, tree)
@@ -54,8 +67,9 @@ def rnbd(target: kernel.Kernel, name: str, copy_to: Path) -> Path:
         (tree / "Kbuild").write_text(
             "".join(f"CONFIG_{option} := m\n" for option in options) +
             "".join((part / "Makefile").read_text() for part in parts) + "ccflags-y := -I$(src)\n")
+        shutil.rmtree(tree / "source", ignore_errors=True)
 
-    return module(target, host.cached(f"rnbd-{source.parent.name}", fill), name, copy_to, "rnbd")
+    return module(target, host.cached(f"rnbd-linux-{version}", fill), name, copy_to, "rnbd")
 
 
 def diod(copy_to: Path) -> None:

@@ -25,6 +25,7 @@ class GuestConfig:
     cpus: int = 1
     memory: int = 1024  # MiB
     iommu: bool = False
+    coherent: bool = True  # False, on arm64: the kernel is told that no DMA is cache-coherent
     whole_frames: bool = False  # in the capture, rather than their first bytes
     slub_debug: bool = True
     kernel_args: tuple[str, ...] = ()
@@ -51,5 +52,5 @@ class Config:
         server = replace(client, device=peer, kernel=peer_kernel or client.kernel)
         if peer == "rxe":
             # Soft-RoCE trips lockdep by itself, which then reports nothing more.
-            server = replace(server, kernel="stock", iommu=False)
+            server = replace(server, kernel="stock", iommu=False, coherent=True)
         return Config(client, server, mtu)

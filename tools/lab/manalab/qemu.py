@@ -87,11 +87,24 @@ def _amd64(config: GuestConfig) -> tuple[list[str], list[str]]:
     return argv, kernel_args
 
 
+def _incoherent_tree(machine: list[str]) -> Path:
+    """QEMU's own device tree for this machine, without its promises of coherent DMA."""
+    def fill(directory: Path) -> None:
+        tree = directory / "dtb"
+        host.run(*machine, "-nodefaults", "-display", "none", "-M", f"dumpdtb={_escape(tree)}")
+        # A tree spells the name of each property once.
+        tree.write_bytes(tree.read_bytes().replace(b"dma-coherent\0", b"was-coherent\0"))
+
+    return host.cached(f"dtb-{host.digest(host.root().name, *machine)}", fill) / "dtb"
+
+
 def _arm64(config: GuestConfig) -> tuple[list[str], list[str]]:
     # This CPU has all three page sizes, and no pointer authentication, which emulates slowly.
-    machine = "virt,memory-backend=ram,gic-version=3,acpi=off" + ",iommu=smmuv3" * config.iommu
-    return (["qemu-system-aarch64", "-M", machine, "-accel", "tcg", "-cpu", "neoverse-n1"],
-            ["console=ttyAMA0"])
+    argv = ["qemu-system-aarch64", "-accel", "tcg", "-cpu", "neoverse-n1",
+            "-M", "virt,gic-version=3,acpi=off" + ",iommu=smmuv3" * config.iommu]
+    if not config.coherent:
+        argv += ["-dtb", str(_incoherent_tree([*argv, "-smp", str(config.cpus)]))]
+    return [*argv, "-M", "memory-backend=ram"], ["console=ttyAMA0"]
 
 
 def _boot(config: GuestConfig, kernel: Kernel, machine_args: list[str]) -> list[str]:
