@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -71,6 +72,31 @@ def fio(guest: Guest, path: str, options: str = "--ioengine=libaio") -> None:
         fio --name=verify --filename={path} --size=2m --direct=1 --iodepth=8 --rw=randwrite \\
             --bsrange=4k-256k --verify=crc32c --verify_fatal=1 --verify_state_save=0 {options}
     """)
+
+
+def echo_rds(active: Guest, passive: Guest) -> int:
+    """Returns the bytes that came back intact. The connection stays for as long as the device."""
+    for guest in (active, passive):
+        guest.run("modprobe rds_rdma")
+    echo = passive.start(f"exec {SCRIPTS}/rds_messages.py $ADDR")
+    echo.expect("bound")
+    echoed = active.output(f"{SCRIPTS}/rds_messages.py $ADDR $PEER").splitlines()[-1]
+    echo.stop()
+    return int(echoed.split()[0])
+
+
+def echo_smc(active: Guest, passive: Guest) -> int:
+    """Returns the bytes that came back intact. SMC falls back to TCP without a word."""
+    echo = passive.start(f"modprobe smc; exec {SCRIPTS}/smc_stream.py $ADDR")
+    echo.expect("listening")
+    echoed = int(active.output(f"modprobe smc; {SCRIPTS}/smc_stream.py $ADDR $PEER"))
+    echo.wait()
+    return echoed
+
+
+def refusals(guest: Guest) -> list[str]:
+    """What the driver has logged that it refused, since the last call."""
+    return re.findall(r"refused (.*)", guest.output("dmesg --read-clear"))
 
 
 def assert_unbinds_without_a_trace(guest: Guest, limit: float) -> None:

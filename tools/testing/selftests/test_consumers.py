@@ -7,8 +7,8 @@ import pytest
 
 from manalab import nfs
 from manalab.consumers import Iser, Nfs, NineP, Nvme, Rnbd, Srp
-from storage import (MIB, SCRIPTS, VerifiedIo, adapters, connected, fio, rc_qps, round_trip,
-                     serving)
+from storage import (MIB, VerifiedIo, adapters, connected, echo_rds, echo_smc, fio, rc_qps,
+                     round_trip, serving)
 
 full = pytest.mark.full
 
@@ -88,11 +88,7 @@ def test_9p_client_carries_data(pair):
     for name, options in (("large_cqs", ()), ("small_cqs", ("cq_limit=2048",)))])
 def test_smc_r_carries_a_stream_between_two_adapters(pair, cqs):
     """Debian's newest kernels lack SMC, which needs support in TCP and so is no mere module."""
-    echo = pair.server.start(f"modprobe smc; exec {SCRIPTS}/smc_stream.py $ADDR")
-    echo.expect("listening")
-    echoed = int(pair.client.output(f"modprobe smc; {SCRIPTS}/smc_stream.py $ADDR $PEER"))
-    echo.wait()
-    # SMC falls back to TCP without a word.
+    echoed = echo_smc(pair.client, pair.server)
     assert min(guest.model.counters()["rx_write_bytes"] for guest in pair.guests) >= echoed > 0
     pair.verify()
     pair.close()
@@ -143,14 +139,9 @@ def test_three_consumers_share_one_adapter(ends):
 @full
 def test_rds_messages_come_back_intact(pair, ends):
     """RDS keeps its connection for good, and the kernel panics if the module is unloaded."""
-    for guest in ends:
-        guest.run("modprobe rds_rdma")
     adapter = adapters(*ends)[0].model
     before = adapter.counters()["tx_bytes"]
-    echo = ends.passive.start(f"exec {SCRIPTS}/rds_messages.py $ADDR")
-    echo.expect("bound")
-    echoed = ends.active.output(f"{SCRIPTS}/rds_messages.py $ADDR $PEER").splitlines()[-1]
-    echo.stop()
-    assert adapter.counters()["tx_bytes"] - before >= int(echoed.split()[0]) > 0
+    echoed = echo_rds(*ends)
+    assert adapter.counters()["tx_bytes"] - before >= echoed > 0
     pair.verify()
     pair.close()

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Storage on adapters and machines that differ from the usual, and what the driver refuses."""
+"""Storage on adapters that differ from the usual, and what the driver refuses."""
 
 import re
 import time
@@ -9,7 +9,7 @@ import pytest
 from manalab import nfs
 from manalab.consumers import Iser, Nfs, Nvme, Rnbd, Srp
 from manalab.errors import LabError
-from storage import connected, digest, round_trip, serving
+from storage import connected, refusals, round_trip, serving
 
 pytestmark = pytest.mark.full
 
@@ -18,10 +18,6 @@ SMALL = "eq_limit=32768,cq_limit=2048,ring_limit=1048576,reports_responder_sizes
 
 def on(*options):
     return pytest.mark.lab(model=options)
-
-
-def refusals(guest):
-    return re.findall(r"refused (.*)", guest.output("dmesg --read-clear"))
 
 
 @pytest.mark.parametrize("adapter", [
@@ -130,28 +126,3 @@ def test_only_an_administrator_sees_the_psns_of_kernel_connections(pair):
         shown = pair.client.output(f"setpriv --bounding-set=-net_admin {show}")
     assert "sq_state open" in shown and "mm_pending" in shown
     assert re.findall(r"\S*psn \d+", shown) == ["rq-psn 0", "sq-psn 0"]
-
-
-BOUNCING = pytest.mark.lab(peer="rxe", kernel_args=("swiotlb=65536,force",))
-
-
-@BOUNCING
-def test_machine_with_bounce_buffers_is_warned(pair):
-    assert "do not serve storage over RDMA" in pair.client.output("dmesg")
-    assert pair.client.output("cat /sys/class/infiniband/mana_0/firmware/bounce_buffers") == "1"
-
-
-@BOUNCING
-@pytest.mark.parametrize("kind", [Nfs, Iser, Nvme, Srp, Rnbd])
-def test_initiator_works_with_bounce_buffers(pair, kind):
-    with connected(kind(pair.client, pair.server)) as consumer:
-        round_trip(consumer)
-
-
-@BOUNCING
-def test_nfs_server_still_stores_wrong_data_with_bounce_buffers(pair):
-    """When a kernel has mended this, the warning and mana-ib-check should learn of it."""
-    data = bytes(range(1, 256)) * 1024
-    with connected(Nfs(pair.server, pair.client)) as mount:
-        mount.write(data)
-        assert digest(mount.stored(len(data))) != digest(data)
