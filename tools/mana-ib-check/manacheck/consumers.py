@@ -19,8 +19,8 @@ class Needs:
     option: str | None = None
     # Parameters of the first module. With any other value it wants a key for all of memory.
     parameters: dict[str, str] = field(default_factory=dict)
-    # Does it work if all DMA goes through bounce buffers?
-    bounced: Verdict = "unknown"
+    # What to do instead, if the driver refuses it where DMA goes through bounce buffers
+    if_bounced: str | None = None
 
 
 # Data goes to a server by the server's READs.
@@ -29,35 +29,25 @@ _SERVER = {"max_outbound_reads": 1}
 _SMB = {"max_send_sge": 7, "max_qp_wr": 256}
 
 NEEDS = {
-    "nfs-client": Needs(("rpcrdma", "nfs"), {**_CLIENT, "max_send_sge": 4, "max_qp_wr": 40},
-                        bounced="yes"),
-    "nfs-server": Needs(("rpcrdma", "nfsd"), _SERVER, bounced="no"),
-    "iser-initiator": Needs(("ib_iser",), {**_CLIENT, "max_send_sge": 3, "max_qp_wr": 513},
-                            bounced="yes"),
-    "iser-target": Needs(("ib_isert",), {**_SERVER, "max_qp_wr": 139}, bounced="no"),
+    "nfs-client": Needs(("rpcrdma", "nfs"), {**_CLIENT, "max_send_sge": 4, "max_qp_wr": 40}),
+    "nfs-server": Needs(("rpcrdma", "nfsd"), _SERVER),
+    "iser-initiator": Needs(("ib_iser",), {**_CLIENT, "max_send_sge": 3, "max_qp_wr": 513}),
+    "iser-target": Needs(("ib_isert",), {**_SERVER, "max_qp_wr": 139}),
     "nvme-host": Needs(("nvme_rdma",), {**_CLIENT, "max_qp_wr": 385},
-                       parameters={"register_always": "Y"}, bounced="yes"),
-    "nvme-target": Needs(("nvmet_rdma",), {**_SERVER, "max_recv_sge": 2}, bounced="no"),
+                       parameters={"register_always": "Y"}),
+    "nvme-target": Needs(("nvmet_rdma",), {**_SERVER, "max_recv_sge": 2}),
     "srp-initiator": Needs(("ib_srp",), {**_CLIENT, "max_qp_wr": 320},
-                           parameters={"register_always": "Y", "never_register": "N"},
-                           bounced="yes"),
-    "srp-target": Needs(("ib_srpt",), {"max_outbound_reads": 4, "max_qp_wr": 128}, bounced="no"),
+                           parameters={"register_always": "Y", "never_register": "N"}),
+    "srp-target": Needs(("ib_srpt",), {"max_outbound_reads": 4, "max_qp_wr": 128}),
     "rds": Needs(("rds_rdma",), {"max_recv_sge": 2}),
     "smb-client": Needs(("cifs",), {**_CLIENT, **_SMB}, "CONFIG_CIFS_SMB_DIRECT"),
     "smb-server": Needs(("ksmbd",), {**_SERVER, **_SMB}, "CONFIG_SMB_SERVER_SMBDIRECT"),
-    "rnbd-client": Needs(("rnbd_client",), {"max_send_sge": 3}, bounced="yes"),
-    "rnbd-server": Needs(("rnbd_server",), {}, bounced="no"),
-    "smc-r": Needs(("smc",), {"max_send_sge": 3, "max_recv_sge": 2, "max_qp_wr": 48}),
+    "rnbd-client": Needs(("rnbd_client",), {"max_send_sge": 3}),
+    "rnbd-server": Needs(("rnbd_server",), {},
+                         if_bounced="Serve RNBD from another machine, or use NVMe-oF."),
+    "smc-r": Needs(("smc",), {"max_send_sge": 3, "max_recv_sge": 2, "max_qp_wr": 48},
+                   if_bounced="Nothing: its connections fall back to TCP."),
     "9p-client": Needs(("9pnet_rdma", "9p"), {"max_send_sge": 5, "max_recv_sge": 4}),
-}
-
-_BOUNCED = {
-    "no": Problem("bounce_buffers", "All DMA goes through bounce buffers, as in a confidential "
-                  "VM. The kernel's RDMA servers then fail, and the NFS server stores wrong data.",
-                  "Serve over TCP from this machine."),
-    "unknown": Problem("bounce_buffers_untried", "All DMA goes through bounce buffers, with which "
-                       "this consumer has not been tried.",
-                       "Check its data before you rely on it, or use TCP.", "unknown"),
 }
 
 _OPTIONS = {
@@ -113,8 +103,9 @@ def _of_kernel(needs: Needs, kernel: Kernel) -> Iterator[Problem]:
 
 def _of_adapter(needs: Needs, adapter: Adapter) -> Iterator[Problem]:
     yield from adapter.problems
-    if adapter.firmware and adapter.firmware.bounce_buffers and needs.bounced != "yes":
-        yield _BOUNCED[needs.bounced]
+    if adapter.firmware and adapter.firmware.bounce_buffers and needs.if_bounced:
+        yield Problem("bounce_buffers", "DMA goes through bounce buffers, as in a confidential VM, "
+                      "and this consumer cannot work with those.", needs.if_bounced)
     limits = adapter.firmware.limits if adapter.firmware else {}
     for name, least in needs.limits.items():
         if limits.get(name, least) < least:

@@ -243,13 +243,9 @@ def test_smb_direct_needs_six_sges_besides_the_one_that_the_driver_takes(machine
                                                  ["no", "limit_too_low"])
 
 
-def test_bounce_buffers_rule_out_the_servers(machine):
+def test_bounce_buffers_rule_out_only_what_the_driver_refuses(machine):
     machine.write(machine.device / "firmware/bounce_buffers", 1)
-    assert machine.objections() == {
-        **dict.fromkeys(["nfs-server", "iser-target", "nvme-target", "srp-target", "rnbd-server"],
-                        ["no", "bounce_buffers"]),
-        **dict.fromkeys(["rds", "smb-client", "smb-server", "smc-r", "9p-client"],
-                        ["unknown", "bounce_buffers_untried"])}
+    assert machine.objections() == dict.fromkeys(["rnbd-server", "smc-r"], ["no", "bounce_buffers"])
 
 
 def test_srp_target_needs_four_reads(machine):

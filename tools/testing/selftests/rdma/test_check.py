@@ -89,10 +89,10 @@ def test_firmware_that_refuses_rc(guest):
 
 
 @pytest.mark.full
-@pytest.mark.lab(kernel_args=("swiotlb=65536,force",))
+@pytest.mark.lab(kernel_args=("swiotlb=force",))
 def test_bounce_buffers(guest):
-    assert_says(guest, NO, "the NFS server stores wrong data", "--consumer nfs-server")
-    assert not differences(report(guest, YES, "--consumer nfs-client --loopback"))
+    assert_says(guest, NO, "cannot work with those", "--consumer rnbd-server")
+    assert not differences(report(guest, YES, "--consumer nfs-server --loopback"))
 
 
 @pytest.mark.full
