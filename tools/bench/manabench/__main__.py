@@ -70,6 +70,8 @@ def run_all(report: Report, keep: bool) -> None:
 
     with meter.boot(exact_clock=False) as pair:
         storage.measure(report, pair)
+    with meter.boot(False, "swiotlb=force") as pair:
+        storage.measure_bouncing(report, pair)
     storage.check_spread(report)
 
     if keep:

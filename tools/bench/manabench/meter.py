@@ -101,14 +101,14 @@ class Meter:
         return (long["instructions"] - short["instructions"]) / (long["ticks"] - short["ticks"])
 
 
-def boot(exact_clock: bool) -> Pair:
+def boot(exact_clock: bool, *kernel_args: str) -> Pair:
     """With `exact_clock` only the client is counted, and its time stamps count instructions."""
     module = build.module(kernel.get("stock"), SOURCE / "module", "mana_bench")
     plugin = str(_plugin()).replace(",", ",,")
     config = Config.of(slub_debug=False)
     counted = replace(config.client, modules=(module,),
                       # On one CPU the kernel would patch its LOCK prefixes away.
-                      kernel_args=("noreplace-smp",),
+                      kernel_args=("noreplace-smp", *kernel_args),
                       qemu_args=("-plugin", f"{plugin},out=counts",
                                  *(("-icount", "shift=0") if exact_clock else ())))
     return Pair(Config(counted, config.server if exact_clock else counted, pcap=False), "bench")

@@ -18,6 +18,7 @@ class Report:
     io: dict[str, Figures] = field(default_factory=dict)
     target_io: dict[str, Figures] = field(default_factory=dict)
     moderation: dict[str, dict[str, Figures]] = field(default_factory=dict)
+    bouncing: dict[str, dict[str, Figures]] = field(default_factory=dict)
     commands: dict[str, Counter[str]] = field(default_factory=dict)
     passed: int = 0
     failed: int = 0
@@ -42,7 +43,7 @@ class Report:
 
     def as_json(self) -> dict[str, Any]:
         return {**self.rows, "io": self.io, "target_io": self.target_io,
-                "moderation": self.moderation, "commands": self.commands}
+                "moderation": self.moderation, "bouncing": self.bouncing, "commands": self.commands}
 
     def as_text(self) -> str:
         lines = []

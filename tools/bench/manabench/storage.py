@@ -230,6 +230,21 @@ def measure(report: Report, pair: Pair) -> None:
     _check_reach(report)
 
 
+def measure_bouncing(report: Report, pair: Pair) -> None:
+    """After measure(), on guests whose DMA is all bounced."""
+    ends = Ends(pair)
+    for consumer in consumers(Report(), ends, "rdma"):
+        for load in (load for load in LOADS if load.depth == 1):
+            name = load.name(consumer)
+            bounced = dict(zip(("initiator", "target"), ends.per_io(load, consumer.path)))
+            report.bouncing[name] = bounced
+            report.line("bouncing", {"I/O": name, **{
+                heading: f"{figures['instructions'] / 1000:,.1f}"
+                for end, usual in (("initiator", report.io), ("target", report.target_io))
+                for heading, figures in ((end.title(), usual[name]),
+                                         (f"{end.title()} bounced", bounced[end]))}})
+
+
 def check_spread(report: Report) -> None:
     """NVMe gives each CPU a queue, and each queue a completion vector."""
     with Pair(Config.of(cpus=2, slub_debug=False), "bench") as pair:
