@@ -16,6 +16,9 @@ BELOW = {
     "queue": set(),
 }
 
+# Calls that may close a circle: the error work restarts a GSI QP, which clears its faults midway.
+CALLS_BACK = {("qp_gsi.c", "qp_error.c")}
+
 COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 DEFINITION = re.compile(r"^(?:\w[^\n(;]*?[ *])?(\w+)\([^;{]*\n\{", re.MULTILINE)
 
@@ -38,7 +41,8 @@ def check(files: Sequence[Path]) -> Findings:
                 other = used.parent.name
                 if layer in BELOW and other in BELOW and other not in {layer, *BELOW[layer]}:
                     findings[file] += f"{file}:{number}: {layer} may not use {other}\n"
-            calls[file] |= {used: number for used in called if used != file and used.suffix == ".c"}
+            calls[file] |= {used: number for used in called if used != file and used.suffix == ".c"
+                            and (file.name, used.name) not in CALLS_BACK}
 
     try:
         graphlib.TopologicalSorter(calls).prepare()

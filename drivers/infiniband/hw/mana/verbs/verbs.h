@@ -474,20 +474,14 @@ int mana_ib_modify_rnic_qp(struct mana_ib_qp *qp, const struct ib_qp_attr *attr,
 int mana_ib_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		     struct ib_qp_init_attr *init);
 
-/* qp_state.c */
+/* qp_error.c */
 int mana_ib_qp_set_state(struct mana_ib_qp *qp, enum ib_qp_state state);
 void mana_ib_qp_enter(struct mana_ib_qp *qp, enum ib_qp_state state);
-
-/* qp_error.c */
-void mana_ib_qp_to_error(struct mana_ib_qp *qp);
-void mana_ib_qp_error_work(struct work_struct *work);
-
-/* qp_fault.c */
 void mana_ib_qp_fault(struct mana_kqp *kqp, enum mana_fault fault, struct mana_cause cause);
 void mana_ib_qp_fatal_event(struct mana_adapter *ad, u32 qpn);
-unsigned long mana_ib_qp_take_faults(struct mana_ib_qp *qp);
-struct mana_cause mana_ib_qp_first_cause(struct mana_ib_qp *qp, struct mana_cause otherwise);
 void mana_ib_qp_clear_faults(struct mana_ib_qp *qp);
+void mana_ib_qp_to_error(struct mana_ib_qp *qp);
+void mana_ib_qp_error_work(struct work_struct *work);
 
 /* qp_gsi.c */
 bool mana_ib_has_gsi(struct mana_ib_dev *dev);
