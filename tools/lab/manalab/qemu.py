@@ -93,7 +93,11 @@ def _incoherent_tree(machine: list[str]) -> Path:
         tree = directory / "dtb"
         host.run(*machine, "-nodefaults", "-display", "none", "-M", f"dumpdtb={_escape(tree)}")
         # A tree spells the name of each property once.
-        tree.write_bytes(tree.read_bytes().replace(b"dma-coherent\0", b"was-coherent\0"))
+        blob = bytearray(tree.read_bytes().replace(b"dma-coherent\0", b"was-coherent\0"))
+        # QEMU doubles a tree that it loads, and Linux takes 2 MiB at most: drop the padding.
+        size = int.from_bytes(blob[12:16]) + int.from_bytes(blob[32:36])  # the strings come last
+        blob[4:8] = size.to_bytes(4)
+        tree.write_bytes(blob[:size])
 
     return host.cached(f"dtb-{host.digest(host.root().name, *machine)}", fill) / "dtb"
 
