@@ -124,7 +124,7 @@ static inline void disable_work_sync(struct work_struct *work)
 #ifdef MANA_NO_PORT_EVENTS
 #define MANA_IF_PORT_EVENTS(...)
 #else
-#define MANA_IF_PORT_EVENTS(...)	__VA_ARGS__
+#define MANA_IF_PORT_EVENTS(...)	__VA_ARGS__,
 #endif
 
 /* A device that lingers then keeps its GIDs, and rdma_cm goes on choosing it. */

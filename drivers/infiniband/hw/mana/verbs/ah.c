@@ -3,8 +3,7 @@
 
 #include "verbs/verbs.h"
 
-static int mana_ib_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
-			     struct ib_udata *udata)
+int mana_ib_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib_udata *udata)
 {
 	gfp_t gfp = init->flags & RDMA_CREATE_AH_SLEEPABLE ? GFP_KERNEL : GFP_ATOMIC;
 	struct mana_kah *ah = container_of(ibah, struct mana_kah, ibah);
@@ -21,17 +20,10 @@ static int mana_ib_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 	return 0;
 }
 
-static int mana_ib_destroy_ah(struct ib_ah *ibah, u32 flags)
+int mana_ib_destroy_ah(struct ib_ah *ibah, u32 flags)
 {
 	struct mana_kah *ah = container_of(ibah, struct mana_kah, ibah);
 
 	dma_pool_free(to_mdev(ibah->device)->av_pool, ah->av, ah->av_dma);
 	return 0;
 }
-
-const struct ib_device_ops mana_ib_ah_ops = {
-	.create_ah = mana_ib_create_ah,
-	.destroy_ah = mana_ib_destroy_ah,
-
-	INIT_RDMA_OBJ_SIZE(ib_ah, mana_kah, ibah),
-};

@@ -5,7 +5,7 @@
 
 #include "verbs/verbs.h"
 
-static int mana_ib_alloc_ucontext(struct ib_ucontext *ibctx, struct ib_udata *udata)
+int mana_ib_alloc_ucontext(struct ib_ucontext *ibctx, struct ib_udata *udata)
 {
 	struct mana_ib_alloc_ucontext_resp resp = {
 		.comp_mask = MANA_IB_UCNTX_ALLOC_PDN_SUPPORT | MANA_IB_UCNTX_RC_EXT_SUPPORT,
@@ -37,7 +37,7 @@ static int mana_ib_alloc_ucontext(struct ib_ucontext *ibctx, struct ib_udata *ud
 	return err;
 }
 
-static void mana_ib_dealloc_ucontext(struct ib_ucontext *ibctx)
+void mana_ib_dealloc_ucontext(struct ib_ucontext *ibctx)
 {
 	struct mana_ib_dev *dev = to_mdev(ibctx->device);
 	struct mana_ib_ucontext *ctx = to_mctx(ibctx);
@@ -49,7 +49,7 @@ static void mana_ib_dealloc_ucontext(struct ib_ucontext *ibctx)
 }
 
 /* rdma_user_mmap_io() refuses any length but one page, and mappings that are not shared. */
-static int mana_ib_mmap(struct ib_ucontext *ibctx, struct vm_area_struct *vma)
+int mana_ib_mmap(struct ib_ucontext *ibctx, struct vm_area_struct *vma)
 {
 	struct mana_adapter *ad = &to_mdev(ibctx->device)->ad;
 	struct inode *inode = vma->vm_file->f_mapping->host;
@@ -88,15 +88,6 @@ void mana_ib_revoke_doorbells(struct mana_ib_dev *dev)
  * The core revokes the mappings by itself. That this operation exists tells it
  * that removal need not wait for processes to close the device.
  */
-static void mana_ib_disassociate_ucontext(struct ib_ucontext *ibctx)
+void mana_ib_disassociate_ucontext(struct ib_ucontext *ibctx)
 {
 }
-
-const struct ib_device_ops mana_ib_context_ops = {
-	.alloc_ucontext = mana_ib_alloc_ucontext,
-	.dealloc_ucontext = mana_ib_dealloc_ucontext,
-	.disassociate_ucontext = mana_ib_disassociate_ucontext,
-	.mmap = mana_ib_mmap,
-
-	INIT_RDMA_OBJ_SIZE(ib_ucontext, mana_ib_ucontext, ibucontext),
-};

@@ -70,13 +70,13 @@ static const struct rdma_stat_desc mana_dev_counters[] = {
 static_assert(ARRAY_SIZE(mana_port_counters) == MANA_VF_COUNTERS + MANA_STATS);
 static_assert(ARRAY_SIZE(mana_dev_counters) == MANA_DEV_COUNTERS);
 
-static struct rdma_hw_stats *mana_ib_alloc_port_stats(struct ib_device *ibdev, u32 port)
+struct rdma_hw_stats *mana_ib_alloc_port_stats(struct ib_device *ibdev, u32 port)
 {
 	return rdma_alloc_hw_stats_struct(mana_port_counters, ARRAY_SIZE(mana_port_counters),
 					  RDMA_HW_STATS_DEFAULT_LIFESPAN);
 }
 
-static struct rdma_hw_stats *mana_ib_alloc_dev_stats(struct ib_device *ibdev)
+struct rdma_hw_stats *mana_ib_alloc_dev_stats(struct ib_device *ibdev)
 {
 	return rdma_alloc_hw_stats_struct(mana_dev_counters, ARRAY_SIZE(mana_dev_counters),
 					  RDMA_HW_STATS_DEFAULT_LIFESPAN);
@@ -86,8 +86,7 @@ static struct rdma_hw_stats *mana_ib_alloc_dev_stats(struct ib_device *ibdev)
  * Port 0 is the device itself. A read in sysfs wants the counter at @index. Netlink wants all,
  * and passes 0; the device's registration passes their number.
  */
-static int mana_ib_get_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats,
-			     u32 port, int index)
+int mana_ib_get_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port, int index)
 {
 	struct mana_ib_dev *dev = to_mdev(ibdev);
 	int i, err;
@@ -107,12 +106,3 @@ static int mana_ib_get_stats(struct ib_device *ibdev, struct rdma_hw_stats *stat
 		return err;
 	return stats->num_counters;
 }
-
-const struct ib_device_ops mana_ib_counter_ops = {
-	.alloc_hw_port_stats = mana_ib_alloc_port_stats,
-	.get_hw_stats = mana_ib_get_stats,
-};
-
-const struct ib_device_ops mana_ib_dev_counter_ops = {
-	.alloc_hw_device_stats = mana_ib_alloc_dev_stats,
-};

@@ -43,7 +43,7 @@ static int mana_ib_user_cq_start(struct mana_ib_cq *cq, u32 db_page)
 	return err;
 }
 
-static int mana_ib_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
+int mana_ib_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 {
 	struct mana_ib_cq *cq = to_mcq(ibcq);
 	int err = ib_no_udata_io(udata);
@@ -109,8 +109,8 @@ static int mana_ib_create_user_cq(struct ib_cq *ibcq, const struct ib_cq_init_at
 	return err;
 }
 
-static int mana_ib_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
-			     struct mana_cq_attrs *attrs)
+int mana_ib_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
+		      struct mana_cq_attrs *attrs)
 {
 	struct mana_adapter *ad = &to_mdev(ibcq->device)->ad;
 	int err;
@@ -127,10 +127,3 @@ static int mana_ib_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *a
 	mana_ib_adapter_put(ad);
 	return err;
 }
-
-const struct ib_device_ops mana_ib_cq_ops = {
-	.create_cq = mana_ib_create_cq,
-	.destroy_cq = mana_ib_destroy_cq,
-
-	INIT_RDMA_OBJ_SIZE(ib_cq, mana_ib_cq, ibcq),
-};

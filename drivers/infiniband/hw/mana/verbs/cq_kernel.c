@@ -170,7 +170,7 @@ void mana_ib_cq_unreserve(struct mana_ib_cq *cq, struct mana_cq_part *part, u32 
 }
 
 /* No handler is called after this, but the CQ can still be polled and armed. */
-static int mana_ib_silence_cq(struct ib_cq *ibcq)
+int mana_ib_silence_cq(struct ib_cq *ibcq)
 {
 	struct mana_cq_part *part;
 
@@ -181,7 +181,7 @@ static int mana_ib_silence_cq(struct ib_cq *ibcq)
 	return 0;
 }
 
-static void mana_ib_free_cq(struct ib_cq *ibcq)
+void mana_ib_free_cq(struct ib_cq *ibcq)
 {
 	struct mana_cq_part *first = &to_mcq(ibcq)->part, *part;
 	struct mana_ib_dev *dev = to_mdev(ibcq->device);
@@ -240,7 +240,7 @@ static noinline int mana_poll_parts(struct mana_ib_cq *cq, int budget, struct ib
 	return count;
 }
 
-static int mana_ib_poll_cq(struct ib_cq *ibcq, int budget, struct ib_wc *wc)
+int mana_ib_poll_cq(struct ib_cq *ibcq, int budget, struct ib_wc *wc)
 {
 	struct mana_ib_cq *cq = to_mcq(ibcq);
 
@@ -249,13 +249,13 @@ static int mana_ib_poll_cq(struct ib_cq *ibcq, int budget, struct ib_wc *wc)
 	return mana_ib_kcq_poll(&cq->part.k, budget, wc);
 }
 
-static int mana_ib_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
+int mana_ib_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
 {
 	return mana_ib_kcq_arm(&to_mcq(ibcq)->part.k, flags);
 }
 
 /* Nothing counts CQEs while the timer runs, so @count only tells whether to wait at all. */
-static int mana_ib_modify_cq(struct ib_cq *ibcq, u16 count, u16 period)
+int mana_ib_modify_cq(struct ib_cq *ibcq, u16 count, u16 period)
 {
 	struct mana_ib_cq *cq = to_mcq(ibcq);
 	struct mana_cq_part *part;
@@ -268,12 +268,3 @@ static int mana_ib_modify_cq(struct ib_cq *ibcq, u16 count, u16 period)
 		mana_ib_kcq_moderate(&part->k, count > 1 ? period : 0);
 	return 0;
 }
-
-const struct ib_device_ops mana_ib_kernel_cq_ops = {
-	.modify_cq = mana_ib_modify_cq,
-	.poll_cq = mana_ib_poll_cq,
-	.req_notify_cq = mana_ib_req_notify_cq,
-
-	MANA_IF_PRE_DESTROY_CQ(.post_destroy_cq = mana_ib_free_cq,
-			       .pre_destroy_cq = mana_ib_silence_cq)
-};

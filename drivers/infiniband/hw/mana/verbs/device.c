@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The device's attributes: query_device. */
+/* The device's attributes, and its tables of operations. */
 
 #include <linux/pci_ids.h>
 
@@ -81,12 +81,105 @@ static int mana_ib_query_device(struct ib_device *ibdev, struct ib_device_attr *
 	return 0;
 }
 
-const struct ib_device_ops mana_ib_device_ops = {
+static const struct ib_device_ops mana_ib_common_ops = {
 	.owner = THIS_MODULE,
 	.driver_id = RDMA_DRIVER_MANA,
 	.uverbs_abi_ver = MANA_IB_UVERBS_ABI_VERSION,
 
+	.alloc_mw = mana_ib_alloc_mw,
+	.alloc_pd = mana_ib_alloc_pd,
+	.alloc_ucontext = mana_ib_alloc_ucontext,
+	.create_cq = mana_ib_create_cq,
+	.create_qp = mana_ib_create_qp,
+	.dealloc_mw = mana_ib_dealloc_mw,
+	.dealloc_pd = mana_ib_dealloc_pd,
+	.dealloc_ucontext = mana_ib_dealloc_ucontext,
+	.dereg_mr = mana_ib_dereg_mr,
+	.destroy_cq = mana_ib_destroy_cq,
+	.destroy_qp = mana_ib_destroy_qp,
+	.device_group = &mana_ib_firmware_group,
+	.disassociate_ucontext = mana_ib_disassociate_ucontext,
+	.fill_res_cq_entry = mana_ib_fill_cq,
+	.fill_res_mr_entry = mana_ib_fill_mr,
+	.fill_res_qp_entry = mana_ib_fill_qp,
+	.get_dma_mr = mana_ib_get_dma_mr,
+	.get_link_layer = mana_ib_get_link_layer,
+	.get_port_immutable = mana_ib_get_port_immutable,
+	.mmap = mana_ib_mmap,
 	.query_device = mana_ib_query_device,
+	.query_pkey = mana_ib_query_pkey,
+	.query_port = mana_ib_query_port,
+	.query_qp = mana_ib_query_qp,
+	.reg_user_mr = mana_ib_reg_user_mr,
+	.reg_user_mr_dmabuf = mana_ib_reg_dmabuf_mr,
+
+	INIT_RDMA_OBJ_SIZE(ib_cq, mana_ib_cq, ibcq),
+	INIT_RDMA_OBJ_SIZE(ib_mw, mana_ib_mw, ibmw),
+	INIT_RDMA_OBJ_SIZE(ib_pd, mana_ib_pd, ibpd),
+	INIT_RDMA_OBJ_SIZE(ib_qp, mana_ib_qp, ibqp),
+	INIT_RDMA_OBJ_SIZE(ib_ucontext, mana_ib_ucontext, ibucontext),
 
 	MANA_IF_ROBUST_UDATA(.uverbs_robust_udata = true)
 };
+
+/* For a device with raw packets */
+static const struct ib_device_ops mana_ib_rss_ops = {
+	.create_rwq_ind_table = mana_ib_create_table,
+	.create_wq = mana_ib_create_wq,
+	.destroy_rwq_ind_table = mana_ib_destroy_table,
+	.destroy_wq = mana_ib_destroy_wq,
+
+	INIT_RDMA_OBJ_SIZE(ib_rwq_ind_table, mana_ib_rwq_ind_table, ibtable),
+};
+
+/* For one without RoCE */
+static const struct ib_device_ops mana_ib_raw_only_ops = {
+	.get_netdev = mana_ib_get_raw_netdev,
+};
+
+static const struct ib_device_ops mana_ib_roce_ops = {
+	.add_gid = mana_ib_add_gid,
+	.alloc_dm = mana_ib_alloc_dm,
+	.alloc_hw_port_stats = mana_ib_alloc_port_stats,
+	.create_ah = mana_ib_create_ah,
+	.dealloc_dm = mana_ib_dealloc_dm,
+	.del_gid = mana_ib_del_gid,
+	.destroy_ah = mana_ib_destroy_ah,
+	.get_hw_stats = mana_ib_get_stats,
+	.modify_cq = mana_ib_modify_cq,
+	.modify_qp = mana_ib_modify_qp,
+	.poll_cq = mana_ib_poll_cq,
+	.post_recv = mana_ib_post_recv,
+	.post_send = mana_ib_post_send,
+	.reg_dm_mr = mana_ib_reg_dm_mr,
+	.req_notify_cq = mana_ib_req_notify_cq,
+
+	INIT_RDMA_OBJ_SIZE(ib_ah, mana_kah, ibah),
+
+	MANA_IF_PORT_EVENTS(.report_port_event = mana_ib_ignore_master_link)
+	MANA_IF_PRE_DESTROY_CQ(.post_destroy_cq = mana_ib_free_cq,
+			       .pre_destroy_cq = mana_ib_silence_cq)
+};
+
+static const struct ib_device_ops mana_ib_fast_mr_ops = {
+	.alloc_mr = mana_ib_alloc_mr,
+	.map_mr_sg = mana_ib_map_mr_sg,
+};
+
+static const struct ib_device_ops mana_ib_dev_counter_ops = {
+	.alloc_hw_device_stats = mana_ib_alloc_dev_stats,
+};
+
+void mana_ib_set_ops(struct mana_ib_dev *dev)
+{
+	struct ib_device *ibdev = &dev->ibdev;
+
+	ib_set_device_ops(ibdev, &mana_ib_common_ops);
+	ib_set_device_ops(ibdev, dev->ad.rnic ? &mana_ib_roce_ops : &mana_ib_raw_only_ops);
+	if (dev->ad.raw)
+		ib_set_device_ops(ibdev, &mana_ib_rss_ops);
+	if (dev->kernel_rc)
+		ib_set_device_ops(ibdev, &mana_ib_fast_mr_ops);
+	if (dev->ad.rnic && dev->ad.caps.features & MANA_FEATURE_DEV_COUNTERS)
+		ib_set_device_ops(ibdev, &mana_ib_dev_counter_ops);
+}

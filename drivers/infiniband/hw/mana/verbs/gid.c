@@ -32,7 +32,7 @@ static const char *mana_gid_needs(const struct ib_gid_attr *attr)
 	return ether_addr_equal(ndev->dev_addr, port->mac) ? NULL : "another MAC address";
 }
 
-static int mana_ib_add_gid(const struct ib_gid_attr *attr, void **context)
+int mana_ib_add_gid(const struct ib_gid_attr *attr, void **context)
 {
 	const char *needs = mana_gid_needs(attr);
 
@@ -43,15 +43,10 @@ static int mana_ib_add_gid(const struct ib_gid_attr *attr, void **context)
 	return mana_ib_cmd_config_ip(&to_mdev(attr->device)->ad, &attr->gid, true);
 }
 
-static int mana_ib_del_gid(const struct ib_gid_attr *attr, void **context)
+int mana_ib_del_gid(const struct ib_gid_attr *attr, void **context)
 {
 	return mana_ib_cmd_config_ip(&to_mdev(attr->device)->ad, &attr->gid, false);
 }
-
-const struct ib_device_ops mana_ib_gid_ops = {
-	.add_gid = mana_ib_add_gid,
-	.del_gid = mana_ib_del_gid,
-};
 
 /*
  * rdma_cm gives a connection to the first device that has its address as a GID, and

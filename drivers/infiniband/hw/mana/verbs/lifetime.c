@@ -16,42 +16,6 @@ static void mana_ib_check_kernel_rc(struct mana_ib_dev *dev, struct device *log)
 			   pow2 ? "" : "power-of-two send queues");
 }
 
-/* No operation is in two of the tables that a device gets. */
-static void mana_ib_set_ops(struct mana_ib_dev *dev)
-{
-	struct ib_device *ibdev = &dev->ibdev;
-
-	ib_set_device_ops(ibdev, &mana_ib_device_ops);
-	ib_set_device_ops(ibdev, &mana_ib_port_ops);
-	ib_set_device_ops(ibdev, &mana_ib_context_ops);
-	ib_set_device_ops(ibdev, &mana_ib_pd_ops);
-	ib_set_device_ops(ibdev, &mana_ib_mr_ops);
-	ib_set_device_ops(ibdev, &mana_ib_user_mr_ops);
-	ib_set_device_ops(ibdev, &mana_ib_cq_ops);
-	ib_set_device_ops(ibdev, &mana_ib_qp_ops);
-	ib_set_device_ops(ibdev, &mana_ib_restrack_ops);
-	ib_set_device_ops(ibdev, &mana_ib_sysfs_ops);
-
-	if (dev->ad.raw)
-		ib_set_device_ops(ibdev, &mana_ib_rss_ops);
-	if (!dev->ad.rnic) {
-		ib_set_device_ops(ibdev, &mana_ib_raw_port_ops);
-		return;
-	}
-
-	ib_set_device_ops(ibdev, &mana_ib_roce_port_ops);
-	ib_set_device_ops(ibdev, &mana_ib_gid_ops);
-	ib_set_device_ops(ibdev, &mana_ib_counter_ops);
-	ib_set_device_ops(ibdev, &mana_ib_dm_ops);
-	ib_set_device_ops(ibdev, &mana_ib_ah_ops);
-	ib_set_device_ops(ibdev, &mana_ib_kernel_cq_ops);
-	ib_set_device_ops(ibdev, &mana_ib_rnic_qp_ops);
-	if (dev->kernel_rc)
-		ib_set_device_ops(ibdev, &mana_ib_fast_mr_ops);
-	if (dev->ad.caps.features & MANA_FEATURE_DEV_COUNTERS)
-		ib_set_device_ops(ibdev, &mana_ib_dev_counter_ops);
-}
-
 static int mana_ib_roce_init(struct mana_ib_dev *dev)
 {
 	struct device *dma_dev = dev->ad.dma_dev;

@@ -39,7 +39,7 @@ struct mana_ib_mr *mana_ib_mr_create(struct ib_pd *ibpd, struct mana_mr_spec *sp
 	return mr;
 }
 
-static int mana_ib_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
+int mana_ib_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 {
 	struct mana_ib_dev *dev = to_mdev(ibmr->device);
 	struct mana_ib_mr *mr = to_mmr(ibmr);
@@ -66,7 +66,7 @@ static int mana_ib_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 }
 
 /* The adapter checks no access rights on a DMA MR, so refuse to make one for remote access. */
-static struct ib_mr *mana_ib_get_dma_mr(struct ib_pd *ibpd, int access)
+struct ib_mr *mana_ib_get_dma_mr(struct ib_pd *ibpd, int access)
 {
 	struct mana_mr_spec spec = { .type = MANA_MR_DMA };
 	struct mana_ib_mr *mr;
@@ -80,11 +80,6 @@ static struct ib_mr *mana_ib_get_dma_mr(struct ib_pd *ibpd, int access)
 	return IS_ERR(mr) ? ERR_CAST(mr) : &mr->fast.ibmr;
 }
 
-const struct ib_device_ops mana_ib_mr_ops = {
-	.dereg_mr = mana_ib_dereg_mr,
-	.get_dma_mr = mana_ib_get_dma_mr,
-};
-
 /*
  * Could the consumer, which picks a key's low byte, arrive at the PD's key for bus addresses? An
  * untrusted adapter could thus have us take addresses in the MR for those, and sync them.
@@ -94,8 +89,7 @@ static bool mana_mr_has_dma_key(const struct ib_mr *mr, const struct ib_pd *pd)
 	return mr->lkey >> 8 == pd->local_dma_lkey >> 8 || mr->rkey >> 8 == pd->local_dma_lkey >> 8;
 }
 
-static struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type,
-				      u32 max_pages)
+struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_pages)
 {
 	struct mana_mr_spec spec = { .type = MANA_MR_FAST };
 	u32 limit = ibpd->device->attrs.max_fast_reg_page_list_len;
@@ -153,8 +147,8 @@ static noinline __cold int mana_refuse_page_size(struct ib_mr *ibmr)
 }
 
 /* Does not sleep, and may run while the MR's LOCAL_INV is still queued. */
-static int mana_ib_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int nents,
-			     unsigned int *sg_offset)
+int mana_ib_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int nents,
+		      unsigned int *sg_offset)
 {
 	to_mmr(ibmr)->fast.nr_pages = 0;
 	if (unlikely(nents <= 0 || !is_power_of_2(ibmr->page_size)))
@@ -164,8 +158,3 @@ static int mana_ib_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int nen
 
 	return mana_ib_fast_mr_map(&to_mmr(ibmr)->fast, sg, nents, sg_offset);
 }
-
-const struct ib_device_ops mana_ib_fast_mr_ops = {
-	.alloc_mr = mana_ib_alloc_mr,
-	.map_mr_sg = mana_ib_map_mr_sg,
-};

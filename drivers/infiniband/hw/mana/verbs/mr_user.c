@@ -47,10 +47,8 @@ static struct ib_mr *mana_ib_reg_umem(struct ib_pd *ibpd, struct ib_umem *umem,
 	return &mr->fast.ibmr;
 }
 
-static struct ib_mr *mana_ib_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length,
-					 u64 iova, int access,
-					 MANA_IF_DMAH(struct ib_dmah *dmah)
-					 struct ib_udata *udata)
+struct ib_mr *mana_ib_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
+				  MANA_IF_DMAH(struct ib_dmah *dmah) struct ib_udata *udata)
 {
 	struct ib_umem *umem;
 	int err;
@@ -76,10 +74,9 @@ static struct ib_mr *mana_ib_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 leng
 }
 
 /* The buffer is pinned, as the adapter cannot follow one that moves. */
-static struct ib_mr *mana_ib_reg_dmabuf_mr(struct ib_pd *ibpd, u64 offset, u64 length,
-					   u64 iova, int fd, int access,
-					   MANA_IF_DMAH(struct ib_dmah *dmah)
-					   struct mana_dmabuf_attrs *attrs)
+struct ib_mr *mana_ib_reg_dmabuf_mr(struct ib_pd *ibpd, u64 offset, u64 length, u64 iova, int fd,
+				    int access, MANA_IF_DMAH(struct ib_dmah *dmah)
+				    struct mana_dmabuf_attrs *attrs)
 {
 	struct ib_umem_dmabuf *buf;
 	int err;
@@ -99,7 +96,7 @@ static struct ib_mr *mana_ib_reg_dmabuf_mr(struct ib_pd *ibpd, u64 offset, u64 l
 	return mana_ib_reg_umem(ibpd, &buf->umem, MANA_MR_VIRTUAL, iova, access);
 }
 
-static int mana_ib_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
+int mana_ib_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 {
 	struct mana_mr_spec spec = {
 		.type = ibmw->type == IB_MW_TYPE_1 ? MANA_MR_WINDOW1 : MANA_MR_WINDOW2,
@@ -120,25 +117,15 @@ static int mana_ib_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 	return 0;
 }
 
-static int mana_ib_dealloc_mw(struct ib_mw *ibmw)
+int mana_ib_dealloc_mw(struct ib_mw *ibmw)
 {
 	struct mana_object *hw = &to_mmw(ibmw)->hw;
 
 	return mana_ib_object_try_destroy(&to_mdev(ibmw->device)->ad, hw) ? 0 : hw->result;
 }
 
-const struct ib_device_ops mana_ib_user_mr_ops = {
-	.alloc_mw = mana_ib_alloc_mw,
-	.dealloc_mw = mana_ib_dealloc_mw,
-	.reg_user_mr = mana_ib_reg_user_mr,
-	.reg_user_mr_dmabuf = mana_ib_reg_dmabuf_mr,
-
-	INIT_RDMA_OBJ_SIZE(ib_mw, mana_ib_mw, ibmw),
-};
-
-static struct ib_dm *mana_ib_alloc_dm(struct ib_device *ibdev, struct ib_ucontext *ibctx,
-				      struct ib_dm_alloc_attr *attr,
-				      struct uverbs_attr_bundle *attrs)
+struct ib_dm *mana_ib_alloc_dm(struct ib_device *ibdev, struct ib_ucontext *ibctx,
+			       struct ib_dm_alloc_attr *attr, struct uverbs_attr_bundle *attrs)
 {
 	struct mana_ib_dm *dm;
 	int err;
@@ -155,7 +142,7 @@ static struct ib_dm *mana_ib_alloc_dm(struct ib_device *ibdev, struct ib_ucontex
 	return &dm->ibdm;
 }
 
-static int mana_ib_dealloc_dm(struct ib_dm *ibdm, struct uverbs_attr_bundle *attrs)
+int mana_ib_dealloc_dm(struct ib_dm *ibdm, struct uverbs_attr_bundle *attrs)
 {
 	struct mana_object *hw = &to_mdm(ibdm)->hw;
 
@@ -167,9 +154,8 @@ static int mana_ib_dealloc_dm(struct ib_dm *ibdm, struct uverbs_attr_bundle *att
 }
 
 /* The core has checked the range, and that the MR is zero-based. */
-static struct ib_mr *mana_ib_reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm,
-				       struct ib_dm_mr_attr *attr,
-				       struct uverbs_attr_bundle *attrs)
+struct ib_mr *mana_ib_reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm, struct ib_dm_mr_attr *attr,
+				struct uverbs_attr_bundle *attrs)
 {
 	struct mana_mr_spec spec = {
 		.type = MANA_MR_DM,
@@ -186,9 +172,3 @@ static struct ib_mr *mana_ib_reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm,
 	mr = mana_ib_mr_create(ibpd, &spec);
 	return IS_ERR(mr) ? ERR_CAST(mr) : &mr->fast.ibmr;
 }
-
-const struct ib_device_ops mana_ib_dm_ops = {
-	.alloc_dm = mana_ib_alloc_dm,
-	.dealloc_dm = mana_ib_dealloc_dm,
-	.reg_dm_mr = mana_ib_reg_dm_mr,
-};

@@ -3,7 +3,7 @@
 
 #include "verbs/verbs.h"
 
-static int mana_ib_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
+int mana_ib_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
 	struct mana_ib_dev *dev = to_mdev(ibpd->device);
 	/* A key for bus addresses reaches all of memory, so user space must not get one. */
@@ -44,7 +44,7 @@ static int mana_ib_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
  * Do not pass a refusal on. If the firmware has failed to destroy a QP of this PD
  * it refuses for ever, and the user context could then never be closed.
  */
-static int mana_ib_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
+int mana_ib_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
 	int err = ib_no_udata_io(udata);
 
@@ -52,10 +52,3 @@ static int mana_ib_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 		mana_ib_object_destroy(&to_mdev(ibpd->device)->ad, &to_mpd(ibpd)->hw);
 	return err;
 }
-
-const struct ib_device_ops mana_ib_pd_ops = {
-	.alloc_pd = mana_ib_alloc_pd,
-	.dealloc_pd = mana_ib_dealloc_pd,
-
-	INIT_RDMA_OBJ_SIZE(ib_pd, mana_ib_pd, ibpd),
-};

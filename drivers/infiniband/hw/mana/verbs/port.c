@@ -34,8 +34,7 @@ static void mana_ib_query_link(struct mana_ib_dev *dev, u32 port, struct ib_port
 	ib_get_eth_speed(&dev->ibdev, port, &attr->active_speed, &attr->active_width);
 }
 
-static int mana_ib_query_port(struct ib_device *ibdev, u32 port,
-			      struct ib_port_attr *attr)
+int mana_ib_query_port(struct ib_device *ibdev, u32 port, struct ib_port_attr *attr)
 {
 	struct mana_ib_dev *dev = to_mdev(ibdev);
 
@@ -63,8 +62,8 @@ static int mana_ib_query_port(struct ib_device *ibdev, u32 port,
 	return 0;
 }
 
-static int mana_ib_get_port_immutable(struct ib_device *ibdev, u32 port,
-				      struct ib_port_immutable *immutable)
+int mana_ib_get_port_immutable(struct ib_device *ibdev, u32 port,
+			       struct ib_port_immutable *immutable)
 {
 	struct mana_ib_dev *dev = to_mdev(ibdev);
 
@@ -84,12 +83,12 @@ static int mana_ib_get_port_immutable(struct ib_device *ibdev, u32 port,
 	return 0;
 }
 
-static enum rdma_link_layer mana_ib_get_link_layer(struct ib_device *ibdev, u32 port)
+enum rdma_link_layer mana_ib_get_link_layer(struct ib_device *ibdev, u32 port)
 {
 	return IB_LINK_LAYER_ETHERNET;
 }
 
-static int mana_ib_query_pkey(struct ib_device *ibdev, u32 port, u16 index, u16 *pkey)
+int mana_ib_query_pkey(struct ib_device *ibdev, u32 port, u16 index, u16 *pkey)
 {
 	if (index)
 		return -EINVAL;
@@ -102,7 +101,7 @@ static int mana_ib_query_pkey(struct ib_device *ibdev, u32 port, u16 index, u16 
  * The raw-packet device does not call ib_device_set_netdev(). If both devices had
  * the netdev, ib_device_get_by_netdev() could return the one without RoCE.
  */
-static struct net_device *mana_ib_get_raw_netdev(struct ib_device *ibdev, u32 port)
+struct net_device *mana_ib_get_raw_netdev(struct ib_device *ibdev, u32 port)
 {
 	struct mana_adapter *ad = &to_mdev(ibdev)->ad;
 	struct net_device *ndev;
@@ -120,25 +119,10 @@ static struct net_device *mana_ib_get_raw_netdev(struct ib_device *ibdev, u32 po
  * Without this operation the core raises port events for the master netdev's
  * link. Ours must follow the port's own netdev, which mana_ib_sync_link() does.
  */
-static void __maybe_unused mana_ib_ignore_master_link(struct ib_device *ibdev,
-						      struct net_device *ndev, unsigned long event)
+void mana_ib_ignore_master_link(struct ib_device *ibdev, struct net_device *ndev,
+				unsigned long event)
 {
 }
-
-const struct ib_device_ops mana_ib_port_ops = {
-	.get_link_layer = mana_ib_get_link_layer,
-	.get_port_immutable = mana_ib_get_port_immutable,
-	.query_pkey = mana_ib_query_pkey,
-	.query_port = mana_ib_query_port,
-};
-
-const struct ib_device_ops mana_ib_roce_port_ops = {
-	MANA_IF_PORT_EVENTS(.report_port_event = mana_ib_ignore_master_link)
-};
-
-const struct ib_device_ops mana_ib_raw_port_ops = {
-	.get_netdev = mana_ib_get_raw_netdev,
-};
 
 static void mana_ib_sync_link(struct mana_ib_dev *dev, u32 number, bool up)
 {

@@ -30,8 +30,7 @@ static int mana_ib_create_rnic_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *in
 }
 
 /* Each side refuses the other's types, on a device that has only one of them. */
-static int mana_ib_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
-			     struct ib_udata *udata)
+int mana_ib_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
 {
 	struct mana_adapter *ad = &to_mdev(ibqp->device)->ad;
 	int err;
@@ -47,7 +46,7 @@ static int mana_ib_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	return err;
 }
 
-static int mana_ib_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
+int mana_ib_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
 	struct mana_ib_qp *qp = to_mqp(ibqp);
 	int err;
@@ -65,8 +64,8 @@ static int mana_ib_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	return 0;
 }
 
-static int mana_ib_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
-			     struct ib_udata *udata)
+int mana_ib_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+		      struct ib_udata *udata)
 {
 	if (ibqp->qp_type == IB_QPT_RAW_PACKET)
 		return -EOPNOTSUPP;
@@ -84,8 +83,8 @@ static noinline int mana_ib_post_gsi(struct mana_ib_qp *qp, const struct ib_send
 	return MANA_ERR_REMOVING;
 }
 
-static int mana_ib_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
-			     const struct ib_send_wr **bad_wr)
+int mana_ib_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
+		      const struct ib_send_wr **bad_wr)
 {
 	struct mana_kqp *qp = &to_mqp(ibqp)->k;
 
@@ -96,22 +95,8 @@ static int mana_ib_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 	return mana_ib_kqp_post_ud(qp, wr, bad_wr);
 }
 
-static int mana_ib_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
-			     const struct ib_recv_wr **bad_wr)
+int mana_ib_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
+		      const struct ib_recv_wr **bad_wr)
 {
 	return mana_ib_kqp_post_recv(&to_mqp(ibqp)->k, wr, bad_wr);
 }
-
-const struct ib_device_ops mana_ib_qp_ops = {
-	.create_qp = mana_ib_create_qp,
-	.destroy_qp = mana_ib_destroy_qp,
-	.query_qp = mana_ib_query_qp,
-
-	INIT_RDMA_OBJ_SIZE(ib_qp, mana_ib_qp, ibqp),
-};
-
-const struct ib_device_ops mana_ib_rnic_qp_ops = {
-	.modify_qp = mana_ib_modify_qp,
-	.post_recv = mana_ib_post_recv,
-	.post_send = mana_ib_post_send,
-};

@@ -180,8 +180,8 @@ void mana_ib_destroy_rss_qp(struct mana_ib_qp *qp)
 }
 
 /* A WQ is only pinned memory until a QP uses it. */
-static struct ib_wq *mana_ib_create_wq(struct ib_pd *ibpd, struct ib_wq_init_attr *init,
-				       struct ib_udata *udata)
+struct ib_wq *mana_ib_create_wq(struct ib_pd *ibpd, struct ib_wq_init_attr *init,
+				struct ib_udata *udata)
 {
 	struct mana_ib_dev *dev = to_mdev(ibpd->device);
 	struct mana_ib_create_wq cmd;
@@ -213,7 +213,7 @@ static struct ib_wq *mana_ib_create_wq(struct ib_pd *ibpd, struct ib_wq_init_att
 	return &wq->ibwq;
 }
 
-static int mana_ib_destroy_wq(struct ib_wq *ibwq, struct ib_udata *udata)
+int mana_ib_destroy_wq(struct ib_wq *ibwq, struct ib_udata *udata)
 {
 	struct mana_ib_dev *dev = to_mdev(ibwq->device);
 	int err = ib_no_udata_io(udata);
@@ -228,9 +228,8 @@ static int mana_ib_destroy_wq(struct ib_wq *ibwq, struct ib_udata *udata)
 }
 
 /* The core keeps the list of WQs, and the firmware learns it with the QP. */
-static int mana_ib_create_table(struct ib_rwq_ind_table *table,
-				struct ib_rwq_ind_table_init_attr *init,
-				struct ib_udata *udata)
+int mana_ib_create_table(struct ib_rwq_ind_table *table, struct ib_rwq_ind_table_init_attr *init,
+			 struct ib_udata *udata)
 {
 	int ret = ib_no_udata_io(udata) ?: mana_ib_raw_number(to_mdev(table->device));
 
@@ -241,17 +240,8 @@ static int mana_ib_create_table(struct ib_rwq_ind_table *table,
 	return 0;
 }
 
-static int mana_ib_destroy_table(struct ib_rwq_ind_table *table)
+int mana_ib_destroy_table(struct ib_rwq_ind_table *table)
 {
 	ida_free(&to_mdev(table->device)->raw_numbers, table->ind_tbl_num);
 	return 0;
 }
-
-const struct ib_device_ops mana_ib_rss_ops = {
-	.create_rwq_ind_table = mana_ib_create_table,
-	.create_wq = mana_ib_create_wq,
-	.destroy_rwq_ind_table = mana_ib_destroy_table,
-	.destroy_wq = mana_ib_destroy_wq,
-
-	INIT_RDMA_OBJ_SIZE(ib_rwq_ind_table, mana_ib_rwq_ind_table, ibtable),
-};

@@ -132,23 +132,17 @@ static int mana_fill_details(struct sk_buff *msg, mana_ib_fill_fn *fill, void *o
 	return 0;
 }
 
-static int mana_ib_fill_qp(struct sk_buff *msg, struct ib_qp *ibqp)
+int mana_ib_fill_qp(struct sk_buff *msg, struct ib_qp *ibqp)
 {
 	return mana_fill_details(msg, mana_fill_qp, to_mqp(ibqp));
 }
 
-static int mana_ib_fill_cq(struct sk_buff *msg, struct ib_cq *ibcq)
+int mana_ib_fill_cq(struct sk_buff *msg, struct ib_cq *ibcq)
 {
 	return mana_fill_details(msg, mana_fill_cq, to_mcq(ibcq));
 }
 
-static int mana_ib_fill_mr(struct sk_buff *msg, struct ib_mr *ibmr)
+int mana_ib_fill_mr(struct sk_buff *msg, struct ib_mr *ibmr)
 {
 	return mana_fill_details(msg, mana_fill_mr, to_mmr(ibmr));
 }
-
-const struct ib_device_ops mana_ib_restrack_ops = {
-	.fill_res_cq_entry = mana_ib_fill_cq,
-	.fill_res_mr_entry = mana_ib_fill_mr,
-	.fill_res_qp_entry = mana_ib_fill_qp,
-};

@@ -61,11 +61,7 @@ static struct attribute *mana_firmware_attrs[] = {
 	NULL
 };
 
-static const struct attribute_group mana_firmware_group = {
+const struct attribute_group mana_ib_firmware_group = {
 	.name = "firmware",
 	.attrs = mana_firmware_attrs,
-};
-
-const struct ib_device_ops mana_ib_sysfs_ops = {
-	.device_group = &mana_firmware_group,
 };

@@ -19,6 +19,7 @@
 
 #include "adapter/adapter.h"
 #include "datapath/datapath.h"
+#include "verbs/ops.h"
 
 /*
  * What a verb that makes something returns during removal. Every consumer tries
@@ -395,64 +396,35 @@ int mana_ib_removal_init(void);
 void mana_ib_removal_exit(void);
 
 /* device.c */
-extern const struct ib_device_ops mana_ib_device_ops;
+void mana_ib_set_ops(struct mana_ib_dev *dev);
 
 /* gid.c */
-extern const struct ib_device_ops mana_ib_gid_ops;
 int mana_ib_resolve_dmac(const struct rdma_ah_attr *ah, u8 *dmac);
 void mana_ib_withdraw_gids(struct mana_ib_dev *dev);
 
 /* port.c */
-extern const struct ib_device_ops mana_ib_port_ops;
-extern const struct ib_device_ops mana_ib_roce_port_ops;
-extern const struct ib_device_ops mana_ib_raw_port_ops;
 int mana_ib_ports_init(struct mana_ib_dev *dev);
 void mana_ib_ports_stop(struct mana_ib_dev *dev);
 bool mana_ib_any_link_up(struct mana_ib_dev *dev);
 bool mana_ib_ports_have_masters(struct mana_ib_dev *dev);
 
-/* counters.c */
-extern const struct ib_device_ops mana_ib_counter_ops;
-extern const struct ib_device_ops mana_ib_dev_counter_ops;
-
-/* restrack.c, sysfs.c */
-extern const struct ib_device_ops mana_ib_restrack_ops;
-extern const struct ib_device_ops mana_ib_sysfs_ops;
-
-/* context.c, pd.c, ah.c */
-extern const struct ib_device_ops mana_ib_context_ops;
-extern const struct ib_device_ops mana_ib_pd_ops;
-extern const struct ib_device_ops mana_ib_ah_ops;
+/* context.c */
 void mana_ib_revoke_doorbells(struct mana_ib_dev *dev);
 
 /* mr.c */
-extern const struct ib_device_ops mana_ib_mr_ops;
-extern const struct ib_device_ops mana_ib_fast_mr_ops;
 struct mana_ib_mr *mana_ib_mr_create(struct ib_pd *ibpd, struct mana_mr_spec *spec);
 
 /* reg_pool.c */
 int mana_ib_payload_alloc(struct mana_ib_dev *dev, struct mana_ib_mr *mr, gfp_t gfp);
 void mana_ib_payload_free(struct mana_ib_dev *dev, struct mana_ib_mr *mr, bool safe);
 
-/* mr_user.c */
-extern const struct ib_device_ops mana_ib_user_mr_ops;
-extern const struct ib_device_ops mana_ib_dm_ops;
-
-/* cq.c */
-extern const struct ib_device_ops mana_ib_cq_ops;
-
 /* cq_kernel.c */
-extern const struct ib_device_ops mana_ib_kernel_cq_ops;
 int mana_ib_create_kernel_cq(struct mana_ib_cq *cq, const struct ib_cq_init_attr *attr);
 void mana_ib_destroy_kernel_cq(struct mana_ib_cq *cq);
 struct mana_cq_part *mana_ib_cq_reserve(struct mana_ib_cq *cq, u32 depth, u32 extra);
 void mana_ib_cq_unreserve(struct mana_ib_cq *cq, struct mana_cq_part *part, u32 depth,
 			  u32 extra);
 void mana_ib_detach_cqs(struct mana_ib_dev *dev);
-
-/* qp.c */
-extern const struct ib_device_ops mana_ib_qp_ops;
-extern const struct ib_device_ops mana_ib_rnic_qp_ops;
 
 /* qp_kernel.c */
 int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized);
@@ -503,7 +475,6 @@ int mana_ib_raw_get_port(struct mana_ib_pd *pd, u32 port, u32 db_page);
 void mana_ib_raw_put_port(struct mana_ib_pd *pd);
 
 /* qp_rss.c */
-extern const struct ib_device_ops mana_ib_rss_ops;
 int mana_ib_create_rss_qp(struct mana_ib_qp *qp, struct ib_udata *udata);
 void mana_ib_destroy_rss_qp(struct mana_ib_qp *qp);
 
