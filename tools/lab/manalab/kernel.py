@@ -81,7 +81,7 @@ def _packaged(name: str, top: Path, release: str = "", arch: str = "amd64") -> K
             shutil.copy(packaged / index, tree)
         host.run("depmod", "-b", prefix, release)
 
-    # The stand-ins have one release between them.
+    # A stand-in has the release of the kernel that it was made from.
     key = host.digest("no BTF", *patterns, *top.parts[1:][-1:])
     prefix = host.cached(f"kernel-{release}-{key}", unpack)
     return Kernel(name, release, prefix / "vmlinux", packaged / "build", prefix, arch=arch)
@@ -160,8 +160,9 @@ _NAMED: dict[str, Callable[[str], Kernel]] = {
     "arm64": _arm64,
     "arm64-16k": _arm64,
     "arm64-64k": lambda name: _compiled(name, "arch/arm64/boot/Image", "arm64", slowdown=1),
-    "old-core": lambda name: _packaged(name, standin.kernel(fatal_event=True)),
-    "old-mana": lambda name: _packaged(name, standin.kernel(fatal_event=False)),
+    "old-core": lambda name: _packaged(name, standin.old_core(fatal_event=True)),
+    "old-mana": lambda name: _packaged(name, standin.old_core(fatal_event=False)),
+    "backported-reset": lambda name: _packaged(name, standin.backported_reset()),
 }
 NAMES = f"a version such as 6.17 or 6.12.43, or one of {', '.join(_NAMED)}"
 
