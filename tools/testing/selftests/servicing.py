@@ -1,20 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0
 """NFS, and ext4 on iSER and on NVMe-oF, under verified I/O while an RDMA device comes and goes.
 
-The machines are set up as Documentation/servicing.rst says, and get no other help.
+They are connected with the stock commands, and get no other help.
 """
 
 import contextlib
 import time
 from collections.abc import Callable, Iterator
 
-import manual
 from faults import RESET_TIMEOUT
 from manalab import Guest, Pair
 from manalab.consumers import MIB, Consumer, Iser, Nfs, Nvme
 from storage import FUNCTION, VerifiedIo
 
-COMMANDS = manual.commands("servicing")
 DEVICES = f"{FUNCTION}/infiniband"
 
 
@@ -60,33 +58,8 @@ class Ext4(Consumer):
         self._disk.stop()
 
 
-class KeptNvme(Nvme):
-    """Connected by nvme-cli's own configuration, and kept by our units"""
-
-    def __init__(self, initiator: Guest, target: Guest, size: int, second_path: bool) -> None:
-        super().__init__(initiator, target, size)
-        self._second_path = second_path
-
-    def serve(self) -> None:
-        super().serve()
-        if self._second_path:
-            self.target.run(f"subsystem={self._SUBSYSTEM}\n{COMMANDS['tcp-port'] * 2}")
-
-    def connect(self, options: str = "") -> None:
-        self._log_in(f"""
-            cd $CHECKOUT
-            sh scripts/install-files storage-units
-            udevadm control --reload
-            SERVER=$PEER
-            {COMMANDS["tcp-path"] * 2 if self._second_path else ""}
-            {COMMANDS["keep-nvme"] * 2}
-            [[ -z $(grep ^-t /etc/nvme/discovery.conf | sort | uniq -d) ]]
-        """, "/sys/block/nvme[0-9]n1")
-
-
 class Site:
-    def __init__(self, pair: Pair, nvme_first: bool = False, second_path: bool = False,
-                 nfs_version: str = "4.2") -> None:
+    def __init__(self, pair: Pair, nvme_first: bool = False, nfs_version: str = "4.2") -> None:
         """The core removes the device from the module that was loaded last, first."""
         self.initiator, self.target = ends = pair.client, pair.server
         order = ["nvme_rdma nvmet_rdma", "rpcrdma"]
@@ -96,7 +69,7 @@ class Site:
             job.wait()
 
         self.consumers = [Nfs(*ends, version=nfs_version), Ext4(Iser(*ends, 16 * MIB)),
-                          Ext4(KeptNvme(*ends, 16 * MIB, second_path))]
+                          Ext4(Nvme(*ends, 16 * MIB))]
         for consumer in self.consumers:
             consumer.serve()
             consumer.connect()

@@ -68,7 +68,7 @@ def test_three_consumers_outlive_the_servicing_of_each_end(pair, record_property
 @pytest.mark.parametrize("kernel, order", [
     pytest.param(*key, marks=pytest.mark.lab(kernel=key[0])) for key in PLAN])
 def test_each_removal_is_a_pause(pair, kernel, order, record_property):
-    site = Site(pair, nvme_first=order == "nvme-first", second_path=kernel == "lts")
+    site = Site(pair, nvme_first=order == "nvme-first")
     for removal, where in steps(PLAN[kernel, order]):
         seconds = remove(site, getattr(site, where), REMOVALS[removal])
         print(removal, where, seconds)
