@@ -35,8 +35,8 @@ _NO_RNIC = Problem(
     "no_rnic", "The adapter has no RDMA function (RNIC): it offers only Ethernet.",
     f"Use an Azure size that offers RDMA on MANA. {OPT_IN} If the VM has had RDMA before, the host "
     "is being serviced: wait.")
-_WAIT = ("Wait: it returns by itself, and storage that is set up for servicing goes on. If it is "
-         "still away after ten minutes, see the kernel log and Azure's Scheduled Events.")
+_WAIT = ("Wait: it returns by itself, and storage then reconnects. If it is still away after ten "
+         "minutes, see the kernel log and Azure's Scheduled Events.")
 _REMOVING = Problem(
     "removal_pending", "The RDMA device is being removed, and a consumer has not let go of it yet.",
     "Look again in a minute. If it is still so, the removal is stuck: the kernel log names the "

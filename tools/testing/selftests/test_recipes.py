@@ -102,12 +102,7 @@ def assert_strangers_are_refused(pair):
 def test_storage_outlives_a_second_run_a_reboot_and_servicing_and_can_be_undone(pair):
     client, server = pair.client, pair.server
     await_boot(pair)
-    # What the packages leave: ours its units, and open-iscsi the initiator's name
-    client.run("""
-        cd $CHECKOUT
-        sh scripts/install-files storage-units
-        udevadm control --reload
-    """)
+    # What the package of open-iscsi leaves
     for guest in pair.guests:
         guest.run(COMMANDS["iser-names"] +
                   "echo InitiatorName=$INITIATOR >/etc/iscsi/initiatorname.iscsi")
@@ -153,6 +148,7 @@ def test_storage_outlives_a_second_run_a_reboot_and_servicing_and_can_be_undone(
         guest.reboot()
     assert_read_over_rdma(client, data)
     assert state(pair, LASTING) == lasting
+    assert client.output("cat /sys/class/nvme/nvme*/ctrl_loss_tmo") == "off"
 
     for guest in pair.guests:
         with suspension(guest):
