@@ -36,6 +36,7 @@ DESTDIR=%{buildroot} sh scripts/install-files package
 # In an upgrade the old package's preun runs after the new one's post, and the two
 # may have the same version. Only posttrans comes later.
 %posttrans
+%{source_dir}/scripts/retire-units
 %{hook} build
 
 %preun
@@ -54,7 +55,4 @@ cat >/dev/null
 /etc/kernel/*.d/dkms-mana-ib
 /usr/bin/mana-ib-check
 /usr/include/mana-ib
-/usr/lib/systemd/system/mana-ib-storage.*
-/usr/lib/udev/rules.d/70-mana-ib-storage.rules
-/usr/libexec/mana-ib
 /usr/share/man/man8/mana-ib-check.8*

@@ -20,6 +20,7 @@ MANUAL = runpy.run_path(str(host.CHECKOUT / "tools/testing/selftests/manual.py")
 COMMANDS = MANUAL["commands"]("install")
 VERSION = (host.CHECKOUT / "VERSION").read_text().strip()
 FIRST_RELEASE = "e86b88f"
+WITH_STORAGE_UNITS = "2450fe2"
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org",
        "-c", "commit.gpgsign=false"]
 
@@ -204,7 +205,6 @@ def test_the_deb_serves_a_new_kernel_beside_a_refused_one(machine, any_dkms, com
         sections = machine.run(f"xz -dcf $(modinfo -k $K -n {name}) >/tmp/ko; readelf -SW /tmp/ko")
         assert ".symtab" in sections and ".debug_" not in sections
     assert machine.run("mana-ib-check --version") == f"mana-ib-check {VERSION}\n"
-    assert machine.run("systemctl is-enabled mana-ib-storage.path", status=1) == "disabled\n"
     assert f"mana_ib {VERSION}" in machine.run("man mana-ib-check")
 
     # A kernel that is replaced under the same release must not inherit the old build.
@@ -223,13 +223,32 @@ def test_no_kernel_breaks_apt(machine, any_dkms, fault):
     assert_declined(machine, machine.install_kernel(), reason)
 
 
+def build_old(commit, directory, package):
+    if subprocess.run(["git", "-C", host.CHECKOUT, "cat-file", "-e", commit]).returncode:
+        pytest.skip(f"this checkout's history lacks {commit}")
+    directory.mkdir()
+    host.run("git", "-C", host.CHECKOUT, "archive", f"--output={directory}.tar", commit)
+    host.run("tar", "-xf", f"{directory}.tar", cwd=directory)
+    host.run("make", "-C", directory, package)
+
+
+@pytest.mark.parametrize("package, install, upgrade", [
+    ("deb", "dpkg -i", "dpkg -i"), ("rpm", "rpm --nodeps -U", "rpm --nodeps --reinstall")])
+def test_an_upgrade_disables_and_removes_the_storage_units(machine, work, package, install,
+                                                           upgrade):
+    build_old(WITH_STORAGE_UNITS, work / package, package)
+    find = "find /etc/systemd /usr/lib/{systemd,udev} /usr/libexec -name '*mana-ib*'"
+    machine.before_the_kernel(f"""
+        {install} /stage/{package}/build/{package}/*.{package}
+        systemctl enable mana-ib-storage.path
+    """)
+    assert "paths.target.wants" in machine.run(find)
+    machine.before_the_kernel(f"{upgrade} build/{package}/*.{package}")
+    assert machine.run(find) == ""
+
+
 def test_an_upgrade_from_the_first_release_and_a_rollback(machine, work):
-    if subprocess.run(["git", "-C", host.CHECKOUT, "cat-file", "-e", FIRST_RELEASE]).returncode:
-        pytest.skip(f"this checkout's history lacks {FIRST_RELEASE}")
-    host.run("git", "-C", host.CHECKOUT, "archive", "--prefix=first/", f"--output={work}/first.tar",
-             FIRST_RELEASE)
-    host.run("tar", "-xf", "first.tar", cwd=work)
-    host.run("make", "-C", work / "first", "deb")
+    build_old(FIRST_RELEASE, work / "first", "deb")
     install_first = "apt-get install --allow-downgrades /stage/first/build/deb/*.deb"
 
     machine.run(install_first)

@@ -14,10 +14,12 @@ import pytest
 
 import manual
 from manalab import host, kernel
-from manalab.consumers import MIB, Nfs
+from manalab.consumers import MIB, Nfs, Nvme
+from storage import connected, round_trip
 
 COMMANDS = manual.commands("install")
 VERSION = (host.CHECKOUT / "VERSION").read_text().strip()
+WITH_STORAGE_UNITS = "2450fe2"
 AUTHOR = ["-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
 
 # Debugging information would double the time of every build here.
@@ -77,20 +79,51 @@ def test_a_staged_install_stays_in_its_directory(built, tmp_path, variable):
     root = tmp_path / "a $(b) 'c\""
     settings = [f"{variable}={root}", "PREFIX=/opt/x"]
     modules = f"lib/modules/{kernel.get('stock').release}/updates/mana-ib"
-    # What version 1.0.0 left
-    (root / modules).mkdir(parents=True)
-    (root / modules / "rdma_consumer.ko").touch()
+    # What versions 1.0.0 and 1.1.0 left
+    for old in (f"{modules}/rdma_consumer.ko", "opt/x/libexec/mana-ib/mana-ib-storage",
+                "opt/x/lib/udev/rules.d/70-mana-ib-storage.rules",
+                "opt/x/lib/systemd/system/mana-ib-storage.path",
+                "opt/x/lib/systemd/system/mana-ib-storage.service"):
+        (root / old).parent.mkdir(parents=True, exist_ok=True)
+        (root / old).touch()
     make(built, "install", *settings)
     assert files(root) == {f"{modules}/mana_ib.ko", f"{modules}/mana_ib_loopback.ko",
                            "opt/x/bin/mana-ib-check", "opt/x/share/man/man8/mana-ib-check.8",
-                           "opt/x/include/mana-ib/rdma/mana_thread_domain.h",
-                           "opt/x/libexec/mana-ib/mana-ib-storage",
-                           "opt/x/lib/udev/rules.d/70-mana-ib-storage.rules",
-                           "opt/x/lib/systemd/system/mana-ib-storage.path",
-                           "opt/x/lib/systemd/system/mana-ib-storage.service"}
+                           "opt/x/include/mana-ib/rdma/mana_thread_domain.h"}
     make(built, "install", *settings)
     make(built, "uninstall", "KDIR=/nonexistent", *settings)
     assert not files(root)
+
+
+@pytest.mark.full
+@pytest.mark.lab(azure=True, systemd=True)
+def test_retiring_the_storage_units_stops_them_and_keeps_the_disk(pair):
+    guest = pair.client
+    old = subprocess.run(["git", "-C", host.CHECKOUT, "archive", WITH_STORAGE_UNITS, "scripts",
+                          "tools/mana-ib-storage", f"--output={guest.share}/files/old.tar"])
+    if old.returncode:
+        pytest.skip(f"this checkout's history lacks {WITH_STORAGE_UNITS}")
+    controller = "stat -c '%n %i' /sys/class/nvme/*; cat /sys/class/nvme/*/state"
+
+    with connected(Nvme(guest, pair.server)) as disk:
+        guest.run("""
+            cd $(mktemp -d)
+            tar -xf /lab/files/old.tar
+            sh scripts/install-files storage-units
+            systemctl enable --now mana-ib-storage.path
+            until [[ -s /run/mana-ib-storage/known ]]; do sleep 0.2; done
+        """)
+        before = guest.output(controller)
+        # An upgrade deletes the files first.
+        guest.run("rm /usr/local/lib/systemd/system/mana-ib-*; $CHECKOUT/scripts/retire-units")
+        assert guest.output("""
+            systemctl list-units --all --no-legend 'mana-ib*'
+            find /etc/systemd /run -xdev -name '*mana-ib-storage*'
+        """) == ""
+        assert guest.output(controller) == before
+        round_trip(disk)
+    pair.verify()
+    pair.close()
 
 
 @pytest.mark.full
