@@ -19,6 +19,7 @@ class Consumer(ABC):
     name: str
     store: str  # the target's directory: a new tmpfs, unless something is mounted there
     transport = "rdma"  # NFS and NVMe also take "tcp"
+    stock_timers = False  # otherwise iSER waits longer for its target, and NVMe retries sooner
 
     def __init__(self, initiator: Guest, target: Guest, size: int = 8 * MIB) -> None:
         self.initiator = initiator
@@ -91,9 +92,10 @@ class Nfs(Consumer):
     store = nfs.EXPORT
 
     def __init__(self, initiator: Guest, target: Guest, size: int = 8 * MIB,
-                 version: str = "4.2") -> None:
+                 version: str = "4.2", connections: int = 1) -> None:
         super().__init__(initiator, target, size)
         self.version = version
+        self.connections = connections
 
     def export(self) -> None:
         """Export what is mounted on the store, or else a new tmpfs, unless already serving."""
@@ -131,16 +133,19 @@ class Nfs(Consumer):
             rm /run/nfs-serving
         """)
 
-    def connect(self, ipv6: bool = False) -> None:
+    def connect(self, ipv6: bool = False, namespace: str = "") -> None:
         address, family = (f"[{self.target.address6}]", "6") if ipv6 else (self.target.address, "")
         port = nfs.PORT if self.transport == "rdma" else 2049
         options, path = f"vers={self.version},proto={self.transport}{family},port={port}", "/"
         if self.version == "3":
             options, path = f"{options},nolock,mountproto=tcp{family}", self.store
+        if self.connections > 1:
+            options += f",nconnect={self.connections}"
+        enter = f"nsenter --net=/run/netns/{namespace} " if namespace else ""
         self.initiator.run(f"""
             modprobe -a nfsv{self.version[0]} rpcrdma
             mkdir -p {nfs.MOUNT}
-            mount -t nfs -o {options},retry=0 '{address}:{path}' {nfs.MOUNT}
+            {enter}mount -t nfs -o {options},retry=0 '{address}:{path}' {nfs.MOUNT}
         """)
         self.path = f"{nfs.MOUNT}/data"
 
@@ -203,16 +208,22 @@ class Iser(_Scsi):
             {self._remove_unit()}
         """)
 
-    def connect(self) -> None:
-        self._log_in(f"""
+    def start_daemon(self) -> None:
+        patience = 120 if self.stock_timers else 600
+        self.initiator.run(f"""
             if [[ ! -e /run/iscsid.pid ]]; then
                 modprobe -a ib_iser sd_mod
                 mkdir -p /run/lock/iscsi
                 echo InitiatorName=iqn.2003-01.com.example:$ROLE >/etc/iscsi/initiatorname.iscsi
                 iscsid
                 {self._node} -o new -I iser
-                {self._node} -o update -n node.session.timeo.replacement_timeout -v 600
+                {self._node} -o update -n node.session.timeo.replacement_timeout -v {patience}
             fi
+        """)
+
+    def connect(self) -> None:
+        self.start_daemon()
+        self._log_in(f"""
             {self._node} --login
             [[ $(iscsiadm -m session) == iser:* ]]
         """, "/sys/class/iscsi_session/*/device/target*/*/block/*")
@@ -281,7 +292,7 @@ class Nvme(Consumer):
     @property
     def connect_command(self) -> str:
         return (f"nvme connect -t {self.transport} -a {self.target.address} -s 4420 "
-                f"-n {self.NQN} --reconnect-delay=1")
+                f"-n {self.NQN}{"" if self.stock_timers else " --reconnect-delay=1"}")
 
     def serve(self) -> None:
         # An initiator takes a restarted target for the same one only if the names agree.
