@@ -84,3 +84,14 @@ def assert_flat(guest: Guest, before: dict[str, int], limit: int,
             worst = max(growth, key=growth.__getitem__)
             return {"pages": pages, worst: growth[worst]}
         assert time.monotonic() < deadline, f"the {guest.name} has more of {grown}"
+
+
+def assert_kmemleak_finds_nothing(guest: Guest) -> None:
+    # kmemleak reports an object once it is five seconds old, and the same in two scans.
+    leaks = guest.output("""
+        grep -q 'debug_locks: *1' /proc/lockdep_stats
+        sleep 5
+        for _ in 1 2; do echo scan >/sys/kernel/debug/kmemleak; done
+        cat /sys/kernel/debug/kmemleak
+    """)
+    assert not leaks, leaks

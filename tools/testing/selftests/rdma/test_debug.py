@@ -5,13 +5,12 @@ The lab fails a test after any report, and if lockdep has turned itself off.
 """
 
 import itertools
-import re
 
 import pytest
 
 import contract
 import faults
-from manalab import console
+from kernel_memory import assert_kmemleak_finds_nothing
 from manalab.consumers import Nfs
 from storage import FUNCTION, UNBIND_IF_BOUND, rescan
 
@@ -21,7 +20,6 @@ pytestmark = [pytest.mark.full, pytest.mark.lab(
     kernel_args=("ib_core.recv_queue_size=64", "ib_core.send_queue_size=64"))]
 
 DEBUGFS = "/sys/kernel/debug"
-TAINT_WARN = 1 << 9
 STARVED = "each_allocation_of_each_object_may_fail"
 
 
@@ -41,17 +39,6 @@ def guest(pair):
         echo 0x{end} | tee fail{{slab,_page_alloc}}/reject-end
     """)
     return pair.client
-
-
-def assert_kmemleak_finds_nothing(guest):
-    # kmemleak reports an object once it is five seconds old, and the same in two scans.
-    leaks = guest.output(f"""
-        grep -q 'debug_locks: *1' /proc/lockdep_stats
-        sleep 5
-        for _ in 1 2; do echo scan >{DEBUGFS}/kmemleak; done
-        cat {DEBUGFS}/kmemleak
-    """)
-    assert not leaks, leaks
 
 
 def assert_nothing_leaked(guest):
@@ -120,28 +107,6 @@ def test_each_allocation_of_the_probe_may_fail(guest, record_property):
 def test_contract_holds(guest):
     assert not contract.finish(contract.start(guest, without=[STARVED]))
     assert_nothing_leaked(guest)
-
-
-@pytest.fixture
-def excusing_unlocked_netdev(pair, monkeypatch):
-    """mana.ko takes a running netdev down and up without its lock, and lockdep says so.
-
-    That one warning fails nothing here, if that is where it comes from.
-    """
-    warning = "WARNING: include/net/netdev_lock.h"
-    complaint, bad_taint = console.complaint, console.bad_taint
-    monkeypatch.setattr(console, "complaint",
-                        lambda lines: complaint([line for line in lines if warning not in line]))
-    monkeypatch.setattr(console, "bad_taint", lambda bits: bad_taint(bits & ~TAINT_WARN))
-    client = pair.client
-    yield
-    if client.running:
-        pair.verify()
-        reports = client.console.text().split(warning)[1:]
-        pair.close()
-        for report in reports:
-            trace = report.partition("<TASK>")[2].partition("</TASK>")[0]
-            assert re.search(r" mana_(de|at)tach\+", trace) and "[mana_ib]" not in trace, report
 
 
 def test_nfs_survives_each_fault(pair, guest, excusing_unlocked_netdev):
