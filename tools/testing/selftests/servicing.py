@@ -7,35 +7,39 @@ They are connected with the stock commands, and get no other help.
 import contextlib
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from faults import RESET_TIMEOUT
-from manalab import Guest, Pair
+from manalab import Guest, Pair, build
 from manalab.consumers import MIB, Consumer, Iser, Nfs, Nvme
-from storage import FUNCTION, VerifiedIo
+from storage import FUNCTION, VerifiedIo, await_true
 
 DEVICES = f"{FUNCTION}/infiniband"
+DELETE_ADDRESS = "ip address del $ADDR/24 dev eth0"
+ADD_ADDRESS = "ip address add $ADDR/24 dev eth0"
+RELEASE_STUCK_CONSUMER = "echo 1 >/sys/module/stuck_consumer/parameters/released"
 
 
 class Ext4(Consumer):
     """One file of a file system on another consumer's disk"""
 
     def __init__(self, disk: Consumer) -> None:
-        self.name, self.store, self._disk = disk.name, disk.store, disk
+        self.name, self.store, self.disk = disk.name, disk.store, disk
         super().__init__(disk.initiator, disk.target)
         self.mount = f"/mnt/{self.name}"
         self.path = f"{self.mount}/data"
 
     def serve(self) -> None:
-        self._disk.serve()
+        self.disk.serve()
         self.target.run(f"""
             mkfs.ext4 -q -b 4096 -J size=4 -E nodiscard,lazy_itable_init=0 {self.backing}
         """)
 
     def connect(self) -> None:
-        self._disk.connect()
+        self.disk.connect()
         self.initiator.run(f"""
             mkdir -p {self.mount}
-            mount {self._disk.path} {self.mount}
+            mount {self.disk.path} {self.mount}
             dd if=/dev/zero of={self.path} bs=1M count=1 oflag=direct
         """)
 
@@ -50,17 +54,19 @@ class Ext4(Consumer):
 
     def disconnect(self) -> None:
         self.initiator.run(f"""
-            [[ $(</sys/fs/ext4/{self._disk.path.removeprefix("/dev/")}/errors_count) == 0 ]]
+            [[ $(</sys/fs/ext4/{self.disk.path.removeprefix("/dev/")}/errors_count) == 0 ]]
             umount {self.mount}
         """)
 
     def stop(self) -> None:
-        self._disk.stop()
+        self.disk.stop()
 
 
 class Site:
-    def __init__(self, pair: Pair, nvme_first: bool = False, nfs_version: str = "4.2") -> None:
+    def __init__(self, pair: Pair, nvme_first: bool = False, stock_timers: bool = False,
+                 nfs_version: str = "4.2", nfs_connections: int = 1) -> None:
         """The core removes the device from the module that was loaded last, first."""
+        self._pair = pair
         self.initiator, self.target = ends = pair.client, pair.server
         order = ["nvme_rdma nvmet_rdma", "rpcrdma"]
         for job in [guest.start("rmmod rpcrdma; modprobe -a "
@@ -68,27 +74,63 @@ class Site:
                     for guest in ends]:
             job.wait()
 
-        self.consumers = [Nfs(*ends, version=nfs_version), Ext4(Iser(*ends, 16 * MIB)),
-                          Ext4(Nvme(*ends, 16 * MIB))]
+        iser, self.nvme = Iser(*ends, 16 * MIB), Nvme(*ends, 16 * MIB)
+        iser.stock_timers = self.nvme.stock_timers = stock_timers
+        self.consumers = [Nfs(*ends, version=nfs_version, connections=nfs_connections),
+                          Ext4(iser), Ext4(self.nvme)]
         for consumer in self.consumers:
             consumer.serve()
             consumer.connect()
-        self.loads = [VerifiedIo(consumer, pause=0.5) for consumer in self.consumers]
+        self.loads = {consumer.name: VerifiedIo(consumer, pause=0.5) for consumer in self.consumers}
 
-    def await_io(self) -> float:
-        """Wait until all three work over RDMA again, and return the seconds that I/O took."""
+    def await_io(self) -> dict[str, float]:
+        """Wait until all three work again, and return the seconds that each took."""
         start = time.monotonic()
         # One more than can have been finishing, in each case
-        wanted = [load.rounds + 5 for load in self.loads]
-        for load, rounds in zip(self.loads, wanted):
-            load.advance(rounds - load.rounds)
-        seconds = round(time.monotonic() - start, 1)
-        self.initiator.run("until nvme list-subsys | grep 'rdma.* live'; do sleep 1; done")
+        wanted = {name: load.rounds + 5 for name, load in self.loads.items()}
+        seconds: dict[str, float] = {}
+
+        def all_flow() -> bool:
+            for name, load in self.loads.items():
+                load.check()
+                if load.rounds >= wanted[name]:
+                    seconds.setdefault(name, round(time.monotonic() - start, 1))
+            return len(seconds) == len(wanted)
+
+        try:
+            await_true(self.initiator, all_flow, "I/O", 120)
+        finally:
+            print("I/O after", seconds)
         return seconds
 
+    def outlive(self, removal: "Removal", guest: Guest) -> dict[str, float]:
+        """Returns the seconds from the device's return until each consumer's I/O."""
+        with removal(guest):
+            pass
+        await_return(guest)
+        return self.await_io()
+
     def finish(self) -> None:
-        for load in self.loads:
+        """Stop the I/O, and check what the target holds."""
+        for load in self.loads.values():
             load.finish()
+        assert self.initiator.output("echo /dev/nvme*n*") == self.nvme.path
+
+    def close(self) -> None:
+        self.finish()
+        for guest in self._pair.guests:
+            assert "held up" not in kernel_log(guest)
+        retire(self._pair)
+
+
+def retire(pair: Pair) -> None:
+    """For guests that no other test could use."""
+    pair.verify()
+    pair.close()
+
+
+def kernel_log(guest: Guest) -> str:
+    return (guest.share / "dmesg.log").read_text()
 
 
 def await_absence(guest: Guest) -> None:
@@ -118,19 +160,18 @@ def suspension(guest: Guest) -> Iterator[None]:
 @contextlib.contextmanager
 def reset(guest: Guest) -> Iterator[None]:
     def resets() -> int:
-        return (guest.share / "dmesg.log").read_text().count("MANA reset cycle completed")
+        return kernel_log(guest).count("MANA reset cycle completed")
 
     before = resets()
     index = guest.output("rdma dev show $RDMA_DEV").partition(":")[0]
     guest.model.command("event reset")
     yield
-    guest.run(f"""
-        until (($(dmesg | grep -c 'MANA reset cycle completed') > {before})); do sleep 1; done
-        until rdma dev show $RDMA_DEV | grep -v '^{index}:'; do sleep 0.2; done
-    """, timeout=RESET_TIMEOUT)
+    await_true(guest, lambda: resets() > before, "the reset", RESET_TIMEOUT)
+    guest.run(f"until rdma dev show $RDMA_DEV | grep -v '^{index}:'; do sleep 0.2; done",
+              timeout=RESET_TIMEOUT)
 
 
-def _by_commands(leave: str, come_back: str) -> Removal:
+def by_commands(leave: str, come_back: str) -> Removal:
     @contextlib.contextmanager
     def removal(guest: Guest) -> Iterator[None]:
         guest.run(leave)
@@ -142,26 +183,24 @@ def _by_commands(leave: str, come_back: str) -> Removal:
 REMOVALS: dict[str, Removal] = {
     "suspension": suspension,
     "reset": reset,
-    "pci": _by_commands(f"echo 1 >{FUNCTION}/remove", "echo 1 >/sys/bus/pci/rescan"),
-    "unbind": _by_commands("adapter unbind", "adapter bind"),
-    "rmmod": _by_commands("rmmod mana_ib", "modprobe mana_ib"),
+    "pci": by_commands(f"echo 1 >{FUNCTION}/remove", "echo 1 >/sys/bus/pci/rescan"),
+    "unbind": by_commands("adapter unbind", "adapter bind"),
+    "rmmod": by_commands("rmmod mana_ib", "modprobe mana_ib"),
     # The kernel suspends every device, and resumes them a second later.
-    "sleep": _by_commands("""
+    "sleep": by_commands("""
         echo 1 >/sys/module/suspend/parameters/pm_test_delay
         echo devices >/sys/power/pm_test
         echo freeze >/sys/power/state
     """, ":"),
 }
 
-# The kernel's own fault: no disconnect request can be built from a GID that was deleted, so
-# the NFS client waits for ever for the answer to one. The mount has to stay: that connection
-# points to its transport, and a removal would use it after it was freed.
-_STICK = "ip address del $ADDR/24 dev eth0; ip address add $ADDR/24 dev eth0; wait-rdma"
+renewal = by_commands(DELETE_ADDRESS, ADD_ADDRESS)
 
 
-def leave_nfs_stuck(initiator: Guest, target: Guest) -> Nfs:
-    mount = Nfs(initiator, target)
-    mount.serve()
-    mount.connect()
-    initiator.run(f"echo 0 >/proc/sys/kernel/hung_task_timeout_secs; {_STICK}")
-    return mount
+def load_stuck_consumer(guest: Guest) -> None:
+    """It holds up the removal of the present device until RELEASE_STUCK_CONSUMER."""
+    build.module(guest.kernel, Path(__file__).resolve().parent / "rdma/stuck", "stuck_consumer",
+                 copy_to=guest.share / "files")
+    # Whatever waits for that removal is a hung task.
+    guest.run("echo 0 >/proc/sys/kernel/hung_task_timeout_secs\n"
+              "insmod /lab/files/stuck_consumer.ko")

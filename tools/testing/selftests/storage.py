@@ -142,6 +142,9 @@ class VerifiedIo:
     def failed(self) -> bool:
         return "failed: " in self._job.output
 
+    def check(self) -> None:
+        assert not self.failed and not self._job.done(), (self._consumer.name, self._complaints())
+
     def advance(self, rounds: int = 8, timeout: float = 120) -> None:
         """Wait for more rounds than can have been in flight."""
         wanted = self.rounds + rounds

@@ -9,7 +9,7 @@ import pytest
 from checking import (COMMAND, NO, UNKNOWN, YES, assert_no_address, assert_says, codes, install,
                       report)
 from manalab.consumers import Nfs, Nvme
-from servicing import REMOVALS, await_return, leave_nfs_stuck, suspension
+from servicing import REMOVALS, await_return, load_stuck_consumer, suspension
 from storage import FUNCTION, connected
 
 pytestmark = pytest.mark.lab(azure=True, systemd=True, iommu=True)
@@ -155,7 +155,7 @@ def test_device_in_another_namespace(pair, guest):
 
 @pytest.mark.full
 def test_stuck_removal(pair, guest):
-    leave_nfs_stuck(guest, pair.server)
+    load_stuck_consumer(guest)
     guest.start(f"echo {FUNCTION.rpartition('/')[2]} >{FUNCTION}/driver/unbind")
     guest.run("until dmesg | grep 'removal is held up'; do sleep 1; done")
     assert codes(report(guest, NO)) == ["removal_pending"]
