@@ -172,13 +172,26 @@ static bool post_more(bool raw, bool first)
 	return true;
 }
 
+static void check_device_is_gone(struct context *ctx, void *buf)
+{
+	int event;
+
+	do
+		event = next_event(ctx, 0);
+	while (event >= 0 && event != IBV_EVENT_DEVICE_FATAL);
+	CHECK(event == IBV_EVENT_DEVICE_FATAL);
+	/* Plain memory has taken the place of the doorbell page, which never reads back. */
+	fill(buf, PAGE, 1);
+	memcpy(ctx->doorbells, buf, PAGE);
+	CHECK(!memcmp(ctx->doorbells, buf, PAGE));
+}
+
 int removal_main(char **args)
 {
 	bool raw = !strcmp(args[0], "raw");
 	struct context *ctx = raw ? &ethernet : &loop.ctx;
 	void *buf = pages(PAGE);
 	u32 posted = 0;
-	int event;
 
 	if (raw) {
 		MUST(context_open(ctx, ETHERNET));
@@ -197,16 +210,32 @@ int removal_main(char **args)
 			destroy(ctx, KIND_MR, handle_of(&req));
 	}
 
-	do
-		event = next_event(ctx, 0);
-	while (event >= 0 && event != IBV_EVENT_DEVICE_FATAL);
-	CHECK(event == IBV_EVENT_DEVICE_FATAL);
+	check_device_is_gone(ctx, buf);
 	EXPECT(EIO, attempt(ctx, req_pd()));
-	/* Plain memory has taken the place of the doorbell page, which never reads back. */
-	fill(buf, PAGE, 1);
-	memcpy(ctx->doorbells, buf, PAGE);
-	CHECK(!memcmp(ctx->doorbells, buf, PAGE));
 	post_more(raw, true);
+	context_close(ctx);
+	return 0;
+}
+
+/* Behind a stuck consumer the core tells programs nothing, so all of this is the driver's doing. */
+int unplugged_main(char **args)
+{
+	struct context *ctx = &loop.ctx;
+	void *buf = pages(PAGE);
+
+	loop_open(&loop);
+	CHECK(loop_carries(&loop, &loop.qp, PATH_MTU));
+	puts("registering");
+	while (access(REMOVED, F_OK)) {
+		struct request req = req_mr(loop.pd, buf, PAGE, 0, ACCESS_ALL);
+
+		if (!submit(ctx, &req))
+			destroy(ctx, KIND_MR, handle_of(&req));
+		sleep(1);
+	}
+
+	check_device_is_gone(ctx, buf);
+	CHECK(attempt(ctx, req_pd()));
 	context_close(ctx);
 	return 0;
 }

@@ -18,6 +18,7 @@ static const struct {
 	{ "killed", killed_main, 2, " SEED COUNT: kill a program at each step, then at random" },
 	{ "firmware", firmware_main, 0, ": refuse each firmware command of a program in turn" },
 	{ "removal", removal_main, 1, " rc|raw: post until the device goes away" },
+	{ "unplugged", unplugged_main, 0, ": register memory once a second until the device goes" },
 	{ "reuse", reuse_main, 0, ": destroy an RSS QP under traffic, and reuse its CQ ids" },
 	{ "race", race_main, 1, " COUNT: destroy CQs while their interrupts arrive" },
 	{ "cqs", cqs_main, 2, " COUNT SECONDS: hold CQs that long, and time their destruction" },

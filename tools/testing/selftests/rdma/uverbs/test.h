@@ -51,6 +51,7 @@ int malformed_main(char **args);
 int killed_main(char **args);
 int firmware_main(char **args);
 int removal_main(char **args);
+int unplugged_main(char **args);
 int reuse_main(char **args);
 int race_main(char **args);
 int cqs_main(char **args);
