@@ -1,0 +1,165 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What one event in a device's life must not do to the next."""
+
+import re
+
+import pytest
+
+from faults import RESET_TIMEOUT, TRACING
+from manalab.consumers import Iser, Nfs, Nvme
+from servicing import REMOVALS, await_return, kernel_log, retire
+from storage import SCRIPTS, VerifiedIo, await_true, connected, round_trip, serving
+
+pytestmark = pytest.mark.lab(kernel="6.17", azure=True)
+
+MOUNT_TRACING = f"[[ -e {TRACING}/trace ]] || mount -t tracefs trace {TRACING}"
+
+
+def undergo(guest, removal):
+    with REMOVALS[removal](guest):
+        pass
+    await_return(guest)
+
+
+@pytest.mark.parametrize("first", ["sleep", pytest.param("reset", marks=pytest.mark.full)])
+def test_servicing_is_obeyed_after_a_restart(pair, first):
+    """The mana.ko of Linux 6.17 sets a flag for each, never clears it, and then drops events."""
+    guest = pair.client
+    undergo(guest, first)
+    guest.model.command("event suspend")
+    await_true(guest, lambda: not guest.model.objects()["adapter"], "the suspension", 20)
+    guest.model.command("event resume")
+    await_return(guest)
+
+
+@pytest.mark.full
+def test_after_a_restart_silent_firmware_is_not_taken_for_a_reset(pair):
+    guest, mount = pair.client, Nfs(pair.client, pair.server)
+    undergo(guest, "sleep")
+    mount.serve()
+    mount.connect()
+    guest.model.set(timeout_ms=1000)
+    guest.model.command("event timeout")
+    guest.model.command("firmware dead-but-ethernet")
+    guest.run("rmmod mana_ib", timeout=20)
+    retire(pair)
+
+
+@pytest.mark.full
+@pytest.mark.lab(iommu=True)
+def test_the_module_can_be_unloaded_during_a_reset(pair):
+    guest = pair.client
+    with connected(Nfs(guest, pair.server)) as mount:
+        load = VerifiedIo(mount, pause=0.2)
+        guest.model.set(dma_after_notice=1)
+        guest.model.command("event reset")
+        await_true(guest, lambda: "reset cycle start" in kernel_log(guest), "the reset")
+        unloading = guest.start("sleep 2; rmmod mana_ib")
+        await_true(guest, lambda: "reset cycle completed" in kernel_log(guest), "the reset's end",
+                   RESET_TIMEOUT)
+        unloading.wait(timeout=15)
+        guest.run("modprobe mana_ib")
+        await_return(guest)
+        load.advance()
+        load.finish()
+    assert "leaking" not in kernel_log(guest)
+    retire(pair)
+
+
+@pytest.mark.full
+def test_the_tracepoint_follows_the_device_through_a_reset(pair):
+    guest, event = pair.client, f"{TRACING}/events/mana_ib/mana_ib_dev_state"
+    guest.run(f"{MOUNT_TRACING}; : >{TRACING}/trace; echo 1 >{event}/enable")
+    undergo(guest, "reset")
+    trace = guest.output(f"echo 0 >{event}/enable; grep -v '^#' {TRACING}/trace")
+    assert re.search("DRAINING.*WAIT_RESET.*UNPLUGGED", trace, re.S), trace
+    assert "LIVE" in trace.partition("WAIT_RESET")[2], trace
+
+
+def test_an_ejected_function_is_freed_at_once(pair):
+    """While its pci_dev lives, pci-hyperv gives the next VF another domain, and so other names."""
+    guest, event = pair.client, f"{TRACING}/events/kprobes/freed"
+    guest.run(f"""
+        {MOUNT_TRACING}
+        echo p:freed pci_release_dev >{TRACING}/kprobe_events
+        : >{TRACING}/trace
+        echo 1 >{event}/enable
+    """)
+    with REMOVALS["pci"](guest):
+        guest.run(f"until grep freed: {TRACING}/trace; do sleep 0.2; done", timeout=10)
+    guest.run(f"echo 0 >{event}/enable; : >{TRACING}/kprobe_events")
+    await_return(guest)
+
+
+@pytest.mark.parametrize("kernel", [
+    "6.17", pytest.param("lts", marks=[pytest.mark.full, pytest.mark.lab(kernel="lts")])])
+def test_a_port_query_logs_nothing_and_asks_the_firmware_nothing(pair, kernel):
+    guest = pair.client
+    log = guest.output("dmesg")
+    guest.model.command("commands clear")
+    assert guest.output("cat /sys/class/infiniband/$RDMA_DEV/ports/1/rate") == "100 Gb/sec (4X EDR)"
+    guest.run("ibv_devinfo -v")
+    assert guest.model.command("commands")["commands"] == []
+    assert guest.output("dmesg") == log
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("reuse", ["at_once", "late"])
+def test_a_killed_connect_does_not_hold_up_the_next(pair, reuse, record_property):
+    """The peer remembers the QP number of the first, and takes a second use for a stale request."""
+    guest = pair.client
+    guest.model.set(id_reuse=reuse)
+    with serving(Nvme(guest, pair.server)) as disk:
+        options = (f"transport=rdma,traddr=$PEER,trsvcid=4420,nqn={disk.NQN},nr_io_queues=2,"
+                   "queue_size=32")
+        seconds = guest.output(f"modprobe nvme_rdma; {SCRIPTS}/killed_connects.py {options} 30",
+                               timeout=400)
+    record_property("seconds", worst := max(map(float, seconds.split())))
+    assert worst < 10
+    assert "failed (-512)" in kernel_log(guest), "no kill came while a connect waited for its peer"
+    retire(pair)
+
+
+def start_connects_to_a_silent_peer(guest, disk, first_port):
+    """Returns NVMe's. The requests of iSER's are spread over the period of their repetition."""
+    guest.model.set(loss=100)
+    guest.run(f"""
+        for port in {{{first_port}..{first_port + 3}}}; do
+            node="iscsiadm -m node -T iqn.2003-01.com.example:silent -p $PEER:$port"
+            $node -o new -I iser
+            $node --login &>/dev/null &
+            sleep 0.5
+        done
+        until rdma resource show cm_id | grep "CONNECT.*:$port "; do sleep 0.1; done
+    """)
+    connect = guest.start(disk.connect_command)
+    guest.run("until rdma resource show cm_id | grep 'CONNECT.*:4420 '; do sleep 0.1; done")
+    return connect
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("removal", ["suspension", "reset"])
+def test_connects_that_a_removal_overtakes_end_and_touch_no_freed_memory(pair, removal):
+    """The core drops its reference to an id before it reports that id's failed send.
+
+    iSER's handler of the removal has the id freed, so a report that waits for that handler wakes
+    on freed memory, which the lab poisons. Slow firmware makes the handler last.
+    """
+    guest, disk = pair.client, Nvme(pair.client, pair.server)
+    disk.serve()
+    Iser(guest, pair.server).start_daemon()
+    guest.run("modprobe nvme_rdma")
+
+    for first_port in (3300, 3310):
+        connect = start_connects_to_a_silent_peer(guest, disk, first_port)
+        guest.model.set(command_us=300000 if removal == "suspension" else 0)
+        hurry = guest.start("sleep 15; model set command_us=0")
+        undergo(guest, removal)
+        hurry.wait()
+        assert connect.wait(timeout=20, check=False).status
+
+    guest.model.set(loss=0)
+    disk.connect()
+    round_trip(disk)
+    assert "held up" not in kernel_log(guest)
+    retire(pair)
