@@ -26,7 +26,8 @@ _NOT_SOURCE = {"build", ".git", "__pycache__", ".mypy_cache", ".pytest_cache"}
 LONGEST = ("soak", "fuzz", "debug", "contract", "faults", "firmware", "dead_firmware", "cycles")
 # The guests of these have two CPUs each and wait on the consumers' timers, so each takes two
 # lanes. They come last.
-WIDE = ("servicing", "recipes", "check_azure")
+WIDE = ("servicing", "recipes", "check_azure",
+        "storm", "addresses", "stuck", "lifetime")
 
 
 def state(checkout: Path, root: Path) -> str:
