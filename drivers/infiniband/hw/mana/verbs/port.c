@@ -29,9 +29,6 @@ static void mana_ib_query_link(struct mana_ib_dev *dev, u32 port, struct ib_port
 		attr->phys_state = IB_PORT_PHYS_STATE_LINK_UP;
 	}
 	attr->active_mtu = max(iboe_get_mtu(READ_ONCE(ndev->mtu)), IB_MTU_256);
-
-	/* Without a netdev to ask, the speed is simply unknown. */
-	ib_get_eth_speed(&dev->ibdev, port, &attr->active_speed, &attr->active_width);
 }
 
 int mana_ib_query_port(struct ib_device *ibdev, u32 port, struct ib_port_attr *attr)
@@ -44,6 +41,9 @@ int mana_ib_query_port(struct ib_device *ibdev, u32 port, struct ib_port_attr *a
 		.max_mtu = IB_MTU_4096,
 		.active_mtu = IB_MTU_256,
 		.pkey_tbl_len = 1,
+		/* Nominal. Asking the netdev logs a warning, or sends a command under RTNL. */
+		.active_width = IB_WIDTH_4X,
+		.active_speed = IB_SPEED_EDR,
 	};
 
 	/* During removal the netdev may be gone. */
