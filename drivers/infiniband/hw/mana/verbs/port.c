@@ -193,9 +193,10 @@ static int mana_ib_sync_port(struct mana_ib_dev *dev, u32 number)
 static int mana_ib_netdev_event(struct notifier_block *notifier, unsigned long event,
 				void *info)
 {
-	struct mana_ib_dev *dev = container_of(notifier, struct mana_ib_dev, notifier);
+	struct mana_ib_port *port = container_of(notifier, struct mana_ib_port, notifier);
 	struct net_device *ndev = netdev_notifier_info_to_dev(info);
-	u32 port;
+	struct mana_ib_dev *dev = port->dev;
+	u32 number = port - dev->ports + 1;
 	int err;
 
 	if (event != NETDEV_CHANGEUPPER && event != NETDEV_CHANGEMTU &&
@@ -203,32 +204,45 @@ static int mana_ib_netdev_event(struct notifier_block *notifier, unsigned long e
 	    event != NETDEV_UP && event != NETDEV_DOWN)
 		return NOTIFY_DONE;
 
-	for (port = 1; port <= dev->ad.nr_ports; port++) {
-		if (ndev != mana_ib_adapter_netdev(&dev->ad, port))
-			continue;
+	if (ndev != mana_ib_adapter_netdev(&dev->ad, number))
+		return NOTIFY_DONE;
 
-		err = mana_ib_sync_port(dev, port);
-		if (err)
-			netdev_warn(ndev, "RoCE did not follow the change: %pe\n", ERR_PTR(err));
-		return NOTIFY_OK;
-	}
-	return NOTIFY_DONE;
+	err = mana_ib_sync_port(dev, number);
+	if (err)
+		netdev_warn(ndev, "RoCE did not follow the change: %pe\n", ERR_PTR(err));
+	return NOTIFY_OK;
+}
+
+/*
+ * A global notifier would need pernet_ops_rwsem. Before Linux 7.3, a network namespace that ends
+ * holds that for as long as any RDMA device is being unregistered.
+ */
+static int mana_ib_port_follow(struct mana_ib_dev *dev, u32 number)
+{
+	struct mana_ib_port *port = mana_ib_port(dev, number);
+	int err;
+
+	port->dev = dev;
+	port->notifier.notifier_call = mana_ib_netdev_event;
+	err = register_netdevice_notifier_dev_net(mana_ib_adapter_netdev(&dev->ad, number),
+						  &port->notifier, &port->follower);
+	if (err)
+		port->dev = NULL;
+	return err;
 }
 
 int mana_ib_ports_init(struct mana_ib_dev *dev)
 {
+	int err = 0;
 	u32 port;
-	int err;
 
 	dev->ports = kcalloc(dev->ad.nr_ports, sizeof(*dev->ports), GFP_KERNEL);
 	if (!dev->ports)
 		return -ENOMEM;
 
 	/* Register before reading the netdevs, so that no change falls between the two. */
-	dev->notifier.notifier_call = mana_ib_netdev_event;
-	err = register_netdevice_notifier(&dev->notifier);
-	if (err)
-		return err;
+	for (port = 1; port <= dev->ad.nr_ports && !err; port++)
+		err = mana_ib_port_follow(dev, port);
 
 	rtnl_lock();
 	for (port = 1; port <= dev->ad.nr_ports && !err; port++)
@@ -246,11 +260,18 @@ int mana_ib_ports_init(struct mana_ib_dev *dev)
 /* Stop following the netdevs, and let go of them. The caller frees dev->ports later. */
 void mana_ib_ports_stop(struct mana_ib_dev *dev)
 {
-	u32 port;
+	u32 number;
 
-	unregister_netdevice_notifier(&dev->notifier);
-	for (port = 1; dev->ad.rnic && port <= dev->ad.nr_ports; port++)
-		ib_device_set_netdev(&dev->ibdev, NULL, port);
+	for (number = 1; number <= dev->ad.nr_ports; number++) {
+		struct net_device *ndev = mana_ib_adapter_netdev(&dev->ad, number);
+		struct mana_ib_port *port = mana_ib_port(dev, number);
+
+		if (port->dev)
+			unregister_netdevice_notifier_dev_net(ndev, &port->notifier,
+							      &port->follower);
+		if (dev->ad.rnic)
+			ib_device_set_netdev(&dev->ibdev, NULL, number);
+	}
 }
 
 bool mana_ib_any_link_up(struct mana_ib_dev *dev)

@@ -75,6 +75,9 @@ enum mana_dma_mode {
  * @up: the state of its link
  * @mtu: the largest IB MTU within the netdev's, in bytes
  * @has_master: its addresses are on another netdev, as on Azure
+ * @dev: its device, once @notifier is registered
+ * @notifier: keeps the rest current
+ * @follower: moves @notifier to each namespace that the netdev goes to
  */
 struct mana_ib_port {
 	u8 mac[ETH_ALEN];
@@ -82,6 +85,9 @@ struct mana_ib_port {
 	bool up;
 	u32 mtu;
 	bool has_master;
+	struct mana_ib_dev *dev;
+	struct notifier_block notifier;
+	struct netdev_net_notifier follower;
 };
 
 /**
@@ -114,7 +120,6 @@ struct mana_ib_port {
  * @av_pool: address vectors
  * @reg_lock: protects every &struct mana_reg_page, and @reg_pages
  * @reg_pages: those that have room for a REG_MR payload
- * @notifier: keeps @ports current
  * @ports: from port 1 on
  */
 struct mana_ib_dev {
@@ -144,7 +149,6 @@ struct mana_ib_dev {
 	struct dma_pool *av_pool;
 	struct mutex reg_lock;	/* see above */
 	struct list_head reg_pages;
-	struct notifier_block notifier;
 	struct mana_ib_port *ports;
 };
 
