@@ -87,8 +87,10 @@ struct mana_ib_dev *mana_ib_device_create(struct auxiliary_device *adev)
 	mana_ib_set_ops(dev);
 	err = ib_register_device(&dev->ibdev, dev->ad.rnic ? "mana_%d" : "manae_%d",
 				 mana_ib_dma_init(dev));
-	if (!err)
+	if (!err) {
+		mana_ib_ports_rescan(dev);
 		return dev;
+	}
 
 	mana_ib_ports_stop(dev);
 close:

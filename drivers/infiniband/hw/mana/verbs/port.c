@@ -5,6 +5,7 @@
 #include <linux/rtnetlink.h>
 #include <net/addrconf.h>
 #include <rdma/ib_addr.h>
+#include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
 
 #include "verbs/verbs.h"
@@ -117,30 +118,21 @@ struct net_device *mana_ib_get_raw_netdev(struct ib_device *ibdev, u32 port)
 
 /*
  * Without this operation the core raises port events for the master netdev's
- * link. Ours must follow the port's own netdev, which mana_ib_sync_link() does.
+ * link. Ours must follow the port's own netdev, which mana_ib_sync_port() does.
  */
 void mana_ib_ignore_master_link(struct ib_device *ibdev, struct net_device *ndev,
 				unsigned long event)
 {
 }
 
-static void mana_ib_sync_link(struct mana_ib_dev *dev, u32 number, bool up)
+static void mana_ib_report_link(struct mana_ib_dev *dev, u32 port)
 {
-	struct mana_ib_port *port = mana_ib_port(dev, number);
 	struct ib_event event = {
-		.device = &dev->ibdev,
-		.element.port_num = number,
-		.event = up ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR,
+		.element.port_num = port,
+		.event = mana_ib_port(dev, port)->up ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR,
 	};
 
-	if (port->up == up)
-		return;
-
-	WRITE_ONCE(port->up, up);
-	if (ib_device_try_get(&dev->ibdev)) {
-		ib_dispatch_event(&event);
-		ib_device_put(&dev->ibdev);
-	}
+	mana_ib_dispatch(dev, &event);
 }
 
 static int mana_ib_sync_mac(struct mana_ib_dev *dev, struct mana_ib_port *port,
@@ -170,7 +162,10 @@ static int mana_ib_sync_port(struct mana_ib_dev *dev, u32 number)
 
 	ASSERT_RTNL();
 
-	mana_ib_sync_link(dev, number, mana_ib_link_is_up(ndev));
+	if (port->up != mana_ib_link_is_up(ndev)) {
+		WRITE_ONCE(port->up, !port->up);
+		mana_ib_report_link(dev, number);
+	}
 	if (!dev->ad.rnic)
 		return 0;
 
@@ -257,7 +252,25 @@ int mana_ib_ports_init(struct mana_ib_dev *dev)
 	return err;
 }
 
-/* Stop following the netdevs, and let go of them. The caller frees dev->ports later. */
+/* The core hears of no address and no link event while it is registering the device. */
+void mana_ib_ports_rescan(struct mana_ib_dev *dev)
+{
+	enum ib_port_state cached;
+	u32 port;
+
+	if (dev->ad.rnic)
+		rdma_roce_rescan_device(&dev->ibdev);
+
+	rtnl_lock();
+	for (port = 1; port <= dev->ad.nr_ports; port++) {
+		ib_get_cached_port_state(&dev->ibdev, port, &cached);
+		if (mana_ib_port(dev, port)->up != (cached == IB_PORT_ACTIVE))
+			mana_ib_report_link(dev, port);
+	}
+	rtnl_unlock();
+}
+
+/* Stop following the netdevs, and release them. The caller frees dev->ports later. */
 void mana_ib_ports_stop(struct mana_ib_dev *dev)
 {
 	u32 number;

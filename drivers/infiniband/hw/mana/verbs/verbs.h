@@ -352,6 +352,17 @@ static inline bool mana_ib_port_has_roce(const struct mana_ib_dev *dev, u32 port
 	return port && port <= dev->ad.roce_ports;
 }
 
+/* Raise an event of the device or of a port, if the device is registered. */
+static inline void mana_ib_dispatch(struct mana_ib_dev *dev, struct ib_event *event)
+{
+	if (!ib_device_try_get(&dev->ibdev))
+		return;
+
+	event->device = &dev->ibdev;
+	ib_dispatch_event(event);
+	ib_device_put(&dev->ibdev);
+}
+
 /* A QP's number and PSN are all that it takes to forge a packet for its connection. */
 static inline bool mana_may_see_psns(void)
 {
@@ -408,6 +419,7 @@ void mana_ib_withdraw_gids(struct mana_ib_dev *dev);
 
 /* port.c */
 int mana_ib_ports_init(struct mana_ib_dev *dev);
+void mana_ib_ports_rescan(struct mana_ib_dev *dev);
 void mana_ib_ports_stop(struct mana_ib_dev *dev);
 bool mana_ib_any_link_up(struct mana_ib_dev *dev);
 bool mana_ib_ports_have_masters(struct mana_ib_dev *dev);
