@@ -37,10 +37,23 @@ static inline void mana_rnic_deregister(struct gdma_dev *gd)
 }
 #endif
 
+/* From the adapter's request for a reset until mana.ko has probed the function again */
+static inline bool mana_in_reset(struct gdma_context *gc)
+{
+#ifndef MANA_NO_SERVICE_BIT
+	return test_bit(GC_IN_SERVICE, &gc->flags);
+#elif !defined(MANA_NO_IN_SERVICE)
+	return READ_ONCE(gc->in_service);
+#else
+	return false;
+#endif
+}
+
+/* Distributions have backported the reset without the RNIC's own teardown. */
 static inline bool mana_rnic_in_teardown(const struct gdma_dev *gd)
 {
 #ifdef MANA_NO_RDMA_TEARDOWN
-	return false;
+	return mana_in_reset(gd->gdma_context);
 #else
 	return READ_ONCE(gd->rdma_teardown);
 #endif
