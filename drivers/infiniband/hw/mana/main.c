@@ -71,6 +71,7 @@ static int mana_ib_probe(struct auxiliary_device *adev,
 	if (!binding)
 		return -ENOMEM;
 
+	mana_ib_adapter_probed(adev);
 	binding->adev = adev;
 	INIT_DELAYED_WORK(&binding->retry, mana_ib_retry_probe);
 	auxiliary_set_drvdata(adev, binding);
@@ -116,6 +117,8 @@ static struct auxiliary_driver mana_ib_driver = {
 	.remove = mana_ib_remove,
 	.id_table = mana_ib_ids,
 	.driver.dev_groups = mana_binding_groups,
+	/* mana_ib_adapter_probed() has to know whether mana.ko is its caller. */
+	.driver.probe_type = PROBE_FORCE_SYNCHRONOUS,
 };
 
 static int __init mana_ib_init(void)

@@ -148,6 +148,12 @@ static u32 mana_probed_ports(const struct mana_context *eth)
 	return count;
 }
 
+/* Once for each probe(), and from inside it */
+void mana_ib_adapter_probed(struct auxiliary_device *adev)
+{
+	mana_clear_stale_teardown(container_of(adev, struct mana_adev, adev)->mdev);
+}
+
 /**
  * mana_ib_adapter_open() - take an auxiliary device into use
  * @ad: zeroed, but for its qp_fatal callback

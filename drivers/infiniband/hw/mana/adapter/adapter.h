@@ -125,6 +125,7 @@ struct mana_adapter {
 };
 
 /* adapter.c */
+void mana_ib_adapter_probed(struct auxiliary_device *adev);
 int mana_ib_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev);
 bool mana_ib_adapter_get(struct mana_adapter *ad);
 void mana_ib_adapter_put(struct mana_adapter *ad);

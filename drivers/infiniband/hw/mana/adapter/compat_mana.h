@@ -59,6 +59,37 @@ static inline bool mana_rnic_in_teardown(const struct gdma_dev *gd)
 #endif
 }
 
+/*
+ * After a reset or a sleep, Linux 6.17 leaves rdma_teardown set, and then ignores all servicing.
+ * Clear it at the next probe, as Linux 7.3 does. Context: probe() of @gd's auxiliary device.
+ */
+static inline void mana_clear_stale_teardown(struct gdma_dev *gd)
+{
+#ifndef MANA_NO_RDMA_TEARDOWN
+	struct gdma_context *gc = gd->gdma_context;
+	/* Otherwise mana.ko is adding the device, and so is not tearing it down. */
+	bool late = READ_ONCE(gd->adev);
+
+	if (!READ_ONCE(gd->rdma_teardown))
+		return;
+	/* Every teardown but a reset's runs under this lock. */
+	if (late && !device_trylock(gc->dev))
+		return;
+
+	WRITE_ONCE(gd->is_suspended, false);
+	/* Pairs with the read in mana.ko's servicing work, which goes on to is_suspended. */
+	smp_store_release(&gd->rdma_teardown, false);
+	if (!late)
+		return;
+
+	/* A reset marks the function before it sets the flag, so we cannot miss both. */
+	smp_mb();
+	if (mana_in_reset(gc))
+		WRITE_ONCE(gd->rdma_teardown, true);
+	device_unlock(gc->dev);
+#endif
+}
+
 /* mana.ko's queues are then always contiguous. */
 #ifdef MANA_NO_PAGED_QUEUES
 static inline void mana_take_eq_pages(struct gdma_context *gc, struct gdma_queue *eq)

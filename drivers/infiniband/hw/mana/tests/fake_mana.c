@@ -148,7 +148,10 @@ void fake_begin_reset(struct rig *rig)
 	fake_script(rig, FAKE_ANY, FAKE_SILENT, 0, FAKE_ALWAYS);
 }
 
-/* After fake_unplug(): mana.ko makes a new command channel, and the firmware starts afresh. */
+/*
+ * After fake_unplug(): mana.ko makes a new command channel, and the firmware starts afresh.
+ * As in Linux 6.17, rdma_teardown stays set.
+ */
 void fake_end_reset(struct rig *rig)
 {
 	struct gdma_context *gc = &rig->mana.gc;
@@ -156,7 +159,6 @@ void fake_end_reset(struct rig *rig)
 	delete_adev(gc->mana.adev);
 	fake_firmware_forget(rig);
 	fake_script(rig, FAKE_ANY, FAKE_OBEY, 0, 0);
-	gc->mana_ib.rdma_teardown = false;
 	gc->mana.adev = add_adev(rig, "no_driver");
 }
 

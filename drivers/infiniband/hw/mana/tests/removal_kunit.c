@@ -68,6 +68,20 @@ static void probe_is_tried_again_if_the_core_got_no_gsi_qp(struct kunit *test)
 	KUNIT_EXPECT_TRUE(test, mana_ib_has_gsi(fake_binding(rig)->dev));
 }
 
+static void servicing_is_heard_again_after_a_reset(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	struct gdma_dev *gd = &rig->mana.gc.mana_ib;
+
+	fake_unplug(rig);
+	gd->is_suspended = true;
+	fake_begin_reset(rig);
+	fake_end_reset(rig);
+	KUNIT_EXPECT_NOT_NULL(test, fake_plug(rig));
+	KUNIT_EXPECT_FALSE(test, gd->rdma_teardown);
+	KUNIT_EXPECT_FALSE(test, gd->is_suspended);
+}
+
 static void probe_gives_up_in_the_end(struct kunit *test)
 {
 	struct rig *rig = test->priv;
@@ -343,6 +357,7 @@ static struct kunit_case removal_cases[] = {
 	KUNIT_CASE(probe_that_is_refused_at_any_step_leaves_nothing_else),
 	KUNIT_CASE(probe_is_tried_again_until_the_firmware_is_ready),
 	KUNIT_CASE(probe_is_tried_again_if_the_core_got_no_gsi_qp),
+	KUNIT_CASE(servicing_is_heard_again_after_a_reset),
 	KUNIT_CASE(probe_gives_up_in_the_end),
 	KUNIT_CASE(slow_consumer_on_a_healthy_adapter_can_say_goodbye),
 	KUNIT_CASE(datagram_that_nobody_has_polled_is_no_stall),
