@@ -27,8 +27,8 @@
  * @node: in mana_functions
  * @dev: the function, with a reference
  * @bound: mana.ko is bound to it, and will run mana_function_unbound() when it leaves
- * @witness: the Ethernet auxiliary device, with a reference. mana.ko deletes it
- *	before it tears the command channel down, and at no other time.
+ * @eth_adev: the Ethernet auxiliary device, with a reference. If this is no longer registered,
+ *	mana.ko is resetting the function, or has reset it since we probed.
  * @had_rnic: an RNIC has been opened since mana.ko was bound
  * @adapters: from their opening until they are freed
  * @quarantine: of &struct mana_quarantined
@@ -40,7 +40,7 @@ struct mana_function {
 	struct list_head node;
 	struct device *dev;
 	bool bound;
-	struct device *witness;
+	struct device *eth_adev;
 	bool had_rnic;
 	struct list_head adapters;
 	struct list_head quarantine;
@@ -89,19 +89,50 @@ static void mana_function_end_dma(struct mana_function *fn, u64 owner)
 static void mana_function_forget_channel(struct mana_function *fn)
 {
 	mana_function_end_dma(fn, MANA_ALL_ADAPTERS);
-	put_device(fn->witness);
-	fn->witness = NULL;
+	put_device(fn->eth_adev);
+	fn->eth_adev = NULL;
 }
 
-/*
- * A devres callback, which runs just after mana.ko's remove(). It has to wait for
- * any RDMA device that lingers. Next the driver core takes the function's IOMMU
- * domain and its sysfs directory away, whereas that device's consumers have yet
- * to unmap their buffers, and to delete sysfs entries below it.
- */
-static void mana_function_unbound(struct device *dev, void *resource)
+/* This unlocks the function, whose lock has shown that mana_function_unbound() is not running. */
+static void mana_function_free(struct mana_function *fn)
 {
-	struct mana_function *fn = *(struct mana_function **)resource;
+	if (fn->pages)
+		dev_warn(fn->dev, "leaking %lu pages that the adapter may still write to\n",
+			 fn->pages);
+	device_unlock(fn->dev);
+	put_device(fn->eth_adev);
+	put_device(fn->dev);
+	kfree(fn);
+}
+
+/* Soon, because a VF that returns while its old pci_dev is held gets another PCI domain. */
+static void mana_free_unbound_functions(struct work_struct *work)
+{
+	struct mana_function *fn, *next;
+	LIST_HEAD(unbound);
+
+	scoped_guard(mutex, &mana_functions_lock)
+		list_for_each_entry_safe(fn, next, &mana_functions, node)
+			if (!fn->bound)
+				list_move(&fn->node, &unbound);
+
+	list_for_each_entry_safe(fn, next, &unbound, node) {
+		device_lock(fn->dev);
+		mana_function_free(fn);
+	}
+}
+
+static DECLARE_WORK(mana_unbound_work, mana_free_unbound_functions);
+
+/*
+ * A devres action, which runs just after mana.ko's remove(). It has to wait for any RDMA
+ * device that is still registered. Next the driver core takes the function's IOMMU domain
+ * and its sysfs directory away, whereas that device's consumers have yet to unmap their
+ * buffers, and to delete sysfs entries below it.
+ */
+static void mana_function_unbound(void *function)
+{
+	struct mana_function *fn = function;
 
 	scoped_guard(mutex, &mana_functions_lock)
 		mana_function_forget_channel(fn);
@@ -110,39 +141,26 @@ static void mana_function_unbound(struct device *dev, void *resource)
 
 	guard(mutex)(&mana_functions_lock);
 	fn->bound = false;
-	WRITE_ONCE(fn->had_rnic, false);
+	queue_work(system_long_wq, &mana_unbound_work);
 }
 
-static void mana_function_free(struct mana_function *fn)
-{
-	list_del(&fn->node);
-	put_device(fn->witness);
-	put_device(fn->dev);
-	kfree(fn);
-}
-
-/* Find or make the record of @dev, and drop those of functions that have gone. */
+/* Find or make the record of @dev. */
 static struct mana_function *mana_function_get(struct device *dev)
 {
-	struct mana_function *fn, *next, *found = NULL;
+	struct mana_function *fn;
 
-	list_for_each_entry_safe(fn, next, &mana_functions, node) {
-		if (fn->dev == dev) {
-			found = fn;
-		} else if (!fn->bound && device_trylock(fn->dev)) {
-			/* The lock was free, so mana_function_unbound() has returned. */
-			device_unlock(fn->dev);
-			mana_function_free(fn);
-		}
-	}
-	if (found)
-		return found;
+	list_for_each_entry(fn, &mana_functions, node)
+		if (fn->dev == dev && fn->bound)
+			return fn;
 
 	fn = kzalloc_obj(*fn);
-	if (!fn)
+	if (!fn || devm_add_action(dev, mana_function_unbound, fn)) {
+		kfree(fn);
 		return NULL;
+	}
 
 	fn->dev = get_device(dev);
+	fn->bound = true;
 	INIT_LIST_HEAD(&fn->adapters);
 	INIT_LIST_HEAD(&fn->quarantine);
 	list_add(&fn->node, &mana_functions);
@@ -158,7 +176,7 @@ static struct mana_function *mana_function_get(struct device *dev)
  */
 int mana_ib_function_join(struct mana_adapter *ad, struct auxiliary_device *eth)
 {
-	struct mana_function *fn, **resource;
+	struct mana_function *fn;
 	struct mana_adapter *other;
 	static u64 last_serial;
 
@@ -168,20 +186,11 @@ int mana_ib_function_join(struct mana_adapter *ad, struct auxiliary_device *eth)
 	if (!fn)
 		return -ENOMEM;
 
-	if (!fn->bound) {
-		resource = devres_alloc(mana_function_unbound, sizeof(*resource), GFP_KERNEL);
-		if (!resource)
-			return -ENOMEM;
-		*resource = fn;
-		devres_add(fn->dev, resource);
-		fn->bound = true;
-	}
-
 	/* That we are being probed shows that the new channel works. */
-	if (fn->witness && !device_is_registered(fn->witness))
+	if (fn->eth_adev && !device_is_registered(fn->eth_adev))
 		mana_function_forget_channel(fn);
-	if (!fn->witness && eth)
-		fn->witness = get_device(&eth->dev);
+	if (!fn->eth_adev && eth)
+		fn->eth_adev = get_device(&eth->dev);
 
 	list_for_each_entry(other, &fn->adapters, function_node)
 		if (other->raw == ad->raw && !READ_ONCE(other->stepped_aside))
@@ -318,15 +327,11 @@ void mana_ib_functions_exit(void)
 {
 	struct mana_function *fn, *next;
 
+	disable_work_sync(&mana_unbound_work);
 	list_for_each_entry_safe(fn, next, &mana_functions, node) {
-		/* The lock waits for a mana_function_unbound() that is running. */
 		device_lock(fn->dev);
-		devres_destroy(fn->dev, mana_function_unbound, NULL, NULL);
-		device_unlock(fn->dev);
-
-		if (fn->pages)
-			dev_warn(fn->dev, "leaking %lu pages that the adapter may still write to\n",
-				 fn->pages);
+		if (fn->bound)
+			devm_remove_action(fn->dev, mana_function_unbound, fn);
 		mana_function_free(fn);
 	}
 }
