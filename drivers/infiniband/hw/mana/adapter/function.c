@@ -255,6 +255,24 @@ bool mana_ib_function_had_rnic(const struct mana_adapter *ad)
 	return READ_ONCE(ad->function->had_rnic);
 }
 
+static int mana_is_on_bus_of(struct device *child, void *other)
+{
+	return child->bus == ((struct device *)other)->bus;
+}
+
+/*
+ * Has mana.ko made a new command channel? A probe would tell us, but none comes while our module
+ * unloads. mana.ko deletes the Ethernet auxiliary device last, so any that exists then is new.
+ */
+static void mana_function_look_for_channel(struct mana_function *fn)
+{
+	guard(mutex)(&mana_functions_lock);
+
+	if (fn->eth_adev && !device_is_registered(fn->eth_adev) &&
+	    device_for_each_child(fn->dev, fn->eth_adev, mana_is_on_bus_of))
+		mana_function_forget_channel(fn);
+}
+
 /**
  * mana_ib_dma_stopped() - may memory be reused after a command to stop or destroy?
  * @ad: the adapter
@@ -274,9 +292,11 @@ bool mana_ib_dma_stopped(struct mana_adapter *ad, int err)
 		return true;
 
 	/* In short steps, because this is no hung task. */
-	for (waited = 0; READ_ONCE(ad->awaits_reset) && waited < MANA_RESET_WAIT_S; waited++)
+	for (waited = 0; READ_ONCE(ad->awaits_reset) && waited < MANA_RESET_WAIT_S; waited++) {
+		mana_function_look_for_channel(ad->function);
 		if (wait_for_completion_timeout(&ad->dma_ended, HZ))
 			return true;
+	}
 
 	if (waited)
 		WRITE_ONCE(ad->awaits_reset, false);
