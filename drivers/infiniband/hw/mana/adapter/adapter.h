@@ -26,6 +26,13 @@ struct mana_function;
 
 #define MANA_NO_ID	U32_MAX
 
+/*
+ * What creating an object returns during removal. Every consumer tries again after it; the
+ * NFS client does so after 3 seconds, whereas it would fail I/O for -ENODEV, and spin for
+ * -ETIMEDOUT.
+ */
+#define MANA_ERR_REMOVING	(-ECONNABORTED)
+
 /* A command's code has one of four devices in its upper half, and a small number below. */
 #define MANA_CMDS_PER_DEVICE	128
 
@@ -135,6 +142,10 @@ bool mana_ib_adapter_alive(struct mana_adapter *ad);
 bool mana_ib_adapter_resetting(const struct mana_adapter *ad);
 void mana_ib_adapter_close(struct mana_adapter *ad);
 void mana_ib_adapter_free(struct mana_adapter *ad);
+
+/* mana_ib_adapter_get() for the rest of a scope. The variable is NULL if it fails. */
+DEFINE_CLASS(mana_live, struct mana_adapter *, if (_T) mana_ib_adapter_put(_T),
+	     mana_ib_adapter_get(ad) ? ad : NULL, struct mana_adapter *ad)
 
 static inline bool mana_adapter_closing(const struct mana_adapter *ad)
 {

@@ -54,6 +54,7 @@ static void expect_result(struct kunit *test, int err, struct channel channel)
 	u32 pdn = 1;
 
 	KUNIT_ASSERT_NOT_NULL(test, ad);
+	init_rwsem(&ad->users);
 	mutex_init(&ad->cmd_lock);
 	mutex_init(&ad->objects_lock);
 	INIT_LIST_HEAD(&ad->objects);

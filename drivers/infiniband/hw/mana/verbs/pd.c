@@ -13,9 +13,6 @@ int mana_ib_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 	struct mana_ib_alloc_pd cmd;
 	int err;
 
-	if (mana_adapter_closing(&dev->ad))
-		return MANA_ERR_REMOVING;
-
 	if (udata && udata->inlen) {
 		err = ib_copy_validate_udata_in_cm(udata, cmd, reserved, MANA_IB_PD_SHORT_PDN);
 		if (err)

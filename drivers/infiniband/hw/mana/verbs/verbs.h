@@ -22,13 +22,6 @@
 #include "verbs/ops.h"
 
 /*
- * What a verb that makes something returns during removal. Every consumer tries
- * again after it; the NFS client does so after 3 seconds, whereas it would fail
- * the program's I/O for -ENODEV, and spin for -ETIMEDOUT.
- */
-#define MANA_ERR_REMOVING	(-ECONNABORTED)
-
-/*
  * Kernel consumers make their objects when they reconnect. Reclaim that started I/O
  * could then wait for that very connection.
  */
