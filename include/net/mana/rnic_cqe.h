@@ -115,7 +115,8 @@ enum mana_vendor_error {
 	MANA_ERR_MM_TOO_MANY_PAGES	= 0x225,
 	MANA_ERR_MM_LENGTH		= 0x226,
 	MANA_ERR_MM_ILLEGAL		= 0x227,
-	MANA_ERR_SW_FLUSH		= 0xfff,	/* never from the device */
+	MANA_ERR_SW_CLOSED		= 0xffe,	/* these two never come from the device */
+	MANA_ERR_SW_FLUSH		= 0xfff,
 };
 
 #endif /* _MANA_RNIC_CQE_H */

@@ -142,7 +142,8 @@ enum mana_kwq_state {
  * @qp: its owner
  * @shadow: its outstanding work requests, in posting order
  * @state: how far it has got with failing
- * @vendor_err: if not 0, the error with which the entry at @halt_at completes
+ * @vendor_err: if not 0, the error with which the entry at @halt_at completes; but
+ *	MANA_ERR_SW_CLOSED is for whichever entry fails first
  * @halt_at: unless RUNNING, the first entry that cannot succeed
  * @flush_at: from STOPPED on, and while on @ready: the CQ index that the flush waits for
  * @ready: in &mana_kcq.ready
@@ -414,6 +415,7 @@ void mana_ib_kqp_catch_up(struct mana_kqp *qp);
 
 /* flush.c */
 void mana_ib_kqp_halt(struct mana_kqp *qp);
+void mana_ib_kqp_report_close(struct mana_kqp *qp);
 void mana_ib_kqp_stop(struct mana_kqp *qp);
 
 /* gsi_restart.c */

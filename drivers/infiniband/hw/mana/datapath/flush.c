@@ -18,7 +18,7 @@ static void mana_kwq_halt_at_tail(struct mana_kwq *wq)
 	lockdep_assert_held(&wq->cq->lock);
 
 	if (wq->state == MANA_KWQ_RUNNING)
-		mana_kwq_halt(wq, mana_shadow_published(&wq->shadow), 0);
+		mana_kwq_halt(wq, mana_shadow_published(&wq->shadow), wq->vendor_err);
 	else if (wq->state == MANA_KWQ_SKIP_ONE)
 		wq->state = MANA_KWQ_HALTED;
 }
@@ -101,6 +101,18 @@ void mana_ib_kqp_stop(struct mana_kqp *qp)
 	/* In this order, because the flush of sends may wait for that of receives. */
 	mana_kwq_stop(&qp->rq);
 	mana_kwq_stop(&qp->sq);
+}
+
+/*
+ * Have the first receive that fails do so with an error, rather than be flushed. The iSER
+ * initiator, the iSER and NVMe targets and RTRS take a flush for their own doing, and go on
+ * waiting. Call this just before mana_ib_kqp_stop().
+ */
+void mana_ib_kqp_report_close(struct mana_kqp *qp)
+{
+	guard(spinlock_irqsave)(&qp->rq.cq->lock);
+	if (!qp->rq.vendor_err)
+		qp->rq.vendor_err = MANA_ERR_SW_CLOSED;
 }
 
 /* Fill, but do not publish, the shadow entry at tail + @ahead. */
@@ -201,7 +213,7 @@ int mana_ib_post_recv_stopped(struct mana_kwq *rq, enum mana_post_mode mode,
 
 static bool mana_kwq_is_at_fault(const struct mana_kwq *wq, u32 index)
 {
-	return wq->vendor_err && index == wq->halt_at;
+	return wq->vendor_err && (index == wq->halt_at || wq->vendor_err == MANA_ERR_SW_CLOSED);
 }
 
 /* Complete the oldest entry in error. */

@@ -14,6 +14,7 @@ struct mana_error {
 /* Searched in order, and a flush is by far the most common. */
 static const struct mana_error mana_errors[] = {
 	MANA_ERROR(SW_FLUSH, WR_FLUSH_ERR),
+	MANA_ERROR(SW_CLOSED, FATAL_ERR),
 	MANA_ERROR(RX_INVALID_REQUEST, REM_INV_REQ_ERR),
 	MANA_ERROR(RX_PACKET_LENGTH, LOC_LEN_ERR),
 	MANA_ERROR(RX_RKEY, REM_ACCESS_ERR),
