@@ -127,7 +127,7 @@ static inline void disable_work_sync(struct work_struct *work)
 #define MANA_IF_PORT_EVENTS(...)	__VA_ARGS__,
 #endif
 
-/* A device that lingers then keeps its GIDs, and rdma_cm goes on choosing it. */
+/* The GIDs of a device with a stuck consumer then hold their netdevs. */
 #ifdef MANA_NO_DEL_GIDS
 static inline void roce_del_all_netdev_gids(struct ib_device *ibdev, u32 port,
 					    struct net_device *ndev)

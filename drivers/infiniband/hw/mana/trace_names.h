@@ -100,6 +100,12 @@
 	X(MANA_CMD_, VF_COUNTERS)			\
 	X(MANA_CMD_, DEVICE_COUNTERS)
 
+#define MANA_STATES(X)					\
+	X(MANA_STATE_, LIVE)				\
+	X(MANA_STATE_, DRAINING)			\
+	X(MANA_STATE_, WAIT_RESET)			\
+	X(MANA_STATE_, UNPLUGGED)
+
 #define MANA_TRACE_VALUE(prefix, name)	TRACE_DEFINE_ENUM(prefix##name);
 #define MANA_TRACE_NAME(prefix, name)	{ prefix##name, #name },
 #define mana_show(value, list) \

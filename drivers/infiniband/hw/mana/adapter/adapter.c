@@ -4,6 +4,7 @@
 #include <linux/sizes.h>
 
 #include "adapter/cmd.h"
+#include "adapter/trace_cmd.h"
 
 #include <net/mana/mana_auxiliary.h>
 
@@ -130,7 +131,7 @@ static int mana_rnic_open(struct mana_adapter *ad)
 		return 0;
 	}
 
-	mana_ib_adapter_begin_close(ad);
+	mana_ib_set_state(ad, MANA_STATE_DRAINING);
 	mana_ib_eqs_destroy(ad);
 deregister:
 	if (err != -ETIMEDOUT)
@@ -168,6 +169,7 @@ int mana_ib_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev)
 	int err;
 
 	ad->gc = gc;
+	ad->second = HZ;
 	ad->dma_dev = gc->dev;
 	ad->raw = gd->dev_id.type != GDMA_DEVICE_MANA_IB;
 	ad->nr_vectors = gc->max_num_queues;
@@ -214,7 +216,7 @@ bool mana_ib_adapter_get(struct mana_adapter *ad)
 {
 	if (!down_read_trylock(&ad->users))
 		return false;
-	if (!mana_adapter_closing(ad))
+	if (!mana_removing(ad))
 		return true;
 
 	up_read(&ad->users);
@@ -226,11 +228,20 @@ void mana_ib_adapter_put(struct mana_adapter *ad)
 	up_read(&ad->users);
 }
 
-/* On return nobody is between mana_ib_adapter_get() and its put, nor will be. */
-void mana_ib_adapter_begin_close(struct mana_adapter *ad)
+/*
+ * One task at a time calls this. On return nobody is between mana_ib_adapter_get() and its put,
+ * nor will be.
+ */
+void mana_ib_set_state(struct mana_adapter *ad, enum mana_state state)
 {
-	/* Pairs with the acquire in mana_adapter_closing(). */
-	smp_store_release(&ad->closing, true);
+	WARN_ON_ONCE(state <= ad->state);
+	trace_mana_ib_dev_state(ad, ad->state, state);
+
+	/* Consumers have had no chance to release anything until now. */
+	if (ad->state != MANA_STATE_DRAINING)
+		WRITE_ONCE(ad->progress, jiffies);
+	/* Pairs with the acquire in mana_state(). */
+	smp_store_release(&ad->state, state);
 
 	down_write(&ad->users);
 	up_write(&ad->users);
@@ -251,8 +262,8 @@ bool mana_ib_adapter_resetting(const struct mana_adapter *ad)
 }
 
 /*
- * Destroy all that is left in the firmware, and stop using mana.ko. Call this after
- * mana_ib_adapter_begin_close(), once nothing can ring a doorbell. Afterwards every
+ * Destroy all that is left in the firmware, and stop using mana.ko. Call this
+ * during removal, once nothing can ring a doorbell. Afterwards every
  * command fails, and objects can still be destroyed.
  */
 void mana_ib_adapter_close(struct mana_adapter *ad)
@@ -267,13 +278,15 @@ void mana_ib_adapter_close(struct mana_adapter *ad)
 		err = mana_ib_cmd_on_handle(ad, MANA_CMD_DESTROY_ADAPTER, ad->handle);
 		mana_ib_function_rnic_closed(ad, err);
 		mana_ib_eqs_destroy(ad);
-		if (!READ_ONCE(ad->no_commands))
+		if (!READ_ONCE(ad->firmware_dead))
 			mana_rnic_deregister(ad->gd);
 	}
 	mana_ib_cq_table_withdraw(ad);
 
-	guard(mutex)(&ad->cmd_lock);
-	ad->no_commands = true;
+	scoped_guard(mutex, &ad->cmd_lock)
+		ad->firmware_dead = true;
+	if (ad->state == MANA_STATE_DRAINING)
+		mana_ib_set_state(ad, MANA_STATE_UNPLUGGED);
 }
 
 /* Once it is closed, and has no objects or DMA mappings but those in quarantine */

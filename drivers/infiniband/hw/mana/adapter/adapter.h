@@ -5,7 +5,8 @@
  * it says otherwise, and a command can fail with -EPROTO (refused), -EOPNOTSUPP
  * (unknown) or -ETIMEDOUT (it may yet take effect).
  *
- * Lock order: mana_adapter.users, then objects_lock, then cmd_lock.
+ * Lock order: mana_adapter.users, then objects_lock, then cmd_lock. mana_functions_lock is
+ * taken under the first, or under a PCI function's device lock, and nests nothing of ours.
  */
 #ifndef _MANA_IB_ADAPTER_H
 #define _MANA_IB_ADAPTER_H
@@ -53,6 +54,23 @@ struct mana_caps {
 };
 
 /**
+ * enum mana_state - how far an adapter's removal has got
+ * @MANA_STATE_LIVE: it has not begun
+ * @MANA_STATE_DRAINING: no object can be created, and connections are being closed
+ * @MANA_STATE_WAIT_RESET: the hardware is released, but may still do DMA, so flushes and
+ *	destroy verbs are held back
+ * @MANA_STATE_UNPLUGGED: only software is left; the RDMA device may still be registered
+ *
+ * An adapter only moves down this list, in mana_ib_set_state().
+ */
+enum mana_state {
+	MANA_STATE_LIVE,
+	MANA_STATE_DRAINING,
+	MANA_STATE_WAIT_RESET,
+	MANA_STATE_UNPLUGGED,
+};
+
+/**
  * struct mana_adapter - one auxiliary device of a PCI function
  * @gc: the function
  * @gd: the device within it: the RNIC, if we serve that
@@ -68,22 +86,22 @@ struct mana_caps {
  * @db_page: the kernel's doorbell page
  * @db: that page, mapped
  * @users: held for reading by whoever uses mana.ko other than by a command
- * @closing: removal has begun
- * @cmd_lock: serialises commands, and protects the next four fields
+ * @state: of its removal
+ * @progress: when that last got further, in jiffies
+ * @second: the unit of removal's timeouts, in jiffies; tests shorten it
+ * @cmd_lock: serialises commands, and protects the next five fields
  * @activity: numbers the commands
  * @unanswered: the activity id of the last one that timed out, or 0
  * @echoed: kinds of command whose answers have echoed their activity id and code
- * @no_commands: they fail at once: one has timed out during removal, or the
+ * @firmware_dead: commands fail at once: one has timed out during removal, or the
  *	adapter is closed
+ * @closer: once set, the only task whose commands are sent
  * @objects_lock: protects @objects
  * @objects: &struct mana_object, newest first
- * @destroy_calls: counts them being destroyed, to show that a removal progresses
  * @function: what outlasts the adapter
  * @function_node: in its list
  * @serial: tells the adapter from all before it
  * @dma_ended: completed once the adapter can write to no memory of this device
- * @awaits_reset: mana_ib_dma_stopped() sleeps until then
- * @stepped_aside: a new device of the same kind may be made, though this one lingers
  * @qp_fatal: RNIC: called in hard interrupt context when a QP has failed
  * @eqs: RNIC: the EQ for such events, then one for each completion vector
  * @stubs: by CQ id, what this device has put into mana.ko's CQ table
@@ -106,22 +124,22 @@ struct mana_adapter {
 	void __iomem *db;
 
 	struct rw_semaphore users;
-	bool closing;
+	enum mana_state state;
+	unsigned long progress;
+	unsigned long second;
 	struct mutex cmd_lock;		/* see above */
 	u32 activity;
 	__le32 unanswered;
 	DECLARE_BITMAP(echoed, 4 * MANA_CMDS_PER_DEVICE);
-	bool no_commands;
+	bool firmware_dead;
+	struct task_struct *closer;
 	struct mutex objects_lock;	/* see above */
 	struct list_head objects;
-	atomic_t destroy_calls;
 
 	struct mana_function *function;
 	struct list_head function_node;
 	u64 serial;
 	struct completion dma_ended;
-	bool awaits_reset;
-	bool stepped_aside;
 
 	void (*qp_fatal)(struct mana_adapter *ad, u32 qpn);
 	struct gdma_queue **eqs;
@@ -137,7 +155,7 @@ int mana_ib_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev)
 bool mana_ib_adapter_get(struct mana_adapter *ad);
 void mana_ib_adapter_put(struct mana_adapter *ad);
 struct net_device *mana_ib_adapter_netdev(const struct mana_adapter *ad, u32 port);
-void mana_ib_adapter_begin_close(struct mana_adapter *ad);
+void mana_ib_set_state(struct mana_adapter *ad, enum mana_state state);
 bool mana_ib_adapter_alive(struct mana_adapter *ad);
 bool mana_ib_adapter_resetting(const struct mana_adapter *ad);
 void mana_ib_adapter_close(struct mana_adapter *ad);
@@ -147,25 +165,30 @@ void mana_ib_adapter_free(struct mana_adapter *ad);
 DEFINE_CLASS(mana_live, struct mana_adapter *, if (_T) mana_ib_adapter_put(_T),
 	     mana_ib_adapter_get(ad) ? ad : NULL, struct mana_adapter *ad)
 
-static inline bool mana_adapter_closing(const struct mana_adapter *ad)
+static inline enum mana_state mana_state(const struct mana_adapter *ad)
 {
-	/* Pairs with the release in mana_ib_adapter_begin_close(). */
-	return smp_load_acquire(&ad->closing);
+	/* Pairs with the release in mana_ib_set_state(). */
+	return smp_load_acquire(&ad->state);
 }
 
-static inline void mana_ib_adapter_await_reset(struct mana_adapter *ad)
+static inline bool mana_removing(const struct mana_adapter *ad)
 {
-	WRITE_ONCE(ad->awaits_reset, true);
+	return mana_state(ad) != MANA_STATE_LIVE;
 }
 
-static inline void mana_ib_adapter_step_aside(struct mana_adapter *ad)
+/* Well within the minute that the host allows for an eject */
+#define MANA_STUCK_S	20
+
+/* During removal: have the kernel's consumers stopped releasing objects? */
+static inline bool mana_removal_stuck(const struct mana_adapter *ad)
 {
-	WRITE_ONCE(ad->stepped_aside, true);
+	return time_after(jiffies, READ_ONCE(ad->progress) + MANA_STUCK_S * ad->second);
 }
 
 /* function.c */
 typedef void mana_release_fn(struct device *dma_dev, void *memory);
 
+void mana_ib_wait_dma_end(struct mana_adapter *ad);
 bool mana_ib_dma_stopped(struct mana_adapter *ad, int err);
 void mana_ib_quarantine(struct mana_adapter *ad, mana_release_fn *release, void *memory,
 			size_t size, size_t bytes);

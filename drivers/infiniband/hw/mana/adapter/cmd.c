@@ -53,7 +53,7 @@ int mana_ib_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req
 
 	/* mana.ko runs one command at a time too, but those that queue there cannot be recalled. */
 	guard(mutex)(&ad->cmd_lock);
-	if (ad->no_commands)
+	if (ad->firmware_dead || (ad->closer && ad->closer != current))
 		return -ETIMEDOUT;
 
 	mana_cmd_describe(&req->req, code, req_size);
@@ -85,8 +85,8 @@ int mana_ib_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req
 		ad->unanswered = req->activity;
 
 	/* An older mana.ko waits the whole timeout each time, and a removal can take thousands. */
-	if (err == -ETIMEDOUT && mana_adapter_closing(ad))
-		WRITE_ONCE(ad->no_commands, true);
+	if (err == -ETIMEDOUT && mana_removing(ad))
+		WRITE_ONCE(ad->firmware_dead, true);
 
 	trace_mana_ib_cmd(ad, code, le32_to_cpu(resp->status), err);
 	return err;

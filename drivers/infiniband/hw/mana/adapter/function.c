@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * What the driver remembers of a PCI function from one probe to the next: its
- * adapters, including closed ones whose RDMA device lingers, and its quarantine.
+ * adapters, including closed ones whose RDMA device is still registered, and its quarantine.
  *
  * If the firmware does not confirm that an object is destroyed, the adapter may
  * still write to that object's memory. Such memory stays mapped, in quarantine,
@@ -172,7 +172,7 @@ static struct mana_function *mana_function_get(struct device *dev)
  * @ad: being opened
  * @eth: the function's Ethernet auxiliary device, if it has one
  *
- * Return: 0, -ENOMEM, or -EBUSY while an earlier RNIC has yet to step aside.
+ * Return: 0, -ENOMEM, or -EBUSY while an earlier device of this kind is on its way out.
  */
 int mana_ib_function_join(struct mana_adapter *ad, struct auxiliary_device *eth)
 {
@@ -192,8 +192,10 @@ int mana_ib_function_join(struct mana_adapter *ad, struct auxiliary_device *eth)
 	if (!fn->eth_adev && eth)
 		fn->eth_adev = get_device(&eth->dev);
 
+	/* The old device goes first, so that the new one gets its name; but not if it is stuck. */
 	list_for_each_entry(other, &fn->adapters, function_node)
-		if (other->raw == ad->raw && !READ_ONCE(other->stepped_aside))
+		if (other->raw == ad->raw &&
+		    (mana_state(other) != MANA_STATE_UNPLUGGED || !mana_removal_stuck(other)))
 			return -EBUSY;
 
 	ad->function = fn;
@@ -273,33 +275,36 @@ static void mana_function_look_for_channel(struct mana_function *fn)
 		mana_function_forget_channel(fn);
 }
 
+/* Move from WAIT_RESET to UNPLUGGED, when DMA has ended or no reset is going to end it. */
+void mana_ib_wait_dma_end(struct mana_adapter *ad)
+{
+	unsigned int waited = 0;
+
+	while (!wait_for_completion_timeout(&ad->dma_ended, HZ) && ++waited < MANA_RESET_WAIT_S)
+		mana_function_look_for_channel(ad->function);
+
+	mana_ib_set_state(ad, MANA_STATE_UNPLUGGED);
+}
+
 /**
  * mana_ib_dma_stopped() - may memory be reused after a command to stop or destroy?
  * @ad: the adapter
  * @err: the command's result
  *
- * If the adapter was closed for a reset with its DMA still running, this sleeps
- * until that reset is over. So the verb does not return, and its consumer keeps
- * its own buffers mapped for that long too.
+ * In WAIT_RESET this sleeps until that state ends. So a destroy verb does not return, and its
+ * consumer keeps its own buffers mapped for that long too.
  *
  * Return: true if the adapter will not touch the object's memory again.
  */
 bool mana_ib_dma_stopped(struct mana_adapter *ad, int err)
 {
-	unsigned int waited;
-
 	if (!err)
 		return true;
 
-	/* In short steps, because this is no hung task. */
-	for (waited = 0; READ_ONCE(ad->awaits_reset) && waited < MANA_RESET_WAIT_S; waited++) {
-		mana_function_look_for_channel(ad->function);
+	/* With a timeout, to avoid a hung-task warning: a reset may take minutes. */
+	while (mana_state(ad) == MANA_STATE_WAIT_RESET)
 		if (wait_for_completion_timeout(&ad->dma_ended, HZ))
-			return true;
-	}
-
-	if (waited)
-		WRITE_ONCE(ad->awaits_reset, false);
+			break;
 	return completion_done(&ad->dma_ended);
 }
 

@@ -31,7 +31,6 @@ static bool mana_object_destroy(struct mana_adapter *ad, struct mana_object *obj
 {
 	guard(mutex)(&ad->objects_lock);
 
-	atomic_inc(&ad->destroy_calls);
 	if (list_empty(&obj->node))
 		return true;
 
@@ -39,6 +38,9 @@ static bool mana_object_destroy(struct mana_adapter *ad, struct mana_object *obj
 	if (may_keep && obj->result && obj->result != -ETIMEDOUT)
 		return false;
 
+	/* A process could otherwise prolong a removal at will. */
+	if (current->flags & PF_KTHREAD)
+		WRITE_ONCE(ad->progress, jiffies);
 	list_del_init(&obj->node);
 	return true;
 }
@@ -57,15 +59,21 @@ int mana_ib_object_destroy(struct mana_adapter *ad, struct mana_object *obj)
  */
 bool mana_ib_object_try_destroy(struct mana_adapter *ad, struct mana_object *obj)
 {
-	return mana_object_destroy(ad, obj, !mana_adapter_closing(ad));
+	return mana_object_destroy(ad, obj, !mana_removing(ad));
 }
 
-/* Newest first, since an object can depend only on older ones. */
+/*
+ * Newest first, since an object can depend only on older ones. A consumer may still call verbs,
+ * whose commands would name destroyed objects, so only this task can send any from here on.
+ */
 void mana_ib_objects_destroy_all(struct mana_adapter *ad)
 {
 	struct mana_object *obj, *next;
 
 	guard(mutex)(&ad->objects_lock);
+	scoped_guard(mutex, &ad->cmd_lock)
+		ad->closer = current;
+
 	list_for_each_entry_safe(obj, next, &ad->objects, node) {
 		obj->result = mana_send_destroy(ad, obj);
 		list_del_init(&obj->node);

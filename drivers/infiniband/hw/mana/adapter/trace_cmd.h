@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The tracepoint of the adapter layer. Its body is in cmd.c. */
+/* The tracepoints of the adapter layer. Their bodies are in cmd.c. */
 #undef TRACE_SYSTEM
 #define TRACE_SYSTEM mana_ib
 
@@ -33,6 +33,30 @@ TRACE_EVENT(mana_ib_cmd,
 
 	TP_printk("pci=%s cmd=%s status=%#x err=%d", __get_str(pci),
 		  mana_show(__entry->code, MANA_COMMANDS), __entry->status, __entry->err)
+);
+
+MANA_STATES(MANA_TRACE_VALUE)
+
+TRACE_EVENT(mana_ib_dev_state,
+	TP_PROTO(const struct mana_adapter *ad, enum mana_state from, enum mana_state to),
+	TP_ARGS(ad, from, to),
+
+	TP_STRUCT__entry(
+		__string(pci, dev_name(ad->dma_dev))
+		__field(bool, rnic)
+		__field(u8, from)
+		__field(u8, to)
+	),
+
+	TP_fast_assign(
+		mana_assign_str(pci, dev_name(ad->dma_dev));
+		__entry->rnic = ad->rnic;
+		__entry->from = from;
+		__entry->to = to;
+	),
+
+	TP_printk("pci=%s rnic=%d from=%s to=%s", __get_str(pci), __entry->rnic,
+		  mana_show(__entry->from, MANA_STATES), mana_show(__entry->to, MANA_STATES))
 );
 
 #endif /* _MANA_IB_TRACE_CMD_H */

@@ -185,6 +185,7 @@ enum mana_fault {
 	MANA_FAULT_FATAL,
 	MANA_FAULT_ACCESS,
 	MANA_FAULT_REQUEST,
+	MANA_FAULT_CLOSE,	/* its device or its address is going; the event is FATAL's */
 };
 
 /**
@@ -326,7 +327,7 @@ struct mana_kah {
 	struct ib_ah ibah;
 	struct mana_av *av;
 	dma_addr_t av_dma;
-	u32 gsi_sends;	/* see mana_ib_gsi_admit() */
+	bool gsi_sent;	/* see mana_ib_gsi_admit() */
 };
 
 /**

@@ -187,8 +187,10 @@ static void rings_are_kept_through_the_notice_of_a_reset_until_its_end(struct ku
 	struct rig *rig = test->priv;
 
 	get_page(page);
-	fake_begin_reset(rig);
+	/* In this order, or removal would hold the CQ's destruction back instead. */
+	fake_script(rig, FAKE_ANY, FAKE_SILENT, 0, FAKE_ALWAYS);
 	fake_unplug(rig);
+	fake_begin_reset(rig);
 	fake_end_reset(rig);
 	KUNIT_EXPECT_EQ(test, page_ref_count(page), 2);
 

@@ -2,6 +2,7 @@
 /* Probe and removal. The rig checks afterwards that the firmware and mana.ko hold nothing. */
 
 #include <linux/delay.h>
+#include <rdma/ib_cache.h>
 
 #include "rig.h"
 
@@ -96,136 +97,75 @@ static void probe_gives_up_in_the_end(struct kunit *test)
 }
 
 /*
- * Remove the device, with the error work left to the driver. @hook runs in the
- * consumer's remove callback. A tick is one jiffy, instead of half a second.
+ * Remove the device, with the error work left to the driver. @hook runs in the consumer's remove
+ * callback; rig_exit() checks that it did.
  */
 static void remove_with(struct rig_qp *qp, void (*hook)(struct rig *rig))
 {
 	struct rig *rig = qp->rig;
 
 	enable_work(&to_mqp(qp->ibqp)->error_work);
-	rig->dev->removal_tick = 1;
 	rig->context = qp;
 	rig->on_removal = hook;
 	fake_commands(rig);
 	fake_unplug(rig);
 }
 
-/* Be slow, but keep destroying something. Stop early if the QP fails. */
-static void dawdle(struct rig *rig, u32 ticks)
-{
-	struct rig_qp *qp = rig->context;
-
-	for (; ticks && !READ_ONCE(qp->events); ticks--) {
-		struct ib_mr *mr = ib_alloc_mr(rig->pd, IB_MR_TYPE_MEM_REG, 1);
-
-		if (!IS_ERR(mr))
-			ib_dereg_mr(mr);
-		schedule_timeout_uninterruptible(1);
-	}
-}
-
-static void say_goodbye_slowly(struct rig *rig)
-{
-	struct rig_qp *qp = rig->context;
-
-	dawdle(rig, 100);
-	KUNIT_EXPECT_EQ(rig->test, rig_try_send(qp, IB_WR_SEND, SIGNALED), 0);
-	fake_ack(qp, RIG_PSN);
-	/* An acknowledgment that nobody has polled is no stall. */
-	dawdle(rig, 50);
-	EXPECT_WCS(rig->test, qp->send_cq, "1");
-	KUNIT_EXPECT_EQ(rig->test, qp->events, 0);
-}
-
-static void slow_consumer_on_a_healthy_adapter_can_say_goodbye(struct kunit *test)
-{
-	remove_with(rig_qp(test, IB_QPT_RC), say_goodbye_slowly);
-	KUNIT_EXPECT_NULL(test, ((struct rig *)test->priv)->dev);
-}
-
-static void poll_a_datagram_late(struct rig *rig)
-{
-	struct rig_qp *qp = rig->context;
-
-	dawdle(rig, 50);
-	EXPECT_WCS(rig->test, qp->send_cq, "1");
-	KUNIT_EXPECT_EQ(rig->test, qp->events, 0);
-}
-
-/* Removal reads an RC QP's acknowledgments for itself, but not the CQEs of datagrams. */
-static void datagram_that_nobody_has_polled_is_no_stall(struct kunit *test)
-{
-	struct rig_qp *qp = rig_qp(test, IB_QPT_UD);
-
-	rig_send(qp, IB_WR_SEND, SIGNALED);
-	fake_ud_sent(qp, 0);
-	remove_with(qp, poll_a_datagram_late);
-}
-
-static void expect_flushed_already(struct rig *rig)
+static void expect_closed_already(struct rig *rig)
 {
 	struct rig_qp *qp = rig->context;
 
 	EXPECT_WCS(rig->test, qp->send_cq, "1:flush");
+	EXPECT_WCS(rig->test, qp->recv_cq, "2:ffe 3:flush");
+	KUNIT_EXPECT_EQ(rig->test, rig->wcs[0].status, IB_WC_FATAL_ERR);
 	KUNIT_EXPECT_EQ(rig->test, qp->events, 1);
+	KUNIT_EXPECT_EQ(rig->test, qp->last_event, IB_EVENT_QP_FATAL);
 
 	/* A QP that failed on purpose is no news. */
 	KUNIT_EXPECT_EQ(rig->test, atomic64_read(&rig->dev->stats.values[MANA_STAT_FAILED_QPS]), 0);
 }
 
-static void silent_firmware_costs_one_command_and_fails_the_qps_first(struct kunit *test)
+static struct rig_qp *busy_qp(struct kunit *test)
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	rig_recv(qp);
+	rig_recv(qp);
+	return qp;
+}
+
+static void connections_are_closed_before_consumers_are_asked(struct kunit *test)
+{
+	remove_with(busy_qp(test), expect_closed_already);
+	KUNIT_EXPECT_NULL(test, ((struct rig *)test->priv)->dev);
+}
+
+static void expect_error_after_the_message(struct rig *rig)
+{
+	struct rig_qp *qp = rig->context;
+
+	EXPECT_WCS(rig->test, qp->recv_cq, "2 3:ffe");
+}
+
+static void close_keeps_a_message_that_has_arrived(struct kunit *test)
+{
+	struct rig_qp *qp = busy_qp(test);
+
+	fake_receive(qp, CQE_SEND, 1, 0);
+	remove_with(qp, expect_error_after_the_message);
+}
+
+static void silent_firmware_costs_one_command(struct kunit *test)
+{
+	struct rig_qp *qp = busy_qp(test);
 	struct rig *rig = qp->rig;
 
-	rig_send(qp, IB_WR_SEND, SIGNALED);
 	rig->leaks = list_count_nodes(&rig->fw.objects);
 	fake_script(rig, FAKE_ANY, FAKE_SILENT, 0, FAKE_ALWAYS);
-	remove_with(qp, expect_flushed_already);
+	remove_with(qp, expect_closed_already);
 	EXPECT_COMMANDS(test, "other?");
 	KUNIT_EXPECT_NULL(test, rig->dev);
-}
-
-static void link_that_is_down_fails_the_qps_first(struct kunit *test)
-{
-	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
-
-	rig_send(qp, IB_WR_SEND, SIGNALED);
-	qp->rig->dev->ports[0].up = false;
-	remove_with(qp, expect_flushed_already);
-}
-
-static void wait_for_a_flush(struct rig *rig)
-{
-	struct rig_qp *qp = rig->context;
-
-	dawdle(rig, 200);
-	EXPECT_WCS(rig->test, qp->send_cq, "1:flush");
-}
-
-static void qp_whose_sends_stand_still_is_failed(struct kunit *test)
-{
-	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
-
-	rig_send(qp, IB_WR_SEND, SIGNALED);
-	remove_with(qp, wait_for_a_flush);
-}
-
-static void kill_the_firmware_and_wait(struct rig *rig)
-{
-	struct rig_qp *qp = rig->context;
-
-	rig->leaks = list_count_nodes(&rig->fw.objects);
-	fake_script(rig, FAKE_ANY, FAKE_SILENT, 0, FAKE_ALWAYS);
-	/* Less than it takes to be found stuck, even with the 100 ms that a stop is given */
-	schedule_timeout_uninterruptible(10 + HZ / 10);
-	KUNIT_EXPECT_EQ(rig->test, rig_state(qp), IB_QPS_ERR);
-}
-
-static void firmware_that_dies_during_the_removal_is_noticed(struct kunit *test)
-{
-	remove_with(rig_qp(test, IB_QPT_RC), kill_the_firmware_and_wait);
 }
 
 static void try_to_start_over(struct rig *rig)
@@ -237,54 +177,90 @@ static void try_to_start_over(struct rig *rig)
 	KUNIT_EXPECT_PTR_EQ(rig->test, rig_try_qp(rig, &qp->shape), ERR_PTR(-ECONNABORTED));
 	KUNIT_EXPECT_PTR_EQ(rig->test, rig_try_cq(rig, 7, 1), ERR_PTR(-ECONNABORTED));
 	KUNIT_EXPECT_PTR_EQ(rig->test, ib_alloc_pd(&rig->dev->ibdev, 0), ERR_PTR(-ECONNABORTED));
+	KUNIT_EXPECT_PTR_EQ(rig->test, ib_alloc_mr(rig->pd, IB_MR_TYPE_MEM_REG, 1),
+			    ERR_PTR(-ECONNABORTED));
+	KUNIT_EXPECT_PTR_EQ(rig->test,
+			    rdma_find_gid(&rig->dev->ibdev, &to_mqp(qp->ibqp)->source->gid,
+					  IB_GID_TYPE_ROCE_UDP_ENCAP, NULL), ERR_PTR(-ENOENT));
 }
 
 static void new_connections_get_an_error_that_consumers_retry(struct kunit *test)
 {
-	struct rig_qp *qp = rig_qp_on(test, rig_cq(test, 32));
-
-	qp->rig->dev->ports[0].up = false;
-	remove_with(qp, try_to_start_over);
-}
-
-static void send_a_mad_twice(struct rig *rig)
-{
-	struct rig_qp *qp = rig->context;
-
-	KUNIT_EXPECT_EQ(rig->test, rig_state(qp), IB_QPS_ERR);
-	EXPECT_WCS(rig->test, qp->send_cq, "1");
-	KUNIT_EXPECT_EQ(rig->test, rig_try_send(qp, IB_WR_SEND, SIGNALED), -ECONNABORTED);
-
-	/* Another message */
-	rig->ah.gsi_sends = 0;
-	KUNIT_EXPECT_EQ(rig->test, rig_try_send(qp, IB_WR_SEND, SIGNALED), 0);
-	EXPECT_WCS(rig->test, qp->send_cq, "3");
+	remove_with(rig_qp_on(test, rig_cq(test, 32)), try_to_start_over);
 }
 
 static void failed_gsi_qp_loses_each_mad_once_and_refuses_its_retry(struct kunit *test)
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_GSI);
+	struct rig *rig = qp->rig;
 
 	rig_send(qp, IB_WR_SEND, SIGNALED);
-	qp->rig->dev->ports[0].up = false;
-	remove_with(qp, send_a_mad_twice);
+	rig_stop(qp);
+	EXPECT_WCS(test, qp->send_cq, "1");
+	KUNIT_EXPECT_EQ(test, rig_try_send(qp, IB_WR_SEND, SIGNALED), -ECONNABORTED);
+
+	/* Another message */
+	rig->ah.gsi_sent = false;
+	KUNIT_EXPECT_EQ(test, rig_try_send(qp, IB_WR_SEND, SIGNALED), 0);
+	EXPECT_WCS(test, qp->send_cq, "3");
 }
 
-static void send_a_mad_until_refused(struct rig *rig)
+static void retry_when_stopped(struct rig *rig, const char *word)
 {
-	u32 sent = 0;
+	if (strcmp(word, "ERR"))
+		return;
 
-	while (sent < 10 && !rig_try_send(rig->context, IB_WR_SEND, SIGNALED))
-		sent++;
-	KUNIT_EXPECT_EQ(rig->test, sent, 3);
+	rig->on_command = NULL;
+	KUNIT_EXPECT_EQ(rig->test, rig_try_send(rig->context, IB_WR_SEND, SIGNALED), -ECONNABORTED);
 }
 
-static void unanswered_mad_is_sent_three_times_during_a_removal(struct kunit *test)
+static void retry_in_the_callback(struct rig *rig)
 {
-	remove_with(rig_qp(test, IB_QPT_GSI), send_a_mad_until_refused);
+	KUNIT_EXPECT_NULL(rig->test, rig->on_command);
+	KUNIT_EXPECT_EQ(rig->test, rig_state(rig->context), IB_QPS_ERR);
+	KUNIT_EXPECT_EQ(rig->test, rig_try_send(rig->context, IB_WR_SEND, SIGNALED), 0);
+}
+
+/* The message never ends here, so removal takes the GSI QP for stalled, and fails it. */
+static void mad_is_refused_its_retry_before_unregistration_but_not_in_it(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_GSI);
+
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	qp->rig->on_command = retry_when_stopped;
+	remove_with(qp, retry_in_the_callback);
+}
+
+static void release_slowly(struct rig *rig)
+{
+	struct ib_mr **mr;
+
+	for (mr = rig->context; *mr; mr++) {
+		schedule_timeout_uninterruptible(MANA_STUCK_S / 4 * rig->dev->ad.second);
+		ib_dereg_mr(*mr);
+	}
+	KUNIT_EXPECT_EQ(rig->test, mana_state(&rig->dev->ad), MANA_STATE_DRAINING);
+}
+
+static void slow_consumer_keeps_the_hardware(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	struct ib_mr *mrs[7] = {};
+	u32 i;
+
+	for (i = 0; i < ARRAY_SIZE(mrs) - 1; i++) {
+		mrs[i] = ib_alloc_mr(rig->pd, IB_MR_TYPE_MEM_REG, 1);
+		KUNIT_ASSERT_NOT_ERR_OR_NULL(test, mrs[i]);
+	}
+	rig->context = mrs;
+	rig->on_removal = release_slowly;
+	fake_unplug(rig);
+	while (READ_ONCE(rig->dev))
+		msleep(20);
 }
 
 static DECLARE_COMPLETION(unstuck);
+static struct rig_qp *stuck_qp;
 
 static void get_stuck(struct rig *rig)
 {
@@ -299,30 +275,51 @@ static bool successor_comes(struct rig *rig, u32 ms)
 	return ms;
 }
 
+static void try_a_verb(struct work_struct *work)
+{
+	struct rig_qp *qp = stuck_qp;
+
+	KUNIT_EXPECT_EQ(qp->rig->test, rig_try_state(qp, IB_QPS_RESET), -ETIMEDOUT);
+}
+
+/* The QP has been destroyed in the firmware by now. */
+static void race_with_the_unplug(struct rig *rig, const char *word)
+{
+	static DECLARE_WORK(verb, try_a_verb);
+
+	if (!strcmp(word, "-cq"))
+		schedule_work(&verb);
+	else if (rig->dev->ad.closer)
+		msleep(20);
+}
+
 static void stuck_consumer_does_not_keep_the_adapter(struct kunit *test)
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
 	struct rig *rig = qp->rig;
+	__be64 guid = rig->dev->ibdev.node_guid;
 
 	reinit_completion(&unstuck);
+	stuck_qp = qp;
+	rig->on_command = race_with_the_unplug;
 	remove_with(qp, get_stuck);
+	rig->on_command = NULL;
+	KUNIT_EXPECT_NULL(test, strstr(fake_commands(rig), "RESET"));
 	KUNIT_EXPECT_NOT_NULL(test, rig->dev);
 	KUNIT_EXPECT_TRUE(test, list_empty(&rig->fw.objects));
 
-	/* The device that lingers serves its consumer from software alone. */
-	fake_commands(rig);
+	/* The unplugged device serves its consumer from software alone. */
 	KUNIT_EXPECT_EQ(test, rig_try_send(qp, IB_WR_SEND, SIGNALED), 0);
 	KUNIT_EXPECT_EQ(test, rig->nr_doorbells, 0);
 	EXPECT_WCS(test, qp->send_cq, "1:flush");
 	rig_arm(qp->recv_cq);
 	KUNIT_EXPECT_EQ(test, rig->nr_doorbells, 0);
-	KUNIT_EXPECT_PTR_EQ(test, ib_alloc_mr(rig->pd, IB_MR_TYPE_MEM_REG, 1), ERR_PTR(-ETIMEDOUT));
 	rig_destroy_qp(qp);
 	EXPECT_COMMANDS(test, "");
 
 	fake_plug(rig);
 	KUNIT_EXPECT_TRUE(test, successor_comes(rig, 3000));
-	KUNIT_EXPECT_NOT_NULL(test, rig->dev);
+	KUNIT_EXPECT_NE(test, be64_to_cpu(rig->dev->ibdev.node_guid), be64_to_cpu(guid));
 
 	complete_all(&unstuck);
 	while (READ_ONCE(rig->dev))
@@ -331,18 +328,19 @@ static void stuck_consumer_does_not_keep_the_adapter(struct kunit *test)
 
 static void nothing_is_flushed_until_a_reset_has_ended_dma(struct kunit *test)
 {
-	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+	struct rig_qp *qp = busy_qp(test);
 	struct rig *rig = qp->rig;
 
-	rig_send(qp, IB_WR_SEND, SIGNALED);
-	rig->dev->ports[0].has_master = true;
 	fake_begin_reset(rig);
-	remove_with(qp, expect_flushed_already);
+	remove_with(qp, expect_closed_already);
+	/* As a drain begins */
+	rig_stop(qp);
 
 	msleep(300);
 	KUNIT_ASSERT_NOT_NULL(test, rig->dev);
 	EXPECT_WCS(test, qp->send_cq, "");
-	KUNIT_EXPECT_EQ(test, rig_try_recv(qp), 0);
+	KUNIT_EXPECT_EQ(test, qp->events, 0);
+	KUNIT_EXPECT_EQ(test, rig_try_send(qp, IB_WR_LOCAL_INV, 0), 0);
 	KUNIT_EXPECT_EQ(test, rig->nr_doorbells, 0);
 
 	/* The old device goes first, so that the new one gets its name. */
@@ -353,23 +351,37 @@ static void nothing_is_flushed_until_a_reset_has_ended_dma(struct kunit *test)
 	KUNIT_EXPECT_STREQ(test, dev_name(&fake_binding(rig)->dev->ibdev.dev), "mana_0");
 }
 
+/* As when the module is being unloaded */
+static void end_of_a_reset_is_noticed_without_a_probe(struct kunit *test)
+{
+	struct rig_qp *qp = busy_qp(test);
+	struct rig *rig = qp->rig;
+	u32 ms;
+
+	fake_begin_reset(rig);
+	remove_with(qp, expect_closed_already);
+	fake_end_reset(rig);
+	for (ms = 0; ms < 5000 && READ_ONCE(rig->dev); ms += 20)
+		msleep(20);
+	KUNIT_EXPECT_NULL(test, rig->dev);
+}
+
 static struct kunit_case removal_cases[] = {
 	KUNIT_CASE(probe_that_is_refused_at_any_step_leaves_nothing_else),
 	KUNIT_CASE(probe_is_tried_again_until_the_firmware_is_ready),
 	KUNIT_CASE(probe_is_tried_again_if_the_core_got_no_gsi_qp),
 	KUNIT_CASE(servicing_is_heard_again_after_a_reset),
 	KUNIT_CASE(probe_gives_up_in_the_end),
-	KUNIT_CASE(slow_consumer_on_a_healthy_adapter_can_say_goodbye),
-	KUNIT_CASE(datagram_that_nobody_has_polled_is_no_stall),
-	KUNIT_CASE(silent_firmware_costs_one_command_and_fails_the_qps_first),
-	KUNIT_CASE(link_that_is_down_fails_the_qps_first),
-	KUNIT_CASE(qp_whose_sends_stand_still_is_failed),
-	KUNIT_CASE(firmware_that_dies_during_the_removal_is_noticed),
+	KUNIT_CASE(connections_are_closed_before_consumers_are_asked),
+	KUNIT_CASE(close_keeps_a_message_that_has_arrived),
+	KUNIT_CASE(silent_firmware_costs_one_command),
 	KUNIT_CASE(new_connections_get_an_error_that_consumers_retry),
 	KUNIT_CASE(failed_gsi_qp_loses_each_mad_once_and_refuses_its_retry),
-	KUNIT_CASE(unanswered_mad_is_sent_three_times_during_a_removal),
+	KUNIT_CASE(mad_is_refused_its_retry_before_unregistration_but_not_in_it),
+	KUNIT_CASE(slow_consumer_keeps_the_hardware),
 	KUNIT_CASE(stuck_consumer_does_not_keep_the_adapter),
 	KUNIT_CASE(nothing_is_flushed_until_a_reset_has_ended_dma),
+	KUNIT_CASE(end_of_a_reset_is_noticed_without_a_probe),
 	{}
 };
 

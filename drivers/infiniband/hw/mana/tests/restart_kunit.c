@@ -222,7 +222,7 @@ static void restart_that_times_out_at_any_step_fails_the_qp(struct kunit *test)
 		fake_fatal(qp);
 		fake_script(qp->rig, FAKE_ANY, FAKE_SILENT, step, 1);
 		rig_error_work(qp);
-		qp->rig->ah.gsi_sends = 0;
+		qp->rig->ah.gsi_sent = false;
 		send_some(qp, 1);
 
 		EXPECT_COMMANDS(test, commands[step]);

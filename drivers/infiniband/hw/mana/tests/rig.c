@@ -473,6 +473,12 @@ int rig_map_mr(struct mana_fast_mr *mr, const struct ib_sge *pieces, u32 count, 
 
 static struct rig *only_rig;
 
+static void destroy_qps(struct rig *rig)
+{
+	while (!list_empty(&rig->qps))
+		rig_destroy_qp(list_first_entry(&rig->qps, struct rig_qp, node));
+}
+
 /* Like any consumer, give everything back when the device is removed. */
 static void remove_device(struct ib_device *ibdev, void *data)
 {
@@ -480,8 +486,8 @@ static void remove_device(struct ib_device *ibdev, void *data)
 
 	if (rig->on_removal)
 		rig->on_removal(rig);
-	while (!list_empty(&rig->qps))
-		rig_destroy_qp(list_first_entry(&rig->qps, struct rig_qp, node));
+	rig->on_removal = NULL;
+	destroy_qps(rig);
 	while (!list_empty(&rig->cqs))
 		rig_destroy_cq(list_first_entry(&rig->cqs, struct rig_cq, node));
 	while (!list_empty(&rig->mrs))
@@ -504,6 +510,7 @@ void rig_plug(struct kunit *test)
 	disable_delayed_work_sync(&rig->dev->ad.sweep);
 	/* Opening the netdev would have the core send commands behind the test's back. */
 	rig->dev->ports[0].up = true;
+	rig->dev->ad.second = HZ / 20;
 
 	rig->pd = ib_alloc_pd(&rig->dev->ibdev, 0);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, rig->pd);
@@ -552,7 +559,12 @@ void rig_exit(struct kunit *test)
 	/* The hooks' data may have gone with the case's stack. */
 	rig->on_doorbell = NULL;
 	rig->on_command = NULL;
+	KUNIT_EXPECT_NULL_MSG(test, rig->on_removal, "the hook never ran");
 	rig->on_removal = NULL;
+	/* Removal would wait for these, and for a message that the case has left. */
+	destroy_qps(rig);
+	if (rig->dev)
+		atomic_set(&rig->dev->mads, 0);
 	fake_unplug(rig);
 	ib_unregister_client(&rig->client);
 	iounmap(rig->db);

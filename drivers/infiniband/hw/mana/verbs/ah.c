@@ -23,7 +23,10 @@ int mana_ib_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct
 int mana_ib_destroy_ah(struct ib_ah *ibah, u32 flags)
 {
 	struct mana_kah *ah = container_of(ibah, struct mana_kah, ibah);
+	struct mana_ib_dev *dev = to_mdev(ibah->device);
 
-	dma_pool_free(to_mdev(ibah->device)->av_pool, ah->av, ah->av_dma);
+	if (ah->gsi_sent)
+		atomic_dec(&dev->mads);
+	dma_pool_free(dev->av_pool, ah->av, ah->av_dma);
 	return 0;
 }

@@ -115,12 +115,8 @@ int mana_ib_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	struct mana_adapter *ad = &to_mdev(ibcq->device)->ad;
 	int err;
 
-	if (!mana_ib_adapter_get(ad)) {
-		/* A CQ is the first object of each attempt; see mana_ib_dismiss_nfs(). */
-		if (mana_ib_owned_by_nfs(&ibcq->res))
-			atomic_inc(&to_mdev(ibcq->device)->nfs_refusals);
+	if (!mana_ib_adapter_get(ad))
 		return MANA_ERR_REMOVING;
-	}
 
 	err = attrs ? mana_ib_create_user_cq(ibcq, attr, mana_cq_udata(attrs)) :
 		      mana_ib_create_kernel_cq(to_mcq(ibcq), attr);

@@ -34,13 +34,16 @@ static const char *mana_gid_needs(const struct ib_gid_attr *attr)
 
 int mana_ib_add_gid(const struct ib_gid_attr *attr, void **context)
 {
+	struct mana_ib_dev *dev = to_mdev(attr->device);
 	const char *needs = mana_gid_needs(attr);
 
+	if (mana_removing(&dev->ad))
+		return MANA_ERR_REMOVING;
 	if (needs)
 		return mana_refuse(attr->device, -EOPNOTSUPP,
 				   "address %pI6c: RoCE cannot use %s; use an address of the port's own interface",
 				   attr->gid.raw, needs);
-	return mana_ib_cmd_config_ip(&to_mdev(attr->device)->ad, &attr->gid, true);
+	return mana_ib_cmd_config_ip(&dev->ad, &attr->gid, true);
 }
 
 int mana_ib_del_gid(const struct ib_gid_attr *attr, void **context)
@@ -49,8 +52,9 @@ int mana_ib_del_gid(const struct ib_gid_attr *attr, void **context)
 }
 
 /*
- * rdma_cm gives a connection to the first device that has its address as a GID, and
- * would go on choosing one that lingers over its successor.
+ * rdma_cm gives a connection to the first device that has its address as a GID, even one that
+ * is being removed, so retire them all. Once the hardware is released, delete them too: each
+ * holds its netdev, and the core stops following netdevs when it begins to unregister a device.
  */
 void mana_ib_withdraw_gids(struct mana_ib_dev *dev)
 {
@@ -66,8 +70,11 @@ void mana_ib_withdraw_gids(struct mana_ib_dev *dev)
 
 			if (IS_ERR(gid))
 				continue;
+			mana_ib_quirk_retire_gid(gid);
 			/* The core only compares that pointer. */
-			roce_del_all_netdev_gids(&dev->ibdev, port, rcu_access_pointer(gid->ndev));
+			if (mana_state(&dev->ad) != MANA_STATE_DRAINING)
+				roce_del_all_netdev_gids(&dev->ibdev, port,
+							 rcu_access_pointer(gid->ndev));
 			rdma_put_gid_attr(gid);
 		}
 	}

@@ -59,7 +59,6 @@ struct mana_ib_dev *mana_ib_device_create(struct auxiliary_device *adev)
 	INIT_LIST_HEAD(&dev->contexts);
 	mutex_init(&dev->reg_lock);
 	INIT_LIST_HEAD(&dev->reg_pages);
-	dev->removal_tick = HZ / 2;
 
 	dev->ad.qp_fatal = mana_ib_qp_fatal_event;
 	err = mana_ib_adapter_open(&dev->ad, adev);
@@ -94,7 +93,7 @@ struct mana_ib_dev *mana_ib_device_create(struct auxiliary_device *adev)
 
 	mana_ib_ports_stop(dev);
 close:
-	mana_ib_adapter_begin_close(&dev->ad);
+	mana_ib_set_state(&dev->ad, MANA_STATE_DRAINING);
 	mana_ib_adapter_close(&dev->ad);
 	mana_ib_device_free(dev);
 	return ERR_PTR(err);

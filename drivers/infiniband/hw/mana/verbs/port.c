@@ -177,7 +177,6 @@ static int mana_ib_sync_port(struct mana_ib_dev *dev, u32 number)
 	 * netvsc, has them.
 	 */
 	master = netdev_master_upper_dev_get(ndev);
-	WRITE_ONCE(port->has_master, master);
 	WRITE_ONCE(port->ndev, master ?: ndev);
 	err = ib_device_set_netdev(&dev->ibdev, master ?: ndev, number);
 	if (err || !mana_ib_port_has_roce(dev, number))
@@ -295,14 +294,4 @@ bool mana_ib_any_link_up(struct mana_ib_dev *dev)
 		if (READ_ONCE(mana_ib_port(dev, port)->up))
 			return true;
 	return false;
-}
-
-bool mana_ib_ports_have_masters(struct mana_ib_dev *dev)
-{
-	u32 port;
-
-	for (port = 1; port <= dev->ad.roce_ports; port++)
-		if (!READ_ONCE(mana_ib_port(dev, port)->has_master))
-			return false;
-	return true;
 }

@@ -87,9 +87,9 @@ static struct mana_cause mana_ib_qp_first_cause(struct mana_ib_qp *qp, struct ma
 }
 
 /*
- * For a QP that starts afresh. This may discard the fault of mana_ib_abandon_qps(),
- * so the caller must read mana_ib_dev.abandoned afterwards. The lock orders the
- * two: either the caller sees that flag, or the fault is raised after this.
+ * For a QP that starts afresh. This may discard removal's fault, so the caller must read the
+ * device's state afterwards. The lock orders the two: either the caller sees that removal has
+ * begun, or the fault is raised after this.
  */
 void mana_ib_qp_clear_faults(struct mana_ib_qp *qp)
 {
@@ -110,6 +110,8 @@ void mana_ib_qp_clear_faults(struct mana_ib_qp *qp)
  * firmware cannot be reached, and no reset is under way that we could wait for,
  * we flush all the same: consumers would hang otherwise. We assume that an
  * adapter in that condition moves no data either.
+ *
+ * In WAIT_RESET this only stops doorbells. Removal fails every QP again when that state ends.
  */
 void mana_ib_qp_to_error(struct mana_ib_qp *qp)
 {
@@ -125,7 +127,11 @@ void mana_ib_qp_to_error(struct mana_ib_qp *qp)
 			mana_ib_kqp_halt(&qp->k);
 			err = mana_ib_qp_set_state(qp, IB_QPS_RESET);
 		}
-		if (!mana_ib_dma_stopped(ad, err)) {
+		if (err && mana_state(ad) == MANA_STATE_WAIT_RESET) {
+			mana_ib_kqp_halt(&qp->k);
+			return;
+		}
+		if (err && !completion_done(&ad->dma_ended)) {
 			dev_warn_ratelimited(ad->dma_dev,
 					     "flushing QPs that the firmware did not stop\n");
 			msleep(MANA_STOP_GRACE_MS);
@@ -140,10 +146,6 @@ static void mana_ib_log_failure(struct mana_ib_qp *qp)
 {
 	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
 	struct mana_cause cause;
-
-	/* Removal fails every QP on purpose. */
-	if (READ_ONCE(dev->abandoned))
-		return;
 
 	/* The unread CQEs first, so that one which a poll takes meanwhile is not missed. */
 	cause = mana_ib_qp_first_cause(qp, mana_ib_kqp_find_cause(&qp->k));
@@ -166,24 +168,25 @@ static unsigned long mana_ib_qp_handle_faults(struct mana_ib_qp *qp)
 	if (!faults || qp->attr.qp_state == IB_QPS_RESET)
 		return 0;
 
-	/* Removal raises the fault again once the adapter has been reset. */
-	if (qp->kernel && READ_ONCE(to_mdev(qp->ibqp.device)->abandoned) == MANA_QPS_HALTED) {
-		mana_ib_kqp_halt(&qp->k);
-		return 0;
-	}
-
-	/* The adapter may report one failure by both CQE and event. Report it once. */
-	faults &= ~qp->announced;
 	if (!qp->kernel)
 		mana_ib_qp_enter(qp, IB_QPS_ERR);
 
 	if (qp->attr.qp_state != IB_QPS_ERR) {
-		mana_ib_log_failure(qp);
+		if (!(faults & BIT(MANA_FAULT_CLOSE)))
+			mana_ib_log_failure(qp);
+		else if (qp->ibqp.qp_type == IB_QPT_RC)
+			mana_ib_kqp_report_close(&qp->k);
 		if (mana_ib_restart_gsi(qp))
 			return 0;
 		mana_ib_qp_to_error(qp);
+		if (qp->attr.qp_state != IB_QPS_ERR)
+			return 0;
 	}
 
+	if (faults & BIT(MANA_FAULT_CLOSE))
+		faults |= BIT(MANA_FAULT_FATAL);
+	/* The adapter may report one failure by both CQE and event. Report it once. */
+	faults &= ~qp->announced;
 	qp->announced |= faults;
 	return faults;
 }

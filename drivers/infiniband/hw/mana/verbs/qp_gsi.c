@@ -8,7 +8,6 @@
 #include "verbs/verbs.h"
 
 #define MANA_GSI_TRIES		3
-#define MANA_SENDS_IN_REMOVAL	3
 
 /* Has the core's MAD layer got its QP for port 1? It destroys one that it cannot start. */
 bool mana_ib_has_gsi(struct mana_ib_dev *dev)
@@ -36,21 +35,28 @@ bool mana_ib_has_gsi(struct mana_ib_dev *dev)
  * cannot leave or that hold a removal up. Each of its messages has an address
  * handle of its own, which is how we recognise a retransmission.
  *
+ * Refuse none while the core unregisters the device. cm_process_send_error() calls its consumer
+ * without a reference, and rdma_cm may then be destroying that id for the removal.
+ *
  * Context: any. The MAD layer serialises the posts of one message.
  * Return: false to refuse it.
  */
 bool mana_ib_gsi_admit(struct mana_ib_qp *qp, const struct ib_send_wr *wr)
 {
-	u32 earlier;
+	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
+	struct mana_kah *ah;
 
 	if (wr->opcode != IB_WR_SEND || !ud_wr(wr)->ah)
 		return true;
 
-	earlier = container_of(ud_wr(wr)->ah, struct mana_kah, ibah)->gsi_sends++;
-	if (READ_ONCE(qp->attr.qp_state) == IB_QPS_ERR)
-		return !earlier;
-	return earlier < MANA_SENDS_IN_REMOVAL ||
-	       !mana_adapter_closing(&to_mdev(qp->ibqp.device)->ad);
+	ah = container_of(ud_wr(wr)->ah, struct mana_kah, ibah);
+	if (!ah->gsi_sent) {
+		ah->gsi_sent = true;
+		atomic_inc(&dev->mads);
+		return true;
+	}
+	return mutex_is_locked(&dev->ibdev.unregistration_lock) ||
+	       (!mana_removing(&dev->ad) && READ_ONCE(qp->attr.qp_state) != IB_QPS_ERR);
 }
 
 /* One state change of the restart. Retry a refusal: the port's connections depend on it. */
@@ -70,7 +76,7 @@ static int mana_ib_gsi_step(struct mana_ib_qp *qp, struct ib_qp_attr *attr,
 
 static bool mana_ib_gsi_hold(struct mana_ib_qp *qp)
 {
-	return !mana_adapter_closing(&to_mdev(qp->ibqp.device)->ad) && mana_ib_kqp_hold(&qp->k);
+	return !mana_removing(&to_mdev(qp->ibqp.device)->ad) && mana_ib_kqp_hold(&qp->k);
 }
 
 /* Returns false if @qp is of another kind, or has to fail after all. */

@@ -175,12 +175,15 @@ static int mana_ib_qp_advance(struct mana_ib_qp *qp, const struct ib_qp_attr *at
 	}
 
 	/* Read this after clearing the faults: see mana_ib_qp_clear_faults(). */
-	if (qp->kernel && READ_ONCE(dev->abandoned))
+	if (qp->kernel && mana_removing(&dev->ad))
 		return MANA_ERR_REMOVING;
 
 	if (mask & IB_QP_AV) {
 		const struct rdma_ah_attr *ah = &attr->ah_attr;
 		u32 peer = mask & IB_QP_DEST_QPN ? attr->dest_qp_num : qp->attr.dest_qp_num;
+
+		if (!mana_ib_qp_set_source(qp, ah->grh.sgid_attr))
+			return MANA_ERR_REMOVING;
 
 		change.udp_sport = rdma_get_udp_sport(ah->grh.flow_label, qp->ibqp.qp_num, peer);
 		change.src_mac = mana_ib_port(dev, rdma_ah_get_port_num(ah))->mac;
@@ -206,10 +209,12 @@ static int mana_ib_qp_advance(struct mana_ib_qp *qp, const struct ib_qp_attr *at
 		mana_ib_kqp_set_qkey(&qp->k, attr->qkey);
 	if (cur == IB_QPS_RESET)
 		mana_ib_kqp_open_recv(&qp->k);
-	if (cur == IB_QPS_RTR)
+	if (cur == IB_QPS_RTR) {
+		WRITE_ONCE(qp->connected_at, jiffies);
 		mana_ib_kqp_open_send(&qp->k, qp->attr.sq_psn,
 				      ib_mtu_enum_to_int(qp->attr.path_mtu),
 				      qp->attr.rnr_retry == MANA_RNR_FOR_EVER);
+	}
 	return 0;
 }
 

@@ -80,3 +80,50 @@ u32 mana_ib_quirk_unflushed(const struct ib_qp *qp)
 		return BIT(MANA_SHADOW_LOCAL_INV);
 	return 0;
 }
+
+/**
+ * mana_ib_quirk_must_close() - would this QP's owner lose data if the device were unregistered?
+ * @qp: a kernel RC QP
+ *
+ * The NVMe host deletes each controller that still has a queue on a device that is removed.
+ * nvme_rdma_remove_one() would have to start error recovery instead.
+ *
+ * Return: true if removal should wait for the QP, for up to MANA_NVME_TIMEOUT_S.
+ */
+bool mana_ib_quirk_must_close(struct mana_ib_qp *qp)
+{
+	return mana_owned_by(&qp->ibqp.pd->res, "nvme_rdma");
+}
+
+/**
+ * mana_ib_quirk_still_connecting() - is it too early to close this QP?
+ * @qp: a kernel RC QP
+ *
+ * While the NVMe host sets a controller up, it ignores errors, and waits a minute for the command
+ * that was lost. nvme_rdma_error_recovery() would have to cancel that command.
+ *
+ * Return: true if that set-up may be under way, and can still finish.
+ */
+bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp)
+{
+	unsigned long setup = MANA_NVME_SETUP_S * to_mdev(qp->ibqp.device)->ad.second;
+
+	return READ_ONCE(qp->attr.qp_state) == IB_QPS_RTS && mana_ib_quirk_must_close(qp) &&
+	       jiffies - READ_ONCE(qp->connected_at) < setup;
+}
+
+/**
+ * mana_ib_quirk_retire_gid() - hide a GID from new connections, but keep it usable by old ones
+ * @gid: the core's entry
+ *
+ * Before Linux 7.4, the connection manager cannot build a disconnect request from a GID that has
+ * been deleted, and tells its consumer nothing. The NFS client then keeps its QP for ever. What
+ * fails is rdma_lag_get_ah_roce_slave(), which looks only at GIDs of RoCE v2. So give the entry
+ * the type of RoCE v1, which neither the driver nor the adapter reads.
+ *
+ * Lookups then miss the entry too. Linux 6.12 gives a driver no other way to withdraw one.
+ */
+void mana_ib_quirk_retire_gid(const struct ib_gid_attr *gid)
+{
+	WRITE_ONCE(((struct ib_gid_attr *)gid)->gid_type, IB_GID_TYPE_ROCE);
+}

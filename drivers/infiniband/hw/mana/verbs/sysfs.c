@@ -34,7 +34,7 @@ MANA_ATTR(max_inbound_reads, "%u", dev->ad.caps.max_inbound_reads);
 MANA_ATTR(max_outbound_reads, "%u", dev->ad.caps.max_outbound_reads);
 MANA_ATTR(quarantined_pages, "%lu", mana_ib_quarantined_pages(&dev->ad));
 MANA_ATTR(bounce_buffers, "%d", mana_ib_needs_sync(dev));
-MANA_ATTR(removing, "%d", mana_adapter_closing(&dev->ad));
+MANA_ATTR(removing, "%d", mana_removing(&dev->ad));
 MANA_ATTR(had_rnic, "%d", mana_ib_function_had_rnic(&dev->ad));
 MANA_ATTR(connections_made, "%lu", atomic_long_read(&dev->connections_made));
 MANA_ATTR(connections_refused, "%lu", atomic_long_read(&dev->connections_refused));

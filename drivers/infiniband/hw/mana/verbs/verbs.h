@@ -42,13 +42,6 @@ DEFINE_LOCK_GUARD_0(mana_noio, _T->flags = memalloc_noio_save(),
 	err;									\
 })
 
-/* What removal has done to every kernel QP. It only moves down this list. */
-enum mana_abandonment {
-	MANA_QPS_IN_USE,
-	MANA_QPS_HALTED,	/* they ring no doorbell, but are not flushed yet */
-	MANA_QPS_FAILED,
-};
-
 /**
  * enum mana_dma_mode - what the machine's DMA asks of the driver
  * @MANA_DMA_COHERENT: nothing
@@ -67,7 +60,6 @@ enum mana_dma_mode {
  * @ndev: the netdev that has its addresses; only for comparison
  * @up: the state of its link
  * @mtu: the largest IB MTU within the netdev's, in bytes
- * @has_master: its addresses are on another netdev, as on Azure
  * @dev: its device, once @notifier is registered
  * @notifier: keeps the rest current
  * @follower: moves @notifier to each namespace that the netdev goes to
@@ -77,7 +69,6 @@ struct mana_ib_port {
 	const struct net_device *ndev;
 	bool up;
 	u32 mtu;
-	bool has_master;
 	struct mana_ib_dev *dev;
 	struct notifier_block notifier;
 	struct netdev_net_notifier follower;
@@ -94,7 +85,6 @@ struct mana_ib_port {
  * @max_cq_entries: RNIC: the largest CQ ring that the firmware has accepted
  * @max_qp_wr: RNIC: the deepest queue that works with every number of SGEs
  * @fast_pages: page entries that fast MRs reserve in the adapter
- * @abandoned: unless 0, no kernel QP may start again
  * @qps: RNIC QPs, by the id of their receive ring; a QP cannot be destroyed
  *	while its lock is held
  * @raw_numbers: for raw-packet QPs, WQs and tables, which have none otherwise
@@ -103,10 +93,12 @@ struct mana_ib_port {
  * @lists_lock: protects the next two
  * @kernel_cqs: their parts, which removal may have to detach from the adapter
  * @contexts: likewise
- * @nfs_refusals: attempts of NFS to connect that removal has refused
- * @removal_work: see removal.c
- * @removal_tick: how often it looks at the device, in jiffies
- * @removed: for it to complete, when remove() may return
+ * @mads: messages that the GSI QP has sent, and whose senders are not done with them
+ * @removal: see removal.c
+ * @removal.work: closes connections, and unregisters the device
+ * @removal.task: runs that, with a reference
+ * @removal.done: completed when it has finished
+ * @removal.users: the work, and the caller of remove(); the last one frees the device
  * @stats: software counters
  * @connections_made: RC QPs that have reached RTS
  * @connections_refused: steps towards that which the firmware has refused
@@ -125,17 +117,19 @@ struct mana_ib_dev {
 	u32 max_cq_entries;
 	u32 max_qp_wr;
 	atomic_t fast_pages;
-	enum mana_abandonment abandoned;
 	struct xarray qps;
 	struct ida raw_numbers;
 	struct workqueue_struct *workqueue;
 	struct mutex lists_lock;	/* see above */
 	struct list_head kernel_cqs;
 	struct list_head contexts;
-	atomic_t nfs_refusals;
-	struct work_struct removal_work;
-	unsigned long removal_tick;
-	struct completion *removed;
+	atomic_t mads;
+	struct {
+		struct work_struct work;
+		struct task_struct *task;
+		struct completion done;
+		refcount_t users;
+	} removal;
 	struct mana_stats stats;
 	atomic_long_t connections_made;
 	atomic_long_t connections_refused;
@@ -274,9 +268,8 @@ struct mana_ib_cq {
  * @faults.pending: bits of &enum mana_fault that @error_work has not yet seen
  * @faults.cause: the first known cause since the QP last started
  * @error_work: moves it to the error state
- * @progress: what removal last saw of its sends
- * @progress.psn: the acknowledged PSN
- * @progress.idle_ticks: for how long that has stood still with sends outstanding
+ * @source: the GID that it sends from; only for comparison, under the lock of &mana_ib_dev.qps
+ * @connected_at: kernel: when it reached RTS, in jiffies
  */
 struct mana_ib_qp {
 	struct ib_qp ibqp;
@@ -298,10 +291,8 @@ struct mana_ib_qp {
 		struct mana_cause cause;
 	} faults;
 	struct work_struct error_work;
-	struct {
-		u32 psn;
-		unsigned int idle_ticks;
-	} progress;
+	const struct ib_gid_attr *source;
+	unsigned long connected_at;
 };
 
 struct mana_ib_wq {
@@ -343,6 +334,12 @@ static inline bool mana_ib_needs_sync(const struct mana_ib_dev *dev)
 static inline bool mana_ib_port_has_roce(const struct mana_ib_dev *dev, u32 port)
 {
 	return port && port <= dev->ad.roce_ports;
+}
+
+/* See mana_ib_quirk_retire_gid(). */
+static inline bool mana_gid_retired(const struct ib_gid_attr *gid)
+{
+	return READ_ONCE(gid->gid_type) == IB_GID_TYPE_ROCE;
 }
 
 /* Raise an event of the device or of a port, if the device is registered. */
@@ -390,6 +387,12 @@ int mana_ib_dma_check_mr(struct mana_ib_dev *dev);
 int mana_ib_dma_check_qp(struct mana_ib_qp *qp);
 
 /* quirks.c */
+#define MANA_NVME_SETUP_S	2
+#define MANA_NVME_TIMEOUT_S	70	/* a little more than that of an admin command */
+
+bool mana_ib_quirk_must_close(struct mana_ib_qp *qp);
+bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp);
+void mana_ib_quirk_retire_gid(const struct ib_gid_attr *gid);
 bool mana_ib_owned_by_nfs(const struct rdma_restrack_entry *res);
 int mana_ib_quirk_mr(struct ib_pd *pd);
 u32 mana_ib_quirk_mr_pages(const struct ib_pd *pd, u32 pages);
@@ -397,6 +400,13 @@ u32 mana_ib_quirk_unflushed(const struct ib_qp *qp);
 
 /* trial.c */
 int mana_ib_find_limits(struct mana_ib_dev *dev);
+
+/* close.c */
+void mana_ib_close_connections(struct mana_ib_dev *dev, const struct ib_gid_attr *gid,
+			       unsigned int seconds);
+void mana_ib_wait_for_late_closes(struct mana_ib_dev *dev);
+void mana_ib_fail_all_qps(struct mana_ib_dev *dev);
+bool mana_ib_qp_set_source(struct mana_ib_qp *qp, const struct ib_gid_attr *gid);
 
 /* removal.c */
 void mana_ib_device_remove(struct mana_ib_dev *dev);
@@ -415,7 +425,6 @@ int mana_ib_ports_init(struct mana_ib_dev *dev);
 void mana_ib_ports_rescan(struct mana_ib_dev *dev);
 void mana_ib_ports_stop(struct mana_ib_dev *dev);
 bool mana_ib_any_link_up(struct mana_ib_dev *dev);
-bool mana_ib_ports_have_masters(struct mana_ib_dev *dev);
 
 /* context.c */
 void mana_ib_revoke_doorbells(struct mana_ib_dev *dev);

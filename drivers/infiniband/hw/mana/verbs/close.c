@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Closing the kernel's connections before their device or their address goes.
+ *
+ * Every consumer recovers from a failed QP: it disconnects, releases what it has of the device,
+ * and keeps trying to connect again. None recovers as well from the core's own notices. NVMe
+ * deletes a controller whose device is removed, and nobody is told that an address has gone.
+ */
+
+#include <linux/delay.h>
+
+#include "verbs/verbs.h"
+
+#define MANA_CLOSE_POLL_MS	20
+
+/* Called under the lock of mana_ib_dev.qps, which keeps @qp from being destroyed. */
+typedef bool mana_qp_fn(struct mana_ib_qp *qp);
+
+/* For how many of the kernel's RC QPs from @gid, or from any address, does @fn return true? */
+static unsigned int mana_ib_count_connections(struct mana_ib_dev *dev,
+					      const struct ib_gid_attr *gid, mana_qp_fn *fn)
+{
+	unsigned int count = 0;
+	struct mana_ib_qp *qp;
+	unsigned long id;
+
+	xa_lock_irq(&dev->qps);
+	xa_for_each(&dev->qps, id, qp)
+		if (qp->kernel && qp->ibqp.qp_type == IB_QPT_RC && (!gid || qp->source == gid))
+			count += fn(qp);
+	xa_unlock_irq(&dev->qps);
+	return count;
+}
+
+/* Wait until @fn is false for all of them, for as long as their number falls every @seconds. */
+static void mana_ib_wait_connections(struct mana_ib_dev *dev, const struct ib_gid_attr *gid,
+				     mana_qp_fn *fn, unsigned int seconds)
+{
+	unsigned int left, least = UINT_MAX;
+	unsigned long deadline = 0;
+
+	while ((left = mana_ib_count_connections(dev, gid, fn))) {
+		if (left < least) {
+			least = left;
+			deadline = jiffies + seconds * dev->ad.second;
+		} else if (time_after(jiffies, deadline)) {
+			return;
+		}
+		msleep(MANA_CLOSE_POLL_MS);
+	}
+}
+
+/* Closing a QP again does no harm. */
+static bool mana_ib_qp_close(struct mana_ib_qp *qp)
+{
+	mana_ib_qp_fault(&qp->k, MANA_FAULT_CLOSE, (struct mana_cause){});
+	return true;
+}
+
+/**
+ * mana_ib_close_connections() - fail kernel RC QPs, and wait while their owners destroy them
+ * @dev: the device
+ * @gid: their source, which has been retired; or NULL for all, during removal
+ * @seconds: how long to wait for the next one to go; the SRP target, for one, ignores a failure
+ */
+void mana_ib_close_connections(struct mana_ib_dev *dev, const struct ib_gid_attr *gid,
+			       unsigned int seconds)
+{
+	mana_ib_wait_connections(dev, gid, mana_ib_quirk_still_connecting, MANA_NVME_SETUP_S);
+	mana_ib_wait_connections(dev, gid, mana_ib_qp_close, seconds);
+}
+
+/* After that, wait for the owners that would not survive the device's unregistration. */
+void mana_ib_wait_for_late_closes(struct mana_ib_dev *dev)
+{
+	mana_ib_wait_connections(dev, NULL, mana_ib_quirk_must_close, MANA_NVME_TIMEOUT_S);
+}
+
+/* During removal. On return no kernel QP of any type rings a doorbell, nor will again. */
+void mana_ib_fail_all_qps(struct mana_ib_dev *dev)
+{
+	struct mana_ib_qp *qp;
+	unsigned long id;
+
+	if (!dev->ad.rnic)
+		return;
+
+	xa_lock_irq(&dev->qps);
+	xa_for_each(&dev->qps, id, qp)
+		if (qp->kernel)
+			mana_ib_qp_close(qp);
+	xa_unlock_irq(&dev->qps);
+	flush_workqueue(dev->workqueue);
+}
+
+/*
+ * Record where @qp is about to send from. Returns false if that GID is retired. Otherwise the
+ * lock makes sure that mana_ib_close_connections() will find the QP.
+ */
+bool mana_ib_qp_set_source(struct mana_ib_qp *qp, const struct ib_gid_attr *gid)
+{
+	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
+	bool usable;
+
+	xa_lock_irq(&dev->qps);
+	qp->source = gid;
+	usable = !mana_gid_retired(gid);
+	xa_unlock_irq(&dev->qps);
+	return usable;
+}
