@@ -189,6 +189,29 @@ static void new_connections_get_an_error_that_consumers_retry(struct kunit *test
 	remove_with(rig_qp_on(test, rig_cq(test, 32)), try_to_start_over);
 }
 
+static void deleted_gid_closes_its_connections_and_refuses_new_ones(struct kunit *test)
+{
+	struct rig_qp *qp = busy_qp(test), *other = rig_qp(test, IB_QPT_RC);
+	const struct ib_gid_attr *gid = qp->ibqp->av_sgid_attr;
+	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
+	struct rig_qp *late = rig_create_qp(test, &shape);
+	struct rig *rig = qp->rig;
+
+	to_mqp(other->ibqp)->source = NULL;
+	enable_work(&to_mqp(other->ibqp)->error_work);
+	enable_work(&to_mqp(qp->ibqp)->error_work);
+	rig_enter(late, IB_QPS_INIT);
+	fake_commands(rig);
+
+	/* The address leaves the firmware last, so that a disconnect request can still be sent. */
+	KUNIT_EXPECT_EQ(test, mana_ib_del_gid(gid, NULL), 0);
+	EXPECT_COMMANDS(test, "ERR other");
+	rig->context = qp;
+	expect_closed_already(rig);
+	KUNIT_EXPECT_EQ(test, rig_state(other), IB_QPS_RTS);
+	KUNIT_EXPECT_EQ(test, rig_try_state(late, IB_QPS_RTR), -ECONNABORTED);
+}
+
 static void failed_gsi_qp_loses_each_mad_once_and_refuses_its_retry(struct kunit *test)
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_GSI);
@@ -376,6 +399,7 @@ static struct kunit_case removal_cases[] = {
 	KUNIT_CASE(close_keeps_a_message_that_has_arrived),
 	KUNIT_CASE(silent_firmware_costs_one_command),
 	KUNIT_CASE(new_connections_get_an_error_that_consumers_retry),
+	KUNIT_CASE(deleted_gid_closes_its_connections_and_refuses_new_ones),
 	KUNIT_CASE(failed_gsi_qp_loses_each_mad_once_and_refuses_its_retry),
 	KUNIT_CASE(mad_is_refused_its_retry_before_unregistration_but_not_in_it),
 	KUNIT_CASE(slow_consumer_keeps_the_hardware),

@@ -8,6 +8,7 @@
 #include "verbs/verbs.h"
 
 #define MANA_RESOLVE_MS	1000
+#define MANA_GID_CLOSE_S	1
 
 /*
  * The core also offers the addresses of netdevs that are stacked on the port's. The
@@ -46,9 +47,18 @@ int mana_ib_add_gid(const struct ib_gid_attr *attr, void **context)
 	return mana_ib_cmd_config_ip(&dev->ad, &attr->gid, true);
 }
 
+/*
+ * Every way in which an address goes ends here, in the core's workqueue and without RTNL. The
+ * firmware keeps the address until its connections are closed, so that their peers are told.
+ */
 int mana_ib_del_gid(const struct ib_gid_attr *attr, void **context)
 {
-	return mana_ib_cmd_config_ip(&to_mdev(attr->device)->ad, &attr->gid, false);
+	struct mana_ib_dev *dev = to_mdev(attr->device);
+
+	mana_ib_quirk_retire_gid(attr);
+	if (!mana_removing(&dev->ad))
+		mana_ib_close_connections(dev, attr, MANA_GID_CLOSE_S);
+	return mana_ib_cmd_config_ip(&dev->ad, &attr->gid, false);
 }
 
 /*
