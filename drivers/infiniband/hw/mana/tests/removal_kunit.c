@@ -212,6 +212,20 @@ static void deleted_gid_closes_its_connections_and_refuses_new_ones(struct kunit
 	KUNIT_EXPECT_EQ(test, rig_try_state(late, IB_QPS_RTR), -ECONNABORTED);
 }
 
+static void only_gids_in_the_firmware_count_against_its_limit(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	struct ib_gid_attr gid = { .device = &rig->dev->ibdev, .port_num = 1 };
+	u32 added = 0;
+
+	while (added < MANA_GID_TABLE_SIZE && !mana_ib_add_gid(&gid, NULL))
+		added++;
+	/* The core has made one from the MAC address. */
+	KUNIT_EXPECT_EQ(test, added, 15);
+	KUNIT_EXPECT_EQ(test, mana_ib_del_gid(&gid, NULL), 0);
+	KUNIT_EXPECT_EQ(test, mana_ib_add_gid(&gid, NULL), 0);
+}
+
 static void failed_gsi_qp_loses_each_mad_once_and_refuses_its_retry(struct kunit *test)
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_GSI);
@@ -400,6 +414,7 @@ static struct kunit_case removal_cases[] = {
 	KUNIT_CASE(silent_firmware_costs_one_command),
 	KUNIT_CASE(new_connections_get_an_error_that_consumers_retry),
 	KUNIT_CASE(deleted_gid_closes_its_connections_and_refuses_new_ones),
+	KUNIT_CASE(only_gids_in_the_firmware_count_against_its_limit),
 	KUNIT_CASE(failed_gsi_qp_loses_each_mad_once_and_refuses_its_retry),
 	KUNIT_CASE(mad_is_refused_its_retry_before_unregistration_but_not_in_it),
 	KUNIT_CASE(slow_consumer_keeps_the_hardware),

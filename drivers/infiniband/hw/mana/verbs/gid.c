@@ -36,7 +36,9 @@ static const char *mana_gid_needs(const struct ib_gid_attr *attr)
 int mana_ib_add_gid(const struct ib_gid_attr *attr, void **context)
 {
 	struct mana_ib_dev *dev = to_mdev(attr->device);
+	struct mana_ib_port *port = mana_ib_port(dev, attr->port_num);
 	const char *needs = mana_gid_needs(attr);
+	int err;
 
 	if (mana_removing(&dev->ad))
 		return MANA_ERR_REMOVING;
@@ -44,7 +46,14 @@ int mana_ib_add_gid(const struct ib_gid_attr *attr, void **context)
 		return mana_refuse(attr->device, -EOPNOTSUPP,
 				   "address %pI6c: RoCE cannot use %s; use an address of the port's own interface",
 				   attr->gid.raw, needs);
-	return mana_ib_cmd_config_ip(&dev->ad, &attr->gid, true);
+	if (port->gids == MANA_MAX_GIDS)
+		return mana_refuse(attr->device, -ENOSPC,
+				   "address %pI6c: the port has %u GIDs already; delete an address first",
+				   attr->gid.raw, MANA_MAX_GIDS);
+
+	err = mana_ib_cmd_config_ip(&dev->ad, &attr->gid, true);
+	port->gids += !err;
+	return err;
 }
 
 /*
@@ -55,6 +64,7 @@ int mana_ib_del_gid(const struct ib_gid_attr *attr, void **context)
 {
 	struct mana_ib_dev *dev = to_mdev(attr->device);
 
+	mana_ib_port(dev, attr->port_num)->gids--;
 	mana_ib_quirk_retire_gid(attr);
 	if (!mana_removing(&dev->ad))
 		mana_ib_close_connections(dev, attr, MANA_GID_CLOSE_S);

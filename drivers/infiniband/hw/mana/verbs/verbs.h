@@ -28,7 +28,12 @@
 DEFINE_LOCK_GUARD_0(mana_noio, _T->flags = memalloc_noio_save(),
 		    memalloc_noio_restore(_T->flags), unsigned int flags)
 
-#define MANA_GID_TABLE_SIZE	16
+/*
+ * No other driver gives the firmware more addresses. The core's table is larger, because a
+ * deleted GID keeps its slot until its last connection has ended.
+ */
+#define MANA_MAX_GIDS		16
+#define MANA_GID_TABLE_SIZE	128
 
 /* The firmware states no limit. Shared CQs and SMC-R need this many entries. */
 #define MANA_MAX_CQE		32768
@@ -60,6 +65,7 @@ enum mana_dma_mode {
  * @ndev: the netdev that has its addresses; only for comparison
  * @up: the state of its link
  * @mtu: the largest IB MTU within the netdev's, in bytes
+ * @gids: how many the firmware has; under the lock of the core's GID table instead
  * @dev: its device, once @notifier is registered
  * @notifier: keeps the rest current
  * @follower: moves @notifier to each namespace that the netdev goes to
@@ -69,6 +75,7 @@ struct mana_ib_port {
 	const struct net_device *ndev;
 	bool up;
 	u32 mtu;
+	u32 gids;
 	struct mana_ib_dev *dev;
 	struct notifier_block notifier;
 	struct netdev_net_notifier follower;
