@@ -210,7 +210,6 @@ static struct net_device *shared_netdev(struct kunit *test)
 		KUNIT_ASSERT_NOT_NULL(test, ndev);
 		ndev->netdev_ops = &no_ops;
 		ndev->max_mtu = ETH_MAX_MTU;
-		eth_hw_addr_random(ndev);
 		KUNIT_ASSERT_EQ(test, register_netdev(ndev), 0);
 	}
 	return ndev;
@@ -253,5 +252,7 @@ void fake_mana_init(struct rig *rig)
 
 	mana->eth.num_ports = 1;
 	mana->eth.ports[0] = shared_netdev(rig->test);
+	/* The driver remembers QP numbers by it. */
+	eth_hw_addr_random(mana->eth.ports[0]);
 	fake_set_mtu(rig, ETH_DATA_LEN);
 }

@@ -212,6 +212,45 @@ static void deleted_gid_closes_its_connections_and_refuses_new_ones(struct kunit
 	KUNIT_EXPECT_EQ(test, rig_try_state(late, IB_QPS_RTR), -ECONNABORTED);
 }
 
+/* The firmware hands out the lowest number that is free. */
+static void reuse_numbers(struct rig *rig, const char *word)
+{
+	struct fake_object *object;
+	u32 i, id = 0x7000;
+
+	if (strcmp(word, "+qp"))
+		return;
+
+	list_for_each_entry(object, &rig->fw.objects, node)
+		id += object->qp ? 4 : 0;
+	for (i = 0; i < FAKE_RINGS; i++)
+		rig->fw.new_qp->shape.ids[i] = id + rig->fw.new_qp->shape.ids[i] % 4;
+}
+
+static void number_of_an_unfinished_connection_is_not_used_again(struct kunit *test)
+{
+	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
+	struct rig *rig = test->priv;
+	struct rig_qp *qp;
+	u32 i;
+
+	rig->on_command = reuse_numbers;
+	for (i = 0; i < 3; i++) {
+		qp = rig_create_qp(test, &shape);
+		KUNIT_EXPECT_EQ(test, qp->ibqp->qp_num, 0x7000 + 4 * i);
+		rig_enter(qp, IB_QPS_INIT);
+		rig_destroy_qp(qp);
+	}
+
+	/* One that its consumer has closed is free at once. */
+	for (i = 0; i < 2; i++) {
+		qp = rig_connected(test, &shape);
+		KUNIT_EXPECT_EQ(test, qp->ibqp->qp_num, 0x700c);
+		rig_stop(qp);
+		rig_destroy_qp(qp);
+	}
+}
+
 static void only_gids_in_the_firmware_count_against_its_limit(struct kunit *test)
 {
 	struct rig *rig = test->priv;
@@ -414,6 +453,7 @@ static struct kunit_case removal_cases[] = {
 	KUNIT_CASE(silent_firmware_costs_one_command),
 	KUNIT_CASE(new_connections_get_an_error_that_consumers_retry),
 	KUNIT_CASE(deleted_gid_closes_its_connections_and_refuses_new_ones),
+	KUNIT_CASE(number_of_an_unfinished_connection_is_not_used_again),
 	KUNIT_CASE(only_gids_in_the_firmware_count_against_its_limit),
 	KUNIT_CASE(failed_gsi_qp_loses_each_mad_once_and_refuses_its_retry),
 	KUNIT_CASE(mad_is_refused_its_retry_before_unregistration_but_not_in_it),

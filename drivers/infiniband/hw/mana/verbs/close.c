@@ -53,6 +53,8 @@ static void mana_ib_wait_connections(struct mana_ib_dev *dev, const struct ib_gi
 /* Closing a QP again does no harm. */
 static bool mana_ib_qp_close(struct mana_ib_qp *qp)
 {
+	if (!mana_ib_any_link_up(to_mdev(qp->ibqp.device)))
+		mana_ib_qpn_set_stale(qp);
 	mana_ib_qp_fault(&qp->k, MANA_FAULT_CLOSE, (struct mana_cause){});
 	return true;
 }
@@ -86,9 +88,13 @@ void mana_ib_fail_all_qps(struct mana_ib_dev *dev)
 		return;
 
 	xa_lock_irq(&dev->qps);
-	xa_for_each(&dev->qps, id, qp)
-		if (qp->kernel)
+	xa_for_each(&dev->qps, id, qp) {
+		if (qp->kernel) {
+			/* The GSI QP fails too. */
+			mana_ib_qpn_set_stale(qp);
 			mana_ib_qp_close(qp);
+		}
+	}
 	xa_unlock_irq(&dev->qps);
 	flush_workqueue(dev->workqueue);
 }

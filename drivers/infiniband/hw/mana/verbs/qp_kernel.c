@@ -39,11 +39,50 @@ static int mana_ib_check_kernel_qp(struct mana_ib_qp *qp)
 	return 0;
 }
 
+static int mana_ib_create_rings_and_hw(struct mana_ib_qp *qp, const struct mana_kqp_attr *attr,
+				       struct mana_qp_spec *spec)
+{
+	u32 i, sizes[MANA_RC_RINGS] = {};
+	int err = 0;
+
+	mana_ib_kqp_ring_sizes(attr, sizes);
+	memset(qp->rings, 0, sizeof(qp->rings));
+	for (i = 0; i < ARRAY_SIZE(sizes) && sizes[i] && !err; i++)
+		err = mana_ib_ring_alloc(&to_mdev(qp->ibqp.device)->ad, &qp->rings[i], sizes[i]);
+	if (!err)
+		return mana_ib_qp_create_hw(qp, spec);
+
+	mana_ib_qp_release_rings(qp, true);
+	return err;
+}
+
+static int mana_ib_create_with_fresh_qpn(struct mana_ib_qp *qp, const struct mana_kqp_attr *attr)
+{
+	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
+	struct mana_qp_spec spec = { .db_page = dev->ad.db_page, .fixed_wqe = true };
+	LIST_HEAD(holders);
+	int err;
+
+	err = mana_ib_create_rings_and_hw(qp, attr, &spec);
+	if (err || qp->ibqp.qp_type != IB_QPT_RC || !mana_ib_qpn_is_stale(dev, qp->id))
+		return err;
+
+	xa_erase_irq(&dev->qps, qp->id);
+	mana_ib_qp_free_hw(qp);
+	mana_ib_qpn_hold_stale(dev, &spec, &holders);
+	err = mana_ib_create_rings_and_hw(qp, attr, &spec);
+	mana_ib_qpn_release(dev, &holders);
+
+	/* The core frees the QP next, and an event for its first number may have queued this. */
+	if (err)
+		cancel_work_sync(&qp->error_work);
+	return err;
+}
+
 /* The QP has its parts of CQs. */
 static int mana_ib_build_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 {
 	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
-	struct mana_qp_spec spec = { .db_page = dev->ad.db_page, .fixed_wqe = true };
 	struct ib_qp *ibqp = &qp->ibqp;
 	struct mana_kqp_attr attr = {
 		.ibqp = ibqp,
@@ -63,16 +102,8 @@ static int mana_ib_build_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 		.fault = mana_ib_qp_fault,
 		.sync = mana_ib_needs_sync(dev) ? mana_ib_dma_sync : NULL,
 	};
-	u32 i, sizes[MANA_RC_RINGS] = {};
-	int err = 0;
+	int i, err = mana_ib_create_with_fresh_qpn(qp, &attr);
 
-	mana_ib_kqp_ring_sizes(&attr, sizes);
-	for (i = 0; i < ARRAY_SIZE(sizes) && sizes[i] && !err; i++)
-		err = mana_ib_ring_alloc(&dev->ad, &qp->rings[i], sizes[i]);
-	if (err)
-		mana_ib_qp_release_rings(qp, true);
-	else
-		err = mana_ib_qp_create_hw(qp, &spec);
 	if (err == -EPROTO)
 		return mana_refuse(&dev->ibdev, err,
 				   "a QP: the firmware may be out of QPs (max_qp %u) or of page entries; use fewer connections or shorter queues",
@@ -135,6 +166,10 @@ void mana_ib_destroy_kernel_qp(struct mana_ib_qp *qp)
 	/* Stop the error work first, or its flush could put the queues on cq->ready again. */
 	mana_ib_qp_disable_faults(qp);
 	mana_ib_kqp_detach(&qp->k);
+
+	/* The connection manager may have sent a request, but has no connection to close. */
+	if (qp->attr.qp_state != IB_QPS_RESET && !qp->connected_at)
+		mana_ib_qpn_set_stale(qp);
 
 	/* The vendor's driver destroys kernel QPs only in these two states, so do the same. */
 	if (qp->attr.qp_state != IB_QPS_RESET && qp->attr.qp_state != IB_QPS_INIT)

@@ -276,7 +276,7 @@ struct mana_ib_cq {
  * @faults.cause: the first known cause since the QP last started
  * @error_work: moves it to the error state
  * @source: the GID that it sends from; only for comparison, under the lock of &mana_ib_dev.qps
- * @connected_at: kernel: when it reached RTS, in jiffies
+ * @connected_at: kernel: when it reached RTS, in jiffies; 0 before that
  */
 struct mana_ib_qp {
 	struct ib_qp ibqp;
@@ -462,6 +462,13 @@ void mana_ib_qp_free_hw(struct mana_ib_qp *qp);
 void mana_ib_qp_disable_faults(struct mana_ib_qp *qp);
 void mana_ib_qp_destroy_hw(struct mana_ib_qp *qp);
 void mana_ib_qp_release_rings(struct mana_ib_qp *qp, bool safe);
+
+/* qpn.c */
+void mana_ib_qpn_set_stale(struct mana_ib_qp *qp);
+bool mana_ib_qpn_is_stale(struct mana_ib_dev *dev, u32 qpn);
+void mana_ib_qpn_hold_stale(struct mana_ib_dev *dev, const struct mana_qp_spec *spec,
+			    struct list_head *holders);
+void mana_ib_qpn_release(struct mana_ib_dev *dev, struct list_head *holders);
 
 /* qp_user.c */
 int mana_ib_create_user_qp(struct mana_ib_qp *qp, struct ib_udata *udata);
