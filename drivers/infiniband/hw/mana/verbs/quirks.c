@@ -4,6 +4,8 @@
  * end it. No other file knows a consumer by name.
  */
 
+#include <linux/sizes.h>
+
 #include "verbs/verbs.h"
 
 static bool mana_owned_by(const struct rdma_restrack_entry *res, const char *module)
@@ -46,15 +48,18 @@ int mana_ib_quirk_mr(struct ib_pd *pd)
  * @pd: of the MR
  * @pages: what the consumer asks for, within the device's limit
  *
- * Where mana_ib_dma_limit() has lowered that limit, the RTRS client sends @pages whole pages of
- * data, which touch one more unless they are aligned. rtrs_clt_query() would have to leave one out.
+ * Where mana_ib_dma_limit() has lowered that limit, two consumers overrun it. The RTRS client
+ * sends @pages whole pages of data, which touch one more unless they are aligned; rtrs_clt_query()
+ * would have to leave one out. The iSER initiator sizes its I/O in units of PAGE_SIZE, but maps it
+ * in units of 4 KiB; iscsi_iser_session_create() would have to use those too.
  *
  * Return: the size to give the MR.
  */
 u32 mana_ib_quirk_mr_pages(const struct ib_pd *pd, u32 pages)
 {
-	return pages + (pages == pd->device->attrs.max_fast_reg_page_list_len &&
-			pages < MANA_FAST_MR_MAX_PAGES);
+	if (pages < pd->device->attrs.max_fast_reg_page_list_len)
+		return pages;
+	return min_t(u32, pages * (PAGE_SIZE / SZ_4K) + 1, MANA_FAST_MR_MAX_PAGES);
 }
 
 /**
