@@ -33,7 +33,8 @@ class Unavailable(Exception):
 
 @dataclass
 class Outcome:
-    failure: str | None = None
+    failure: str | None = None  # for people to read
+    cause: str | None = None  # for code to branch on
     note: str | None = None
     cqes: list[Cqe] = field(default_factory=list)
 
@@ -76,6 +77,8 @@ class Dialogue:
             kind, _, rest = self._hear(self._deadline).partition(" ")
             if kind == "note":
                 outcome.note = rest
+            elif kind == "cause":
+                outcome.cause = rest
             elif (kind, rest) == ("ask", "continue"):
                 self._say("done" if go_on() else "failed")
             elif kind == "ask":

@@ -53,7 +53,7 @@ class Run:
         if signals.waiting():
             raise Unavailable("The loopback test was interrupted.", "Run it again.")
         outcome = self._module.run(self._device.name, case, tracer)
-        if (outcome.failure or "").startswith("out of memory"):
+        if outcome.cause == "memory":
             raise Unavailable(f"The loopback test ran {outcome.failure}.",
                               "Try again when more memory is free.")
         return outcome

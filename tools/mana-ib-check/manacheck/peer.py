@@ -39,8 +39,7 @@ def _explain(outcome: Outcome, function: Function) -> Problem:
     if step == "listening":
         return _incomplete("No connection request has come.",
                            f"If the other VM ran --peer meanwhile: {_BLOCKED}")
-    if step in ("starting", "binding") or why.startswith(("out of memory", "the script",
-                                                          "the device is being")):
+    if step in ("starting", "binding") or outcome.cause in ("memory", "interrupted"):
         return _incomplete(f"The test could not run to its end: {why}.",
                            "Try again, with a longer --timeout or another --port.")
     if step in ("resolving", "routing"):
@@ -56,7 +55,7 @@ def _explain(outcome: Outcome, function: Function) -> Problem:
     if step == "rejected":
         return Problem("peer_refused", "The peer answers over RoCE, but refused the connection.",
                        "Its own report says why.")
-    if step == "preparing" or why.startswith("connect error"):
+    if step == "preparing" or outcome.cause == "refused":
         return Problem("rc_refused", f"This adapter's firmware refuses the connection ({why}).",
                        OPT_IN)
     if step in ("connecting", "pinging"):

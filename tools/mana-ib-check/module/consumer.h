@@ -65,6 +65,7 @@ struct ct_wr {
  * @ended: completed as it exits
  * @failed: set by the first failure, which alone writes @why
  * @why: for the result line
+ * @cause: one word for the script to branch on, if the failure has one; written with @why
  * @actions: what to release
  * @pd: for everything
  * @src: random bytes
@@ -83,6 +84,7 @@ struct ct {
 	struct completion ended;
 	atomic_t failed;
 	char why[200];
+	const char *cause;
 	struct list_head actions;
 	struct ib_pd *pd;
 	struct ct_buf *src;
@@ -120,7 +122,7 @@ __printf(2, 3) void ct_note(struct ct *t, const char *fmt, ...);
 
 /* runner.c */
 void ct_run(struct ct *t, const struct ct_case *test);
-__printf(3, 4) void ct_check(struct ct *t, bool ok, const char *fmt, ...);
+__printf(4, 5) void ct_check_cause(struct ct *t, const char *cause, bool ok, const char *fmt, ...);
 void __ct_equal(struct ct *t, s64 got, s64 want, const char *what, int line);
 void *__ct_valid(struct ct *t, void *ptr, const char *what);
 void *ct_alloc(struct ct *t, size_t size);
@@ -128,6 +130,7 @@ void ct_defer(struct ct *t, void (*release)(void *object), void *object);
 void ct_release(struct ct *t, void *object);
 void *ct_spawn(struct ct *t, bool (*step)(void *arg), void *arg);
 
+#define ct_check(t, ...)	ct_check_cause(t, NULL, __VA_ARGS__)
 #define ct_equal(t, got, want)	__ct_equal(t, got, want, #got, __LINE__)
 #define ct_valid(t, call)	__ct_valid(t, call, #call)
 

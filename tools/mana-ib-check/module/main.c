@@ -7,6 +7,8 @@
  *	< ask STEP			any number of times; see ct_ask()
  *	> done|failed
  *	< note WORDS			see ct_note()
+ *	< cause WORD			of some failures: "memory" ran out, the case was
+ *					"interrupted", or the adapter "refused" to connect
  *	< ok CASE  or  not ok CASE: WHY
  *
  * That is a device because a kernel in lockdown, as under Secure Boot, lets
@@ -101,7 +103,7 @@ void ct_ask(struct ct *t, const char *fmt, ...)
 		d->asking = false;
 		granted = d->granted;
 	}
-	ct_check(t, granted, "the script did not %s", step);
+	ct_check_cause(t, "interrupted", granted, "the script did not %s", step);
 }
 
 /* Tell the script how far a case has got, or what it has found. */
@@ -129,6 +131,8 @@ static void ct_work(struct work_struct *work)
 
 	guard(mutex)(&ct_lock);
 	d->t.dev = NULL;
+	if (d->t.cause)
+		ct_say(d, "cause %s\n", d->t.cause);
 	if (atomic_read(&d->t.failed))
 		ct_say(d, "not ok %s: %s\n", d->test->name, d->t.why);
 	else

@@ -120,7 +120,8 @@ static struct rdma_cm_id *peer_id(struct peer *p)
 
 static void peer_go_on(struct peer *p)
 {
-	ct_check(p->t, !completion_done(&p->t->removing), "the device is being removed");
+	ct_check_cause(p->t, "interrupted", !completion_done(&p->t->removing),
+		       "the device is being removed");
 	if (time_after_eq(jiffies, p->asked + HZ / 2)) {
 		ct_ask(p->t, "continue");
 		p->asked = jiffies;
@@ -133,6 +134,7 @@ static void peer_await(struct peer *p, enum rdma_cm_event_type wanted, unsigned 
 	unsigned long bad = ~(BIT(RDMA_CM_EVENT_ADDR_RESOLVED) | BIT(RDMA_CM_EVENT_ROUTE_RESOLVED) |
 			      BIT(RDMA_CM_EVENT_CONNECT_REQUEST) | BIT(RDMA_CM_EVENT_ESTABLISHED));
 	unsigned long deadline = jiffies + seconds * HZ;
+	enum rdma_cm_event_type event;
 
 	while (!wait_event_timeout(p->wait, peer_seen(p) & (BIT(wanted) | bad), HZ / 2)) {
 		ct_check(p->t, !seconds || time_before(jiffies, deadline), "no answer");
@@ -143,7 +145,9 @@ static void peer_await(struct peer *p, enum rdma_cm_event_type wanted, unsigned 
 
 	if (peer_seen(p) & BIT(RDMA_CM_EVENT_REJECTED))
 		ct_note(p->t, "rejected %d %u", p->status, be32_to_cpu(p->hello.mtu));
-	ct_check(p->t, false, "%s (%d)", rdma_event_msg(__ffs(peer_seen(p) & bad)), p->status);
+	event = __ffs(peer_seen(p) & bad);
+	ct_check_cause(p->t, event == RDMA_CM_EVENT_CONNECT_ERROR ? "refused" : NULL, false,
+		       "%s (%d)", rdma_event_msg(event), p->status);
 }
 
 static u32 peer_port_mtu(struct peer *p)

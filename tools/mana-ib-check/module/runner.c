@@ -26,7 +26,7 @@ struct ct_job {
  * A failure ends the case's thread. Anywhere else, as in a handler or with
  * interrupts off, it is only recorded, and the call returns.
  */
-void ct_check(struct ct *t, bool ok, const char *fmt, ...)
+void ct_check_cause(struct ct *t, const char *cause, bool ok, const char *fmt, ...)
 {
 	va_list args;
 
@@ -34,6 +34,7 @@ void ct_check(struct ct *t, bool ok, const char *fmt, ...)
 		return;
 
 	if (!atomic_xchg(&t->failed, 1)) {
+		t->cause = cause;
 		va_start(args, fmt);
 		vsnprintf(t->why, sizeof(t->why), fmt, args);
 		va_end(args);
@@ -49,8 +50,7 @@ void __ct_equal(struct ct *t, s64 got, s64 want, const char *what, int line)
 
 void *__ct_valid(struct ct *t, void *ptr, const char *what)
 {
-	/* mana-ib-check goes by these words: a shortage is no fault of the device. */
-	ct_check(t, ptr && ptr != ERR_PTR(-ENOMEM), "out of memory in %s", what);
+	ct_check_cause(t, "memory", ptr && ptr != ERR_PTR(-ENOMEM), "out of memory in %s", what);
 	ct_check(t, !IS_ERR(ptr), "%s gave %pe", what, ptr);
 	return ptr;
 }

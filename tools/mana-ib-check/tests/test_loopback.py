@@ -111,7 +111,8 @@ def test_failed_test_is_a_no_and_the_rest_still_run(machine, module):
 @pytest.mark.parametrize("stage, why, code, verdict", [
     ("creating", "ib_create_qp() gave -71", "rc_refused", "no"),
     ("connecting", "the move to state 2 gave -71", "no_loopback", "unknown"),
-    ("creating", "out of memory in ib_create_qp()", "loopback_incomplete", "unknown"),
+    ("creating\ncause memory", "in any words", "loopback_incomplete", "unknown"),
+    ("creating", "out of memory, but with no cause", "rc_refused", "no"),
     ("sending", "no completion", "test_failed", "no"),
     ("unanswered", "retries", "no_loopback", "unknown")])
 def test_nothing_follows_a_failure_to_connect(machine, module, stage, why, code, verdict):
@@ -123,13 +124,14 @@ def test_nothing_follows_a_failure_to_connect(machine, module, stage, why, code,
 @pytest.mark.parametrize("step, why, code, verdict", [
     ("resolving", "address error (-110)", "no_route", "no"),
     ("preparing", "rdma_create_qp() gave -71", "rc_refused", "no"),
-    ("connecting", "connect error (-71)", "rc_refused", "no"),
+    ("connecting\ncause refused", "in any words", "rc_refused", "no"),
     ("connecting", "no answer", "roce_blocked", "no"),
     ("rejected 8 0", "rejected (8)", "peer_incomplete", "unknown"),
     ("rejected 28 0", "rejected (28)", "peer_refused", "no"),
     ("rejected 28 512", "rejected (28)", "mtu_mismatch", "no"),
     ("transferring", "no completion", "large_packets_lost", "no"),
-    ("transferring", "the script did not continue", "peer_incomplete", "unknown"),
+    ("transferring\ncause interrupted", "in any words", "peer_incomplete", "unknown"),
+    ("preparing\ncause memory", "in any words", "peer_incomplete", "unknown"),
     ("verifying", "the 9 bytes at 0 are wrong", "test_failed", "no")])
 def test_step_at_which_a_peer_fails_names_the_cause(machine, module, step, why, code, verdict):
     module.answers[plan.PEER_CLIENT] = f"note {step}\nnot ok x: {why}"
