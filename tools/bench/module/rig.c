@@ -6,8 +6,9 @@
 #include <rdma/mana_thread_domain.h>
 
 #include "bench.h"
+#include "loopback.h"
 
-#define BENCH_QKEY		0x1234
+#define BENCH_ACK_TIMEOUT	20	/* four seconds */
 #define BENCH_CQ_SIZE		1024
 #define BENCH_TIMEOUT		(30 * HZ)
 /* Every other page, so that no two are contiguous */
@@ -49,7 +50,7 @@ struct ib_qp *bench_create_qp(struct bench *b, const struct bench_end *end,
 		.cap.max_recv_sge = 1,
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = kind & BENCH_DATAGRAM ? IB_QPT_UD : IB_QPT_RC,
-		.port_num = 1,
+		.port_num = LOOPBACK_PORT,
 	};
 
 	if (kind & BENCH_SERIALIZED)
@@ -79,53 +80,27 @@ static void bench_destroy_end(struct bench_end *end)
 
 void bench_start(struct bench *b, struct bench_end *end, const struct bench_end *peer)
 {
-	static const int rc_masks[] = {
-		IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_ACCESS_FLAGS,
-		IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN | IB_QP_RQ_PSN |
-		IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER,
-		IB_QP_SQ_PSN | IB_QP_TIMEOUT | IB_QP_RETRY_CNT | IB_QP_RNR_RETRY |
-		IB_QP_MAX_QP_RD_ATOMIC,
-	};
-	static const int ud_masks[] = {
-		IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_QKEY, 0, IB_QP_SQ_PSN,
-	};
-	struct ib_qp_attr attr = {
-		.port_num = 1,
-		.qkey = BENCH_QKEY,
-		.qp_access_flags = IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE,
-		.ah_attr = b->path,
-		.path_mtu = IB_MTU_1024,
-		.max_rd_atomic = 1,
-		.max_dest_rd_atomic = 1,
-		.min_rnr_timer = 12,
-		.timeout = 20,
-		.retry_cnt = 7,
-		.rnr_retry = 7,
-	};
-	int step;
+	for (enum ib_qp_state state = IB_QPS_INIT; state <= IB_QPS_RTS && !b->err; state++) {
+		struct ib_qp_attr attr;
+		int mask = loopback_move(end->qp, state, &attr);
 
-	for (step = 0; step < ARRAY_SIZE(rc_masks) && !b->err; step++) {
-		int mask = end->qp->qp_type == IB_QPT_RC ? rc_masks[step] : ud_masks[step];
-
-		attr.qp_state = IB_QPS_INIT + step;
+		attr.ah_attr = b->path;
 		attr.dest_qp_num = peer->qp->qp_num;
-		bench_check(b, ib_modify_qp(end->qp, &attr, IB_QP_STATE | mask));
+		attr.timeout = BENCH_ACK_TIMEOUT;
+		attr.min_rnr_timer = IB_RNR_TIMER_000_64;
+		bench_check(b, ib_modify_qp(end->qp, &attr, mask));
 	}
 }
 
 static void bench_find_path(struct bench *b)
 {
-	const struct ib_gid_attr *gid = rdma_get_gid_attr(b->device, 1, 0);
+	const struct ib_gid_attr *gid = rdma_get_gid_attr(b->device, LOOPBACK_PORT, 0);
 
 	bench_check(b, PTR_ERR_OR_ZERO(gid));
 	if (IS_ERR(gid))
 		return;
 
-	b->path.type = RDMA_AH_ATTR_TYPE_ROCE;
-	rdma_ah_set_port_num(&b->path, 1);
-	rdma_ah_set_grh(&b->path, NULL, 0, 0, 64, 0);
-	b->path.grh.dgid = gid->gid;
-	bench_check(b, rdma_read_gid_l2_fields(gid, NULL, b->path.roce.dmac));
+	bench_check(b, loopback_path(gid, &b->path));
 	rdma_put_gid_attr(gid);
 }
 
@@ -212,8 +187,8 @@ struct ib_ud_wr bench_send_wr(const struct bench *b, const struct bench_end *to,
 		.wr.num_sge = 1,
 		.ah = b->ah,
 		.remote_qpn = to->qp->qp_num,
-		.remote_qkey = BENCH_QKEY,
-		.port_num = 1,
+		.remote_qkey = LOOPBACK_QKEY,
+		.port_num = LOOPBACK_PORT,
 	};
 }
 

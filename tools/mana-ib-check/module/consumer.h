@@ -17,19 +17,21 @@
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_cm.h>
 
+#include "loopback.h"
+
 #ifndef kzalloc_obj
 #define kzalloc_obj(obj)	kzalloc(sizeof(obj), GFP_KERNEL)
 #define kmalloc_obj(obj, gfp)	kmalloc(sizeof(obj), gfp)
 #endif
 
 #define CT_TIMEOUT	(10 * HZ)
-#define CT_PORT		1
-#define CT_QKEY		0x1234abcd
+#define CT_PORT		LOOPBACK_PORT
+#define CT_QKEY		LOOPBACK_QKEY
 #define CT_BUF_SIZE	SZ_128K
 #define CT_BLANK	0xee
 #define CT_DEPTH	16
 #define CT_SIGNAL	IB_SEND_SIGNALED
-#define CT_ACCESS	(IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE)
+#define CT_ACCESS	LOOPBACK_ACCESS
 
 /* How well a device names the cause of a failure. Success never stands in for one. */
 enum ct_precision {

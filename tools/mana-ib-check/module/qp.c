@@ -7,10 +7,7 @@
 
 #include "consumer.h"
 
-#define CT_ACK_TIMEOUT	17	/* half a second */
 #define CT_ACK_HASTY	12
-#define CT_RNR_TIMER	IB_RNR_TIMER_002_56
-#define CT_RETRY_MAX	7	/* for RNR, without end */
 #define CT_READS	2
 
 bool ct_thread_domain;
@@ -86,17 +83,13 @@ void ct_address(struct ct *t, bool ipv6, struct rdma_ah_attr *ah)
 	int entries = ib_port_immutable_read(t->dev, CT_PORT)->gid_tbl_len;
 	int err = -EADDRNOTAVAIL;
 
-	*ah = (struct rdma_ah_attr) { .type = RDMA_AH_ATTR_TYPE_ROCE, .port_num = CT_PORT };
 	for (int index = 0; index < entries && err; index++) {
 		const struct ib_gid_attr *gid = rdma_get_gid_attr(t->dev, CT_PORT, index);
 
 		if (IS_ERR(gid))
 			continue;
-		if (ct_gid_suits(gid, ipv6)) {
-			rdma_ah_set_grh(ah, NULL, 0, index, 64, 0);
-			ah->grh.dgid = gid->gid;
-			err = rdma_read_gid_l2_fields(gid, NULL, ah->roce.dmac);
-		}
+		if (ct_gid_suits(gid, ipv6))
+			err = loopback_path(gid, ah);
 		rdma_put_gid_attr(gid);
 	}
 	ct_check(t, !err, "the port has no IPv%d address", ipv6 ? 6 : 4);
@@ -109,42 +102,24 @@ int ct_move_attr(struct ct_qp *qp, enum ib_qp_state state, struct ct_qp *peer,
 	const struct ib_device_attr *limits = &qp->t->dev->attrs;
 	u8 reads = min3(CT_READS, limits->max_qp_rd_atom, limits->max_qp_init_rd_atom);
 	const struct ct_opts *opts = &qp->opts;
+	int mask = loopback_move(qp->qp, state, attr);
 
-	*attr = (struct ib_qp_attr) {
-		.qp_state = state,
-		.port_num = CT_PORT,
-		.qkey = CT_QKEY,
-		.qp_access_flags = CT_ACCESS,
-		.path_mtu = opts->mtu ?: IB_MTU_1024,
-		.rq_psn = opts->psn,
-		.sq_psn = opts->psn,
-		.max_rd_atomic = reads,
-		.max_dest_rd_atomic = reads,
-		.min_rnr_timer = CT_RNR_TIMER,
-		.timeout = opts->impatient ? CT_ACK_HASTY : CT_ACK_TIMEOUT,
-		.retry_cnt = opts->impatient ? 0 : CT_RETRY_MAX,
-		.rnr_retry = opts->no_rnr_retry ? 0 : CT_RETRY_MAX,
-	};
-
-	switch (state) {
-	case IB_QPS_INIT:
-		return IB_QP_STATE | IB_QP_PKEY_INDEX | IB_QP_PORT |
-		       (opts->datagram ? IB_QP_QKEY : IB_QP_ACCESS_FLAGS);
-	case IB_QPS_RTR:
-		if (opts->datagram)
-			return IB_QP_STATE;
+	attr->path_mtu = opts->mtu ?: attr->path_mtu;
+	attr->rq_psn = opts->psn;
+	attr->sq_psn = opts->psn;
+	attr->max_rd_atomic = reads;
+	attr->max_dest_rd_atomic = reads;
+	if (opts->impatient) {
+		attr->timeout = CT_ACK_HASTY;
+		attr->retry_cnt = 0;
+	}
+	if (opts->no_rnr_retry)
+		attr->rnr_retry = 0;
+	if (mask & IB_QP_AV) {
 		attr->dest_qp_num = peer->qp->qp_num;
 		ct_address(qp->t, opts->ipv6, &attr->ah_attr);
-		return IB_QP_STATE | IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN | IB_QP_RQ_PSN |
-		       IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER;
-	case IB_QPS_RTS:
-		if (opts->datagram)
-			return IB_QP_STATE | IB_QP_SQ_PSN;
-		return IB_QP_STATE | IB_QP_SQ_PSN | IB_QP_TIMEOUT | IB_QP_RETRY_CNT |
-		       IB_QP_RNR_RETRY | IB_QP_MAX_QP_RD_ATOMIC;
-	default:
-		return IB_QP_STATE;
 	}
+	return mask;
 }
 
 void ct_move(struct ct_qp *qp, enum ib_qp_state state, struct ct_qp *peer)
