@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """A connection fails while memory can only be freed by writing over that connection."""
 
-import time
-
 import pytest
 
 from manalab.consumers import MIB, Nfs, Nvme
@@ -43,7 +41,7 @@ for turn in range(1, 256):
         done 3<{path}
     """,
     # Under "swap", kswapd starts to write while free memory is still above the minimum
-    # watermark, so NFS may get all its MRs in time. This load raises the watermark above the
+    # watermark, so an allocation on the way may succeed. This load raises the watermark above the
     # free memory before the first write, and then allocates, since only that starts reclaim.
     "swap_below_the_minimum": """
         mkswap {path}
@@ -87,36 +85,10 @@ def test_io_under_memory_pressure_outlives_a_failed_qp(pair, kind, load):
     pair.close()
 
 
-@pytest.mark.lab(device="rxe", peer="rxe", kernel_args=("tp_printk",))
-def test_nfs_cannot_make_the_mrs_that_swap_needs_on_soft_roce_either(pair, record_property):
-    """The manual states this as a limit of the NFS client.
-
-    The client's allocations for an MR may neither reclaim nor use the reserves, and Soft-RoCE's
-    follow them and wait for reclaim. Whichever first finds its slab empty decides whether the
-    attempt makes no MR or never ends. The console shows both, even if the machine has stalled.
-    """
-    guest = pair.client
-    # Soft-RoCE sends from the CPU, so without a slower server few RPCs are ever in flight.
-    pair.server.run("tc qdisc add dev eth0 root netem delay 100ms limit 100000")
-    guest.run("""
-        modprobe rpcrdma
-        cd /sys/kernel/debug/tracing/events/rpcrdma
-        echo 1 | tee xprtrdma_{nomrs_err,createmrs}/enable
-    """)
-    start(pair, Nfs, "swap_below_the_minimum")
-    attempts = {}
-
-    def outcome():
-        trace = guest.console.text()
-        if "created 0 MRs" in trace:
-            return "made no MR"
-        *ended, since = trace.split("xprtrdma_createmrs")
-        if "xprtrdma_nomrs_err" in since:
-            began = attempts.setdefault(len(ended), time.monotonic())
-            if time.monotonic() - began > 20:
-                return "never ended"
-        return None
-
-    await_true(guest, outcome, "an attempt to make MRs to fail", 80)
-    record_property("attempt", outcome())
+def test_swap_on_nvme_works_below_the_minimum_watermark(pair):
+    """The manual advises this in place of swap on NFS, whose client must allocate MRs to write."""
+    start(pair, Nvme, "swap_below_the_minimum").wait(timeout=200)
+    pages = int(pair.client.output("awk '/^pswpout/ { print $2 }' /proc/vmstat"))
+    assert pages * 4096 >= 48 * MIB
+    assert pair.client.model.counters()["tx_bytes"] >= 48 * MIB
     pair.close()
