@@ -13,7 +13,6 @@ from . import mutants, vectors
 from .results import Results
 from .uml import BuildError, Kernel, locked_kernel
 
-SUITES = "mana_ib_*"
 # Cases of canary_kunit.c, and how the report of each begins
 CANARIES = {
     "use_after_free": "BUG: KASAN",
@@ -33,7 +32,7 @@ def keep_console(kernel: Kernel, name: str) -> None:
 
 def check_canaries(kernel: Kernel) -> Results:
     """Show that a report from the kernel does fail a case which KUnit itself passes."""
-    seen = kernel.run("mana_canary", quiet=True).failed
+    seen = kernel.run("mana_canary", ["mana_ib.canaries=1"], quiet=True).failed
     results = Results()
     for case, report in CANARIES.items():
         name = f"mana_canary.{case}"
@@ -48,9 +47,10 @@ def run_suites(args: argparse.Namespace) -> Results:
     with locked_kernel() as kernel:
         kernel.build()
         seed = [f"mana_ib.seed={args.seed}"] if args.seed is not None else []
-        results = kernel.run(args.filter or SUITES, seed)
+        results = kernel.run(args.filter, seed)
         keep_console(kernel, "kunit")
         if not args.filter:
+            results.skipped = [name for name in results.skipped if name != "mana_canary"]
             results.extend(check_canaries(kernel))
     return results
 
@@ -80,7 +80,7 @@ def try_mutant(kernel: Kernel, mutant: mutants.Mutant, witnesses: list[str]) -> 
         return str(error)
     except BuildError as error:
         return f"does not compile:\n{error}"
-    results = kernel.run(SUITES, quiet=True, timeout=MUTANT_TIMEOUT)
+    results = kernel.run(quiet=True, timeout=MUTANT_TIMEOUT)
     catchers = [name for name in witnesses if name in results.failed]
     if not catchers:
         return "survived" if set(witnesses) <= set(results.passed) else f"lost: {results.failed}"
@@ -95,7 +95,7 @@ def run_mutants(args: argparse.Namespace) -> Results:
         return Results(failed={args.filter: "no mutant has such a name"})
     with locked_kernel() as kernel:
         kernel.build()
-        baseline = kernel.run(SUITES, quiet=True)
+        baseline = kernel.run(quiet=True)
     # A test that fails anyway catches nothing, and fails this run too.
     results = Results(failed=dict.fromkeys(baseline.failed, "fails without any mutation"))
     for mutant in chosen:

@@ -48,9 +48,9 @@ class Kernel:
         self._compile(["make", "-s", "-C", str(self.tree), "ARCH=um", f"O={self.build_dir}",
                        host.JOBS, "linux"])
 
-    def run(self, glob: str, kernel_args: Sequence[str] = (), quiet: bool = False,
+    def run(self, glob: str = "", kernel_args: Sequence[str] = (), quiet: bool = False,
             timeout: int = BOOT_TIMEOUT) -> Results:
-        """Boot once and run the cases that glob selects."""
+        """Boot once and run the cases that glob selects, or all."""
         parsed = self.build_dir / "test.json"
         parsed.unlink(missing_ok=True)
         self.console.write_text("")

@@ -2,10 +2,16 @@
 /*
  * Planted bugs. The runner boots this suite by itself and expects a report for
  * each case, which shows that silence during the real suites means something.
+ * They turn lockdep off, so they are skipped unless mana_ib.canaries is set.
  */
 #include <kunit/test.h>
+#include <linux/moduleparam.h>
 #include <linux/slab.h>
 #include <linux/spinlock.h>
+
+static bool canaries;
+module_param(canaries, bool, 0444);
+MODULE_PARM_DESC(canaries, "Run the planted bugs");
 
 static void use_after_free(struct kunit *test)
 {
@@ -48,8 +54,16 @@ static struct kunit_case canary_cases[] = {
 	{}
 };
 
+static int skip_unless_asked(struct kunit_suite *suite)
+{
+	if (!canaries)
+		kunit_mark_skipped(suite, "planted bugs run only with mana_ib.canaries=1");
+	return 0;
+}
+
 static struct kunit_suite canary_suite = {
 	.name = "mana_canary",
+	.suite_init = skip_unless_asked,
 	.test_cases = canary_cases,
 };
 

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The consumer's objects: creating, connecting and destroying them through the RDMA core. */
 
+#include <linux/debug_locks.h>
 #include <linux/moduleparam.h>
+#include <linux/once_lite.h>
 #include <linux/sizes.h>
 
 #include "rig.h"
@@ -549,6 +551,11 @@ int rig_init(struct kunit *test)
 	return 0;
 }
 
+static void rig_fail_for_lockdep(struct kunit *test)
+{
+	KUNIT_FAIL(test, "lockdep has turned itself off");
+}
+
 void rig_exit(struct kunit *test)
 {
 	struct rig *rig = test->priv;
@@ -572,4 +579,8 @@ void rig_exit(struct kunit *test)
 	KUNIT_EXPECT_EQ_MSG(test, fake_firmware_forget(rig), rig->leaks, "objects left behind");
 	if (rig->violation)
 		KUNIT_FAIL(test, "%s", rig->violation);
+
+	/* After its first report lockdep checks nothing, and KUnit alone would not notice. */
+	if (!debug_locks)
+		DO_ONCE_LITE(rig_fail_for_lockdep, test);
 }

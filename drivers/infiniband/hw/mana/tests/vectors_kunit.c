@@ -432,6 +432,10 @@ static int load_program(struct kunit_suite *suite)
 
 	wait_for_initramfs();
 	size = kernel_read_file_from_path("/vectors", 0, &program, SZ_256M, NULL, READING_UNKNOWN);
+	if (size == -ENOENT) {
+		kunit_mark_skipped(suite, "the initramfs has no /vectors");
+		return 0;
+	}
 	if (size < 0)
 		return size;
 
