@@ -16,7 +16,7 @@
 #define FLAG_RESET_REQUEST	BIT(7)
 #define FLAG_MODERATION		BIT(15)
 
-/* The table of pages holds a page's struct function, or the model itself for a program's. */
+/* The table of pages holds a page's struct function, or the model itself for a user page. */
 bool doorbell_page_in_use(struct model *m, u32 page)
 {
 	return id_find(&m->core->pages, page);
@@ -36,7 +36,7 @@ bool doorbell_accept(struct model *m, const char *kind, u32 id, u32 page, u32 ow
 	if (own_page && page == own_page)
 		return true;
 	core->count.doorbells_dropped++;
-	/* A program may write what it likes, and no driver can know of a queue that we dropped. */
+	/* User space may write what it likes, and no driver can know of a queue that we dropped. */
 	if (!doorbell_page_is_kernel(m, page) || core->halted || core->suspended)
 		return false;
 	if (own_page)

@@ -169,7 +169,7 @@ static u32 describe_dm(struct model *m, struct mr *mr, const struct mana_cmd_cre
 		return STATUS_INVALID;
 	mr->dm_offset = le64_to_cpu(req->dm.offset);
 	mr->length = le64_to_cpu(req->dm.length);
-	/* A program's numbers come straight through, so a bad range is no fault of the driver. */
+	/* User space's numbers come straight through, so a bad range is no fault of the driver. */
 	if (!mr->length || mr->length > mr->dm->length ||
 	    mr->dm_offset > mr->dm->length - mr->length)
 		return STATUS_INVALID;

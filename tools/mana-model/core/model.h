@@ -118,7 +118,7 @@ void port_mac(const struct model *m, u32 port, u8 *mac);
 struct pd *pd_find(struct model *m, u32 id);
 
 bool doorbell_page_in_use(struct model *m, u32 page);
-/* Whether the page is one that a device got at registration, not a program's. */
+/* Whether the page is one that a device got at registration, not a user page. */
 bool doorbell_page_is_kernel(struct model *m, u32 page);
 
 #endif

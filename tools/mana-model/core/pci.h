@@ -10,7 +10,7 @@
 #define BAR4_BYTES		(16U << 10)	/* the MSI-X table, which the host keeps */
 
 #define BAR0_SMC		0x1000
-#define BAR0_DOORBELLS		0x10000	/* programs map them, in CPU pages of up to 64 KiB */
+#define BAR0_DOORBELLS		0x10000	/* user space maps them, in CPU pages of up to 64 KiB */
 
 #define DOORBELL_CQ_MODERATION	0x820
 #define DOORBELL_EQ		0xff8

@@ -47,13 +47,13 @@ static bool plan_owners(struct model *m, struct plan *plan, const struct mana_cm
 	/* Only the kernel's PDs may reach memory by bus address. */
 	qp->kernel = qp->pd->flags & PD_ALLOWS_BUS_MR;
 	if (!qp->kernel && doorbell_page_is_kernel(m, le32_to_cpu(plan->limits->doorbell))) {
-		command_refuse(m, "doorbell-page", "a program's QP is on the kernel's page");
+		command_refuse(m, "doorbell-page", "a user QP is on the kernel's page");
 		return false;
 	}
 	return true;
 }
 
-/* A program chooses the sizes of its own rings, so only the kernel is to blame for them. */
+/* User space chooses the sizes of its own rings, so only the kernel is to blame for them. */
 static bool refuse_size(struct model *m, const struct plan *plan, enum mana_rc_ring ring,
 			const char *why)
 {

@@ -87,7 +87,7 @@ const struct option_def rnic_options[] = {
 	       "what an arm does while another is pending"),
 	SWITCH(user_arm_progress, 1, NULL, "never report the same PSN twice to a user QP"),
 	SWITCH(user_arm_signaled, 1, NULL, "report a user QP's signaled send short of the arm"),
-	SWITCH(user_violations, 1, NULL, "count a program's malformed WQEs as violations"),
+	SWITCH(user_violations, 1, NULL, "count malformed user WQEs as violations"),
 
 	CHOICE(error_report, REPORT_BOTH, "both|cqe|event|cqe_late|event_late",
 	       "both|cqe|event|cqe_late|event_late", "how a kernel QP's failure is reported"),

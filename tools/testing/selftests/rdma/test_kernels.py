@@ -21,7 +21,7 @@ X86 = (*STAND_INS, "6.12.43", "lts", *TWO_DEVICES)
 PAGE_SIZES = {"arm64": 4096, "arm64-16k": 16384, "arm64-64k": 65536}
 
 # The second port is for raw packets. The kernel's doorbell pages follow page 16, which
-# starts a CPU page of any size and would be given to one of the first few programs.
+# starts a CPU page of any size and would be given to one of the first few user contexts.
 MODEL = ("ports=2,kernel_doorbell=17",)
 
 
@@ -112,7 +112,7 @@ def test_the_fallbacks_win_their_races(pair, name):
 
 @on(*X86)
 @pytest.mark.parametrize("arguments", ["reuse", "isolation", "malformed 1 500"])
-def test_raw_packets_and_programs_work_and_leave_nothing(pair, name, arguments):
+def test_raw_packets_and_user_verbs_work_and_leave_nothing(pair, name, arguments):
     before = pair.client.model.objects()
     pair.client.run(f"{uverbs_test(pair.client)} {arguments}")
     assert pair.client.model.objects() == before
@@ -124,7 +124,7 @@ def test_each_device_refuses_bad_commands(pair, name):
 
 
 @on(*PAGE_SIZES)
-def test_no_program_maps_a_doorbell_of_the_kernel(pair, name):
+def test_no_process_maps_a_doorbell_of_the_kernel(pair, name):
     guest = pair.client
     command = f"{uverbs_test(guest)} doorbells 20"
     before = guest.model.objects()

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What our driver offers programs beyond the in-tree one."""
+"""What our driver offers user space beyond the in-tree one."""
 
 import json
 import re

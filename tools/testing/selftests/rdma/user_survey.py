@@ -154,7 +154,7 @@ def _load(guest: Guest, driver: Driver) -> Record:
 def take(guest: Guest) -> tuple[Record, Record]:
     """The records of the in-tree driver and of ours."""
     in_tree = _load(guest, "in-tree")
-    # It passes a program's bad requests on to the firmware.
+    # It passes bad requests from user space on to the firmware.
     with guest.provoking_violations():
         _record_steps(in_tree, guest)
         guest.model.take_violations()

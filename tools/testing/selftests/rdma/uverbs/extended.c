@@ -50,7 +50,7 @@ static void respond_without_mmq(void)
 	MUST(destroy(&loop.ctx, KIND_QP, handle_of(&req)));
 }
 
-/* A program cannot make a fast MR, so the device's refusal is what shows that it ran the WQE. */
+/* User space cannot make a fast MR, so the device's refusal is what shows that it ran the WQE. */
 static void run_the_mmq(void)
 {
 	const struct mana_cqe *cqe;

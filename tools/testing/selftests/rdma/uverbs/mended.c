@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What the driver of Linux 7.3 leaves out or gets wrong, as far as a program can see it. */
+/* What the driver of Linux 7.3 leaves out or gets wrong, as far as user space can see it. */
 #include "queues.h"
 
 static struct loop loop;
