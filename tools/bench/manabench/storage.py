@@ -124,7 +124,7 @@ def consumers(report: Report, ends: Ends, transport: str) -> Iterator[Consumer]:
         _commands(pair)
         consumer.disconnect()
         if transport == "rdma":
-            # NFS lets go of its connection some time after the unmount has returned.
+            # NFS releases its connection some time after the unmount has returned.
             pair.client.run("while rdma resource show pd | grep -q 'rpcrdma\\|nvme'; "
                             "do sleep 0.1; done")
             report.commands[f"{consumer.name} connect"] = connecting

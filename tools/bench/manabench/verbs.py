@@ -111,13 +111,13 @@ def check_scale(report: Report, meter: Meter) -> None:
 
 
 def check_stream(report: Report, meter: Meter, groups: int = 256) -> None:
-    def answers() -> int:
+    def ack_cqes() -> int:
         return int(meter.guest.model.counters()["cqe_armed"])
 
-    before = answers()
+    before = ack_cqes()
     meter.row("stream", groups)
     report.at_most("CQEs for 64 requests of which one is signaled",
-                   (answers() - before) / groups, 2)
+                   (ack_cqes() - before) / groups, 2)
 
 
 def check_objects(report: Report, meter: Meter) -> None:

@@ -39,7 +39,7 @@ struct bench_end {
  * @windows: how many there were
  * @ops: what the counts are to be divided by
  * @bytes: memory that the row's objects took
- * @kept: and how much of it was not given back
+ * @kept: and how much of it was not freed
  * @longest: the ticks of the longest window
  */
 struct bench {

@@ -38,7 +38,7 @@ _NO_RNIC = Problem(
 _WAIT = ("Wait: it returns by itself, and storage then reconnects. If it is still away after ten "
          "minutes, see the kernel log and Azure's Scheduled Events.")
 _REMOVING = Problem(
-    "removal_pending", "The RDMA device is being removed, and a consumer has not let go of it yet.",
+    "removal_pending", "The RDMA device is being removed, and a consumer has not released it yet.",
     "Look again in a minute. If it is still so, the removal is stuck: the kernel log names the "
     "consumer after \"removal is held up\", and only a reboot may free it.")
 
@@ -157,7 +157,7 @@ class Function:
 
     def __init__(self, path: Path, kernel: Kernel, driver: Driver) -> None:
         self._path = path
-        # One that a stuck consumer holds can linger beside its successor.
+        # One that a stuck consumer holds can stay registered beside its successor.
         self.device = min(filter(_roce_ports, sorted(path.glob("infiniband/*"))),
                           key=_is_being_removed, default=None)
         self.adapter = Adapter(

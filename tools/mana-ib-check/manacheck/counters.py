@@ -28,7 +28,7 @@ def _from_firmware(directory: Path, prefix: str = "") -> dict[str, int]:
 
 
 def of(device: Path) -> dict[str, int]:
-    """The firmware's are left out if it does not answer. Port 1's cover every port."""
+    """The firmware's are left out if it does not respond. Port 1's cover every port."""
     port = device / "ports/1/hw_counters"
     # Ours first: a read that waits for the firmware holds the others up.
     software = {path.name: int(value) for path in sorted(port.glob("sw_*"))

@@ -61,7 +61,7 @@ def _why_stuck(number: int, before: _Sample, after: _Sample) -> str | None:
                     if after.cqs[cq_id].get("cq_state") == "armed" else
                     "Its consumer does not poll for its completions.")
     if qp["state"] == "ERR":
-        return "It has failed, and its consumer has not let go of it. The kernel log may say why."
+        return "It has failed, and its consumer has not released it. The kernel log may say why."
     if qp["state"] != "RTS":
         return "It is not connected yet: the peer has not answered."
     if _waits_for_an_ack(qp):
@@ -70,10 +70,10 @@ def _why_stuck(number: int, before: _Sample, after: _Sample) -> str | None:
         if rises("requester_timeout"):
             return "Packets or their acknowledgments are lost: look at the path and the peer."
         if "requester_timeout" not in after.counters:
-            return "Its requests are not acknowledged, and the firmware does not answer."
+            return "Its requests are not acknowledged, and the firmware does not respond."
         return ("Its requests are not acknowledged, and the adapter has counted no timeout." +
                 (" A registration may be holding them up." if qp["mm_pending"] else ""))
-    return None if qp["rq_used"] else "It has no receive posted, so it can get no answer."
+    return None if qp["rq_used"] else "It has no receive posted, so it can get no response."
 
 
 def connections(device: Path, hide: bool) -> list[Connection]:

@@ -151,7 +151,7 @@ static void flushed_buffers_are_left_alone(struct ct *t)
 
 	ct_blank(t->dst);
 	ct_post(t->b, ct_send(t, 8, 0, 0, SZ_8K));
-	ct_linger();
+	ct_settle();
 	ct_untouched(t->dst, 0, t->dst->size);
 }
 

@@ -62,7 +62,7 @@ struct ct_wr {
  * @dev: the device under test
  * @precision: what it must report of a failure
  * @argument: what the script gave the case, if anything
- * @removing: completed when the core asks its clients to let go of @dev
+ * @removing: completed when the core asks its clients to release @dev
  * @task: the case's thread
  * @ended: completed as it exits
  * @failed: set by the first failure, which alone writes @why
@@ -137,7 +137,7 @@ void *ct_spawn(struct ct *t, bool (*step)(void *arg), void *arg);
 #define ct_valid(t, call)	__ct_valid(t, call, #call)
 
 /* Long enough for a device to do what it should not. */
-static inline void ct_linger(void)
+static inline void ct_settle(void)
 {
 	fsleep(15 * USEC_PER_MSEC);
 }

@@ -159,7 +159,7 @@ const struct ib_wc *ct_next(struct ct_cq *cq)
 void ct_quiet(struct ct_cq *cq)
 {
 	if (!ct_poll(cq)) {
-		ct_linger();
+		ct_settle();
 		if (!ct_poll(cq))
 			return;
 	}

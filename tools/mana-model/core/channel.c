@@ -105,7 +105,7 @@ void channel_close(struct model *m)
 	core->unanswered = false;
 }
 
-/* The answer is there before the driver can read again, so the device never shows as owner. */
+/* The response is there before the driver can read again, so the device never shows as owner. */
 void smc_request(struct model *m)
 {
 	u32 word = get_le32(m->core->smc + SMC_LAST_WORD);
@@ -168,7 +168,7 @@ bool channel_run(struct model *m)
 
 	if (!channel->eq || sq->head == sq->tail)
 		return false;
-	/* A driver that has stopped waiting can post faster than it gives buffers back. */
+	/* A driver that has stopped waiting can post faster than it reposts buffers. */
 	if (m->core->halted || (m->core->unanswered && channel->rq.head == channel->rq.tail) ||
 	    wq_fetch(m, sq, sq->head, &wqe) != WQE_OK) {
 		sq->head = sq->tail;

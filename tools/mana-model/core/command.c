@@ -161,7 +161,7 @@ u32 command_execute(struct model *m, const u8 *req, u32 req_size, u8 *resp)
 {
 	u64 in[MESSAGE_MAX / sizeof(u64)] = {}, out[MESSAGE_MAX / sizeof(u64)] = {};
 	const struct mana_cmd_req *hdr = (const void *)in;
-	struct mana_cmd_resp *answer = (void *)out;
+	struct mana_cmd_resp *response = (void *)out;
 	struct core *core = m->core;
 	const struct command_def *def;
 	enum fault_kind fault;
@@ -201,14 +201,14 @@ u32 command_execute(struct model *m, const u8 *req, u32 req_size, u8 *resp)
 	core->refused |= fault == FAULT_REFUSE;
 	core->count.commands_failed += status != STATUS_OK && status != STATUS_MORE_PAGES;
 
-	*answer = (struct mana_cmd_resp){ hdr->resp, hdr->dev_id, hdr->activity,
-					  cpu_to_le32(status) };
-	answer->resp.id = hdr->req.id;
+	*response = (struct mana_cmd_resp){ hdr->resp, hdr->dev_id, hdr->activity,
+					    cpu_to_le32(status) };
+	response->resp.id = hdr->req.id;
 	if (m->opt.echo != ECHO_REQUEST && !(def && def->device == DEVICE_ETHERNET)) {
 		u32 bound = m->opt.echo == ECHO_JUNK ? INT32_MAX : 1;
 
-		answer->resp.code = cpu_to_le32(model_random(m, bound));
-		answer->activity = cpu_to_le32(model_random(m, bound));
+		response->resp.code = cpu_to_le32(model_random(m, bound));
+		response->activity = cpu_to_le32(model_random(m, bound));
 	}
 	len = CLAMP(cmd.resp_size, RESPONSE_HEADER, MESSAGE_MAX);
 	memcpy(resp, out, len);

@@ -60,7 +60,7 @@ static void raise_event(struct model *m, char **args, struct json_object *reply)
 		eq_post(m, eq, EVENT_SERVICE, SERVICE_RESUME);
 		break;
 	case RESET:
-		/* mana.ko will free the Ethernet rings without waiting for any answer. */
+		/* mana.ko will free the Ethernet rings without waiting for any response. */
 		if (m->opt.dma_after_notice)
 			ethernet_reset(m);
 		else

@@ -120,7 +120,7 @@ void model_log(struct model *m, const char *fmt, ...)
 }
 
 /*
- * After a timeout mana.ko stops waiting for answers and overwrites its one
+ * After a timeout mana.ko stops waiting for responses and overwrites its one
  * request buffer, so what the firmware then reads says nothing about a driver.
  */
 static bool excused(const struct core *core, const char *rule)

@@ -120,7 +120,7 @@ struct eq *eq_create(struct model *m, struct region *region, u32 vector, u32 pag
 	return eq;
 }
 
-/* A driver frees the ring whatever the answer, so even an EQ in use must stop. */
+/* A driver frees the ring whatever the response, so even an EQ in use must stop. */
 void eq_destroy(struct model *m, struct eq *eq)
 {
 	id_free(&m->core->eqs, eq->ring.id);

@@ -51,7 +51,7 @@ void arm_note_nak(struct model *m, struct qp *qp, u8 syndrome, u32 psn)
 	const struct rnic_settings *opt = &m->rnic->opt;
 
 	qp->arm.last_nak = syndrome;
-	/* Without a true syndrome, nothing would tell such a CQE from the answer to the arm. */
+	/* Without a true syndrome, nothing would tell such a CQE from the arm's ACK CQE. */
 	if (!opt->nak_arm || opt->arm_syndrome != ARM_SYNDROME_ACK || !qp->kernel ||
 	    !qp->arm.armed || qp->arm.repeat_allowed)
 		return;
@@ -93,7 +93,7 @@ void arm_doorbell(struct model *m, struct qp *qp, u8 kind, u32 value)
 	}
 	if (qp->kernel && (qp->state == QP_INIT || qp->state == QP_RTR))
 		qp_violation(m, qp, 0, "post-state", "a PSN is armed before RTS");
-	/* A poller may still be answering a CQE when the QP is stopped or reset under it. */
+	/* A poller may still be handling a CQE when the QP is stopped or reset under it. */
 	if (qp->state != QP_RTS && (!qp_has_user_rules(m, qp) || qp->state != QP_ERR))
 		return;
 	if (qp->kernel && !check_kernel_arm(m, qp, value, psn))

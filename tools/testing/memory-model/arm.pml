@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Who arms the next PSN: the protocol of arm.h and arm.c. A poster posts requests, of
- * which any may be waiters, while the adapter acknowledges them and answers arms, and a
- * poller handles each answer. Request i has one packet, with the PSN i + 1.
+ * which any may be waiters, while the adapter acknowledges them and writes ACK CQEs, and a
+ * poller handles each of those. Request i has one packet, with the PSN i + 1.
  *
  * check.py reads the driver, and defines which primitive it uses for TAIL_STORE,
  * TAIL_LOAD and TOKEN_LOAD, and whether it has each step that is in capitals here.
@@ -28,7 +28,7 @@ hidden byte one_arm_at_a_time = true, arms_go_forward = true, only_waiters_are_a
 hidden byte every_waiter_completes = true;
 
 /* The adapter. The first PSN is armed from the start. */
-byte rung, done, armed = 1, answer, reported;
+byte rung, done, armed = 1, ack_cqe, reported;
 view doorbell[POSTS], arm_doorbell;
 
 bool waiter[POSTS];
@@ -37,7 +37,7 @@ byte last_waiter;
 inline arm(psn)
 {
 	atomic {
-		check(one_arm_at_a_time, !armed && !answer);
+		check(one_arm_at_a_time, !armed && !ack_cqe);
 		check(arms_go_forward, psn > reported);
 		check(only_waiters_are_armed, waiter[psn - 1]);
 		d_step { join(arm_doorbell, cpu[me]); armed = psn }
@@ -86,7 +86,7 @@ active proctype adapter()
 {
 end:	do
 	:: d_step { done < rung -> done++ }
-	:: d_step { armed && done >= armed -> answer = done; reported = done; armed = 0 }
+	:: d_step { armed && done >= armed -> ack_cqe = done; reported = done; armed = 0 }
 	od
 }
 
@@ -95,12 +95,12 @@ active proctype poller()
 	byte me = POLLER, acked, token, now, tail, i, wake;
 
 end:	do
-	/* dma_rmb() orders the answer, which came after its arm and its requests' doorbells. */
+	/* dma_rmb() orders the CQE, which came after its arm and its requests' doorbells. */
 	:: d_step {
-		answer -> acked = answer;
+		ack_cqe -> acked = ack_cqe;
 		join(cpu[me], arm_doorbell);
 		join(cpu[me], doorbell[acked - 1]);
-		answer = 0
+		ack_cqe = 0
 	   }
 	   WRITE_ONCE(ACKED, acked);
 	   do

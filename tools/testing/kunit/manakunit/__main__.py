@@ -99,7 +99,7 @@ def run_mutants(args: argparse.Namespace) -> Results:
     # A test that fails anyway catches nothing, and fails this run too.
     results = Results(failed=dict.fromkeys(baseline.failed, "fails without any mutation"))
     for mutant in chosen:
-        # Let go in between, so that other runs need not wait for the whole list.
+        # Unlock in between, so that other runs need not wait for the whole list.
         with locked_kernel() as kernel:
             problem = try_mutant(kernel, mutant, baseline.passed)
         if problem:

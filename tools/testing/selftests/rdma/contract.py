@@ -59,7 +59,7 @@ def check(guest: Guest, *patterns: str) -> None:
 
 
 def probe_again(guest: Guest, **options: object) -> None:
-    """Bring the driver up on other hardware, once it has given back all that it had."""
+    """Bring the driver up on other hardware, once it has released all that it had."""
     guest.run("[ ! -d /sys/module/mana_ib ] || rmmod mana_ib")
     assert guest.model.objects() == guest.ethernet_objects
     guest.model.set(**options)

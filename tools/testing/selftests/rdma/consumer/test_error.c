@@ -103,7 +103,7 @@ static void silent_peer_exhausts_the_retries(struct ct *t)
 static void check_no_success_before(struct ct *t, struct ct_wr *bad)
 {
 	ct_post(t->a, ct_send(t, 1, CT_SIGNAL, 0, 64), bad, ct_send(t, 3, 0, 0, 64));
-	ct_linger();
+	ct_settle();
 	ct_move(t->a, IB_QPS_ERR, NULL);
 	for (u32 id = 1, blamed = 0; id <= 3; id++) {
 		const struct ib_wc *wc = ct_next(t->a->scq);
@@ -173,7 +173,7 @@ static void finished_requests_are_not_flushed(struct ct *t)
 	ct_recvs(t->a, 20, 2, 0);
 	ct_post(t->b, ct_send(t, 11, CT_SIGNAL, 0, 0));
 	ct_done(t->b, 11, IB_WC_SEND);
-	ct_linger();
+	ct_settle();
 
 	ct_post(t->a, ct_send(t, 3, 0, 0, 64));
 	ct_move(t->a, IB_QPS_ERR, NULL);

@@ -15,7 +15,7 @@ static void destroyed_qp_leaves_nothing_in_a_shared_cq(struct ct *t)
 		ct_recvs(t->b, 10, 2, 64);
 		ct_post(t->a, ct_write(t, 0, 0, 0, 0, NULL), ct_write(t, 1, 0, 0, 0, NULL),
 			ct_send(t, 2, 0, 0, 64), ct_send(t, 3, 0, 0, 64), ct_send(t, 4, 0, 0, 64));
-		ct_linger();
+		ct_settle();
 		if (round)
 			ct_next(opts.cq);
 		if (round == 2)
@@ -43,7 +43,7 @@ static void error_does_not_outlive_a_reset_or_a_destroy(struct ct *t)
 		ct_ping(t->a, t->b);
 		provoke_error(t);
 		ct_reconnect(t);
-		ct_linger();
+		ct_settle();
 		ct_ping(t->a, t->b);
 		provoke_error(t);
 		ct_release(t, t->b);
@@ -57,7 +57,7 @@ static void qp_without_an_event_handler_may_fail(struct ct *t)
 	provoke_error(t);
 	ct_post(t->a, ct_send(t, 2, CT_SIGNAL, 0, 64));
 	ct_flushed(t->a, IB_WC_SEND, 2, 1);
-	ct_linger();
+	ct_settle();
 }
 
 static void dawdle(struct ct_cq *cq, const struct ib_wc *wc)
@@ -102,12 +102,12 @@ static void no_handler_runs_once_its_cq_is_freed(struct ct *t)
 		tear_down_under_load(t, CT_CQ_SOFTIRQ, flush);
 		tear_down_under_load(t, CT_CQ_WORKQUEUE, flush);
 	}
-	ct_linger();
+	ct_settle();
 }
 
 /*
  * The adapter never hears that the receiver is gone, so it goes on reading its
- * receive ring and writing to its CQ. An IOMMU shows if they were given back.
+ * receive ring and writing to its CQ. An IOMMU shows if they were freed.
  */
 static void rings_outlast_a_destroy_that_firmware_never_saw(struct ct *t)
 {

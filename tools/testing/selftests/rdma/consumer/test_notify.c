@@ -48,10 +48,10 @@ static void entries_without_a_completion_do_not_end_a_poll(struct ct *t)
 	/* News of an unsignaled WRITE reaches the CQ before a receive does. */
 	ct_recv(t->a, 1, 0, 0);
 	post_writes(t->a, 2, 1, 2);
-	ct_linger();
+	ct_settle();
 	ct_post(t->b, ct_send(t, 3, CT_SIGNAL, 0, 0));
 	ct_done(t->b, 3, IB_WC_SEND);
-	ct_linger();
+	ct_settle();
 	ct_check(t, ct_poll(cq), "the poll stopped short of the receive");
 	ct_equal(t, cq->wc.wr_id, 1);
 }
@@ -62,7 +62,7 @@ static void one_acknowledgment_is_polled_a_completion_at_a_time(struct ct *t)
 	for (u32 round = 0; round < 4; round++) {
 		/* Three signaled requests, each followed by unsignaled ones */
 		post_writes(t->a, 0, 7, 2);
-		ct_linger();
+		ct_settle();
 		for (u32 id = 1; id < 7; id += 2)
 			ct_done(t->a, id, IB_WC_RDMA_WRITE);
 	}
@@ -90,7 +90,7 @@ static void arming_reports_what_is_ready_but_unpolled(struct ct *t)
 
 	/* The rest of a cumulative acknowledgment */
 	post_writes(t->a, 2, 4, 1);
-	ct_linger();
+	ct_settle();
 	for (u32 id = 2; id < 6; id++) {
 		check_not_missed(t->a->scq);
 		ct_done(t->a, id, IB_WC_RDMA_WRITE);
@@ -160,7 +160,7 @@ static void handler_runs_once_per_arm_and_never_unarmed(struct ct *t)
 
 	ct_send_one(t, 1, 0);
 	ct_received(t->b, 1, 0);
-	ct_linger();
+	ct_settle();
 	ct_equal(t, atomic_read(&cq->events), 0);
 
 	ct_arm(cq, IB_CQ_NEXT_COMP);
@@ -170,7 +170,7 @@ static void handler_runs_once_per_arm_and_never_unarmed(struct ct *t)
 	ct_recv(t->b, 4, 0, 0);
 	ct_move(t->b, IB_QPS_ERR, NULL);
 	ct_recv(t->b, 5, 0, 0);
-	ct_linger();
+	ct_settle();
 	ct_equal(t, atomic_read(&cq->events), 1);
 }
 
@@ -273,7 +273,7 @@ static void full_cq_has_room_for_what_the_consumer_did_not_count(struct ct *t)
 			ct_done(t->b, i, IB_WC_SEND);
 	}
 	post_writes(t->a, 0, 4, 5);
-	ct_linger();
+	ct_settle();
 
 	for (u32 i = 0; i < room; i++)
 		ct_received(t->a, i, 0);
@@ -289,7 +289,7 @@ static void small_cq_holds_the_unsignaled_writes_of_many_qps(struct ct *t)
 		ct_start(t->a, t->a);
 		post_writes(t->a, 0, 1, 2);
 	}
-	ct_linger();
+	ct_settle();
 	post_writes(t->a, 1, 1, 1);
 	ct_done(t->a, 1, IB_WC_RDMA_WRITE);
 }

@@ -258,7 +258,7 @@ static void reset_forgets_requests_and_unread_completions(struct ct *t)
 	ct_recvs(t->a, 20, 2, 64);
 	for (u32 i = 0; i < 4; i++)
 		ct_post(t->a, ct_send(t, i, 0, 0, 64));
-	ct_linger();
+	ct_settle();
 
 	ct_reconnect(t);
 	ct_quiet(t->a->scq);

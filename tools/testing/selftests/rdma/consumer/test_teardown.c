@@ -56,7 +56,7 @@ static void event_during_free_cq_leaves_no_poller_behind(struct ct *t)
 
 	ct_move(qp, IB_QPS_INIT, NULL);
 	ct_move(qp, IB_QPS_ERR, NULL);
-	ct_linger();
+	ct_settle();
 	flush_work(&cq->cq->work);
 
 	late = (typeof(late)) { .t = t, .handler = cq->cq->comp_handler };
@@ -129,7 +129,7 @@ static void destroy_during_a_long_poll(struct ct *t)
 	ct_post(t->a, ct_send(t, 0, CT_SIGNAL, 0, 64));
 	ct_received(t->b, 1, 64);
 	ct_post(t->a, ct_write(t, 0, CT_SIGNAL, 0, 64, NULL));
-	ct_linger();
+	ct_settle();
 
 	poll->cq = t->a->scq->cq;
 	poller = ct_spawn(t, poll_once_for_all, poll);
