@@ -22,6 +22,7 @@ from .tally import Total
 SELFTESTS = host.CHECKOUT / "tools/testing/selftests"
 _NOT_SOURCE = {"build", ".git", "__pycache__", ".mypy_cache", ".pytest_cache"}
 
+RENAMED = {"departures": "variants"}
 # These start first, so that no lane is left with a long part at the end.
 LONGEST = ("soak", "fuzz", "debug", "contract", "faults", "firmware", "dead_firmware", "cycles")
 # The guests of these have two CPUs each and wait on the consumers' timers, so each takes two
@@ -148,7 +149,7 @@ def main() -> int:
     files = {path.stem.removeprefix("test_"): path for path in sorted(SELFTESTS.rglob("test_*.py"))
              if "mark.full" in path.read_text()}
     known = [*files, *args.targets]
-    parts = list(dict.fromkeys(args.part.split() or [
+    parts = list(dict.fromkeys([RENAMED.get(part, part) for part in args.part.split()] or [
         *(part for part in LONGEST if part in known), *known]))
     if unknown := [part for part in parts if part not in known]:
         host.say(f'there is no part "{unknown[0]}"; choose from {" ".join(known)}')

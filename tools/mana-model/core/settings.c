@@ -13,7 +13,7 @@
 
 const struct option_def core_options[] = {
 	NUMBER(seed, 0, 0, UINT32_MAX, NULL,
-	       "picks a combination of unkind options (0: their defaults) and seeds all chance"),
+	       "picks a mix of worst-case options (0: their defaults) and seeds all chance"),
 
 	BOOL(rnic, 1, NULL, "list the RDMA function beside the Ethernet one"),
 	NUMBER(ports, 1, 1, PORTS_MAX, NULL, "Ethernet ports, all on the one link"),

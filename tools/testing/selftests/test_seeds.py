@@ -11,7 +11,7 @@ pytestmark = pytest.mark.full
 
 @pytest.mark.parametrize("seed", [
     pytest.param(seed, marks=pytest.mark.lab(model=(f"seed={seed}",))) for seed in range(1, 6)])
-def test_storage_works_on_unkind_hardware(pair, seed):
+def test_storage_works_on_worst_case_hardware(pair, seed):
     for kind in (Nfs, Iser, Nvme):
         with connected(kind(pair.client, pair.server)) as consumer:
             load = VerifiedIo(consumer)

@@ -70,14 +70,14 @@ def test_contract_holds_in_a_thread_domain_and_soft_roce_agrees_with_the_cases(p
 
 
 @pytest.mark.parametrize("seed", [1, 2, *full([0, *range(3, 51)])])
-def test_contract_holds_on_unkind_hardware(adapter, seed):
+def test_contract_holds_on_worst_case_hardware(adapter, seed):
     contract.probe_again(adapter, seed=seed)
     contract.check(adapter)
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("seed", [1, 2])
-def test_contract_holds_in_a_thread_domain_on_unkind_hardware(adapter, seed):
+def test_contract_holds_in_a_thread_domain_on_worst_case_hardware(adapter, seed):
     contract.probe_again(adapter, seed=seed)
     check_in_thread_domain(adapter)
 

@@ -136,7 +136,7 @@ static void requested_error_spares_what_was_delivered_but_not_polled(struct kuni
 	EXPECT_WCS(test, qp->send_cq, "1 2 3 4:flush");
 }
 
-static struct kunit_case departures_cases[] = {
+static struct kunit_case variants_cases[] = {
 	KUNIT_CASE(every_request_is_signaled_to_the_adapter),
 	KUNIT_CASE(syndrome_is_believed_only_if_the_msn_agrees),
 	KUNIT_CASE(backlog_is_armed_at_its_end_only_if_that_is_needed_and_safe),
@@ -147,4 +147,4 @@ static struct kunit_case departures_cases[] = {
 	{}
 };
 
-RIG_SUITE("mana_ib_departures", departures_cases);
+RIG_SUITE("mana_ib_variants", variants_cases);
