@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """Reading what Debian's kernel packages hold: compressed images, and tables of exports."""
 
+import io
 import lzma
 import struct
 import subprocess
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from elftools.elf.elffile import ELFFile
 
 from .errors import LabError
 
@@ -35,34 +37,22 @@ def kernel_image(vmlinuz: bytes) -> bytes:
     return decompress(vmlinuz[start + offset:start + offset + length - 4])
 
 
-class _Section(NamedTuple):
-    address: int
-    offset: int
-    size: int
-
-
 def _string(data: bytes, at: int) -> str:
     return data[at:data.index(b"\0", at)].decode()
 
 
-def _sections(data: bytes) -> dict[str, _Section]:
-    table, = struct.unpack_from("<Q", data, 0x28)
-    count, names = struct.unpack_from("<HH", data, 0x3c)
-    rows = [struct.unpack_from("<I12xQQQ", data, table + 64 * n) for n in range(count)]
-    return {_string(data, rows[names][2] + name): _Section(*place) for name, *place in rows}
-
-
-def _targets(data: bytes, sections: dict[str, _Section], name: str) -> dict[int, int]:
+def _targets(elf: ELFFile, name: str) -> dict[int, int]:
     """Where in __ksymtab_strings each 32-bit relative pointer of a section points."""
-    table = sections[name]
-    if rela := sections.get(f".rela{name}"):  # a module, whose pointers are not filled in yet
-        symbols = sections[".symtab"].offset
-        return {place: struct.unpack_from("<Q", data, symbols + 24 * (info >> 32) + 8)[0] + addend
-                for place, info, addend
-                in struct.iter_unpack("<QQq", data[rela.offset:rela.offset + rela.size])}
-    deltas = struct.unpack_from(f"<{table.size // 4}i", data, table.offset)
-    return {4 * n: table.address + 4 * n + delta - sections["__ksymtab_strings"].address
-            for n, delta in enumerate(deltas) if delta}
+    relocations = elf.get_section_by_name(f".rela{name}")
+    if relocations is not None:  # a module, whose pointers are not filled in yet
+        symbols = elf.get_section(relocations["sh_link"])
+        return {entry["r_offset"]:
+                symbols.get_symbol(entry["r_info_sym"])["st_value"] + entry["r_addend"]
+                for entry in relocations.iter_relocations()}
+    table = elf.get_section_by_name(name)
+    start = table["sh_addr"] - elf.get_section_by_name("__ksymtab_strings")["sh_addr"]
+    return {4 * n: start + 4 * n + delta
+            for n, (delta,) in enumerate(struct.iter_unpack("<i", table.data())) if delta}
 
 
 def symvers(data: bytes, owner: str) -> Iterator[str]:
@@ -70,16 +60,18 @@ def symvers(data: bytes, owner: str) -> Iterator[str]:
 
     An export is three relative pointers: to the symbol, to its name and to its namespace.
     """
-    sections = _sections(data)
+    elf = ELFFile(io.BytesIO(data))
     for suffix in ("", "_gpl"):
-        if table := sections.get(f"__ksymtab{suffix}"):
-            strings = sections["__ksymtab_strings"].offset
-            targets = _targets(data, sections, f"__ksymtab{suffix}")
-            crcs = (0,) * (table.size // 12)
-            # Debian's 6.18 is built without CONFIG_MODVERSIONS.
-            if versions := sections.get(f"__kcrctab{suffix}"):
-                crcs = struct.unpack_from(f"<{len(crcs)}I", data, versions.offset)
-            for n, crc in enumerate(crcs):
-                name, space = (_string(data, strings + targets[at]) if at in targets else ""
-                               for at in (12 * n + 4, 12 * n + 8))
-                yield f"0x{crc:08x}\t{name}\t{owner}\tEXPORT_SYMBOL{suffix.upper()}\t{space}\n"
+        table = elf.get_section_by_name(f"__ksymtab{suffix}")
+        if table is None:
+            continue
+        strings = elf.get_section_by_name("__ksymtab_strings").data()
+        targets = _targets(elf, table.name)
+        count = table.data_size // 12
+        # Debian's 6.18 is built without CONFIG_MODVERSIONS.
+        versions = elf.get_section_by_name(f"__kcrctab{suffix}")
+        crcs = (0,) * count if versions is None else struct.unpack(f"<{count}I", versions.data())
+        for n, crc in enumerate(crcs):
+            name, space = (_string(strings, targets[at]) if at in targets else ""
+                           for at in (12 * n + 4, 12 * n + 8))
+            yield f"0x{crc:08x}\t{name}\t{owner}\tEXPORT_SYMBOL{suffix.upper()}\t{space}\n"
