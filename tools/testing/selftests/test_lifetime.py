@@ -127,13 +127,16 @@ def start_connects_to_a_silent_peer(guest, disk, first_port):
         for port in {{{first_port}..{first_port + 3}}}; do
             node="iscsiadm -m node -T iqn.2003-01.com.example:silent -p $PEER:$port"
             $node -o new -I iser
+            $node -o update -n 'node.conn[0].timeo.login_timeout' -v 60
             $node --login &>/dev/null &
             sleep 0.5
         done
         until rdma resource show cm_id | grep "CONNECT.*:$port "; do sleep 0.1; done
     """)
     connect = guest.start(disk.connect_command)
-    guest.run("until rdma resource show cm_id | grep 'CONNECT.*:4420 '; do sleep 0.1; done")
+    # By then each has been repeated, so the driver may take any for one that will get no answer.
+    guest.run("until rdma resource show cm_id | grep 'CONNECT.*:4420 '; do sleep 0.1; done\n"
+              "sleep 10")
     return connect
 
 
@@ -152,7 +155,7 @@ def test_connects_that_a_removal_overtakes_end_and_touch_no_freed_memory(pair, r
 
     for first_port in (3300, 3310):
         connect = start_connects_to_a_silent_peer(guest, disk, first_port)
-        guest.model.set(command_us=300000 if removal == "suspension" else 0)
+        guest.model.set(command_us=600000 if removal == "suspension" else 0)
         hurry = guest.start("sleep 15; model set command_us=0")
         undergo(guest, removal)
         hurry.wait()
