@@ -11,9 +11,8 @@ import time
 from collections.abc import Iterator
 
 from manalab import Guest
-from manalab.consumers import Consumer, Iser, Nvme
-from storage import (FUNCTION, VerifiedIo, assert_unbinds_without_a_trace,
-                     await_true, rc_qps, rescan, round_trip)
+from manalab.consumers import Consumer, Iser
+from storage import FUNCTION, VerifiedIo, assert_unbinds_without_a_trace, await_true, rc_qps, rescan
 
 # Working firmware never makes the driver wait out a command, so only the margin is left.
 TEARDOWN_SECONDS = 5
@@ -70,19 +69,6 @@ class Scene:
         with self.timing("recover"):
             self.advance()
         self._seen = len(self._trace.output)
-
-    def await_recovery_from_removal(self) -> None:
-        # NVMe deletes a controller with its device, and fails the I/O; test_servicing.py has
-        # the remedies. Only a controller that had lost its connection before is spared.
-        for disk in [consumer for consumer in self.loads if isinstance(consumer, Nvme)
-                     and not self.initiator.output("ls /sys/class/nvme")]:
-            load = self.loads.pop(disk)
-            assert load.failed
-            load.finish(errors=True)
-            disk.connect()
-            round_trip(disk)
-        if self.loads:
-            self.await_recovery()
 
     def finish(self) -> None:
         for load in self.loads.values():
@@ -180,7 +166,7 @@ def unbinding(scene: Scene) -> None:
         scene.initiator.run("adapter unbind")
     assert scene.initiator.model.objects() == scene.initiator.ethernet_objects
     scene.initiator.run("adapter bind; wait-rdma")
-    scene.await_recovery_from_removal()
+    scene.await_recovery()
 
 
 def _await_device(guest: Guest, present: bool) -> None:
@@ -197,7 +183,7 @@ def suspension_for_service(scene: Scene) -> None:
     guest.model.command("event resume")
     _await_device(guest, True)
     guest.run("wait-rdma")
-    scene.await_recovery_from_removal()
+    scene.await_recovery()
 
 
 def reset_request(scene: Scene) -> None:
@@ -208,7 +194,7 @@ def reset_request(scene: Scene) -> None:
     assert scene.seconds["removal"][-1] < RESET_SECONDS * guest.kernel.slowdown
     _await_device(guest, True)
     guest.run("wait-rdma")
-    scene.await_recovery_from_removal()
+    scene.await_recovery()
 
 
 def pci_removal(scene: Scene) -> None:
@@ -216,7 +202,7 @@ def pci_removal(scene: Scene) -> None:
         scene.initiator.run(f"echo 1 >{FUNCTION}/remove")
     assert not any(scene.initiator.model.objects().values())
     rescan(scene.initiator)
-    scene.await_recovery_from_removal()
+    scene.await_recovery()
 
 
 def _mount_lasting_store(consumer: Consumer) -> str:

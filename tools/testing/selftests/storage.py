@@ -3,7 +3,6 @@
 
 import contextlib
 import hashlib
-import json
 import os
 import re
 import time
@@ -153,15 +152,12 @@ class VerifiedIo:
                    f"I/O on {self._consumer.name}", timeout)
         assert self.rounds >= wanted and not self.failed, self._complaints()
 
-    def finish(self, errors: bool = False) -> None:
+    def finish(self) -> None:
         """Stop, and check that the target holds every write that was acknowledged."""
         assert self._job.stop().status == 0, self._complaints()
-        assert errors or not self.failed, self._complaints()
+        assert not self.failed, self._complaints()
         expected = (self._files / f"{self._consumer.name}.expected").read_bytes()
-        stored = bytearray(self._consumer.stored(len(expected)))
-        for start, end in json.loads(self._job.output.rpartition("unacknowledged: ")[2]):
-            stored[start:end] = expected[start:end]
-        assert digest(stored) == digest(expected)
+        assert digest(self._consumer.stored(len(expected))) == digest(expected)
 
     def _complaints(self) -> str:
         return self._job.output.replace("verified\n", "")

@@ -3,9 +3,8 @@
 
 Each thread has its own part. It writes one range and compares another with a copy in
 memory, so a read also checks writes made long before. An I/O error ends the thread
-and is reported; wrong data fails the program. At the end the copy goes to EXPECTED,
-and the ranges of failed writes, which may hold anything, are printed. A thread rests
-for PAUSE seconds after each round.
+and is reported; wrong data fails the program. At the end the copy goes to EXPECTED.
+A thread rests for PAUSE seconds after each round.
 """
 
 import mmap
@@ -21,7 +20,6 @@ LENGTHS = (SECTOR, 8 << 10, 12 << 10, 32 << 10, 96 << 10)
 
 copy = bytearray(THREADS * PART)
 noise = os.urandom(2 * PART)
-unacknowledged: list[list[int]] = []
 stop = threading.Event()
 
 
@@ -43,10 +41,8 @@ def one_round(file: int, base: int, pages: memoryview) -> None:
     start, end = pick(base)
     buffer, source = pages[:end - start], below(PART)
     buffer[:] = copy[start:end] = noise[source:source + end - start]
-    unacknowledged.append([start, end])
     if os.pwrite(file, buffer, start) != len(buffer):
         raise OSError("short write")
-    unacknowledged.remove([start, end])
 
     start, end = pick(base)
     buffer = pages[:end - start]
@@ -80,7 +76,6 @@ def main(path: str, expected: str, pause: str) -> None:
         thread.join()
     with open(expected, "wb") as output:
         output.write(copy)
-    say(f"unacknowledged: {unacknowledged}")
 
 
 if __name__ == "__main__":
