@@ -98,7 +98,7 @@ def test_a_port_query_logs_nothing_and_asks_the_firmware_nothing(pair, kernel):
     log = guest.output("dmesg")
     guest.model.command("commands clear")
     assert guest.output("cat /sys/class/infiniband/$RDMA_DEV/ports/1/rate") == "100 Gb/sec (4X EDR)"
-    guest.run("ibv_devinfo -v")
+    guest.run("rdma link show")
     assert guest.model.command("commands")["commands"] == []
     assert guest.output("dmesg") == log
 
