@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* RoCE addresses: which of our own become GIDs, and the MAC address of a peer's. */
+/* RoCE addresses: which of our own become GIDs. */
 
 #include <linux/etherdevice.h>
-#include <rdma/ib_addr.h>
+#include <linux/if_vlan.h>
 #include <rdma/ib_cache.h>
 
 #include "verbs/verbs.h"
 
-#define MANA_RESOLVE_MS	1000
 #define MANA_GID_CLOSE_S	1
 
 /*
@@ -99,60 +98,4 @@ void mana_ib_withdraw_gids(struct mana_ib_dev *dev)
 		}
 	}
 	ib_device_put(&dev->ibdev);
-}
-
-struct mana_resolution {
-	struct completion done;
-	int status;
-};
-
-static void mana_resolved(int status, struct sockaddr *src, struct rdma_dev_addr *addr,
-			  void *context)
-{
-	struct mana_resolution *resolution = context;
-
-	resolution->status = status;
-	complete(&resolution->done);
-}
-
-/**
- * mana_ib_resolve_dmac() - find the MAC address to which a QP sends
- * @ah: its path, whose source GID the core has resolved
- * @dmac: the result
- *
- * The core resolves it for programs, and expects kernel consumers to give it. But a
- * server of SMC-R version 2 gives zeros, so look the neighbour up then.
- *
- * Context: sleeps, for up to a second.
- * Return: 0 or an errno.
- */
-int mana_ib_resolve_dmac(const struct rdma_ah_attr *ah, u8 *dmac)
-{
-	const struct ib_global_route *grh = rdma_ah_read_grh(ah);
-	struct rdma_dev_addr addr = { .net = &init_net, .sgid_attr = grh->sgid_attr };
-	struct mana_resolution resolution;
-	struct sockaddr_in6 from, to;
-	int err;
-
-	if (!is_zero_ether_addr(ah->roce.dmac)) {
-		memcpy(dmac, ah->roce.dmac, ETH_ALEN);
-		return 0;
-	}
-
-	rdma_gid2ip((struct sockaddr *)&from, &grh->sgid_attr->gid);
-	rdma_gid2ip((struct sockaddr *)&to, &grh->dgid);
-	init_completion(&resolution.done);
-	err = rdma_resolve_ip((struct sockaddr *)&from, (struct sockaddr *)&to, &addr,
-			      MANA_RESOLVE_MS, mana_resolved, true, &resolution);
-	if (!err) {
-		wait_for_completion(&resolution.done);
-		err = resolution.status;
-	}
-	if (err)
-		return mana_refuse(grh->sgid_attr->device, -EHOSTUNREACH,
-				   "a path to %pI6c: no neighbour answers for it (%pe); check the route",
-				   grh->dgid.raw, ERR_PTR(err));
-
-	memcpy(dmac, addr.dst_dev_addr, ETH_ALEN);
-	return 0;
 }

@@ -187,7 +187,7 @@ static int mana_ib_qp_advance(struct mana_ib_qp *qp, const struct ib_qp_attr *at
 
 		change.udp_sport = rdma_get_udp_sport(ah->grh.flow_label, qp->ibqp.qp_num, peer);
 		change.src_mac = mana_ib_port(dev, rdma_ah_get_port_num(ah))->mac;
-		err = mana_ib_resolve_dmac(ah, change.dest_mac);
+		err = mana_ib_quirk_dmac(ah, change.dest_mac);
 		if (err)
 			return err;
 	}

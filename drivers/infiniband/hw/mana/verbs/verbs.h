@@ -404,6 +404,7 @@ bool mana_ib_owned_by_nfs(const struct rdma_restrack_entry *res);
 int mana_ib_quirk_mr(struct ib_pd *pd);
 u32 mana_ib_quirk_mr_pages(const struct ib_pd *pd, u32 pages);
 u32 mana_ib_quirk_unflushed(const struct ib_qp *qp);
+int mana_ib_quirk_dmac(const struct rdma_ah_attr *ah, u8 *dmac);
 
 /* trial.c */
 int mana_ib_find_limits(struct mana_ib_dev *dev);
@@ -424,7 +425,6 @@ void mana_ib_removal_exit(void);
 void mana_ib_set_ops(struct mana_ib_dev *dev);
 
 /* gid.c */
-int mana_ib_resolve_dmac(const struct rdma_ah_attr *ah, u8 *dmac);
 void mana_ib_withdraw_gids(struct mana_ib_dev *dev);
 
 /* port.c */
