@@ -3,18 +3,6 @@
 
 #include "verbs/verbs.h"
 
-/*
- * When the NFS client runs out of MRs, it holds its I/O back until it has tried to make more,
- * and then goes on with those that it has. That I/O may be what frees memory, as with swap, so
- * fail rather than wait for reclaim.
- */
-static gfp_t mana_mr_gfp(const struct ib_pd *ibpd, enum mana_mr_type type)
-{
-	if (type == MANA_MR_FAST && mana_ib_owned_by_nfs(&ibpd->res))
-		return GFP_KERNEL | __GFP_NORETRY | __GFP_NOWARN;
-	return GFP_KERNEL;
-}
-
 /* On success the MR owns the region in @spec, if there is one. */
 struct mana_ib_mr *mana_ib_mr_create(struct ib_pd *ibpd, struct mana_mr_spec *spec)
 {
@@ -22,7 +10,7 @@ struct mana_ib_mr *mana_ib_mr_create(struct ib_pd *ibpd, struct mana_mr_spec *sp
 	struct mana_ib_mr *mr;
 	int err;
 
-	mr = kzalloc_obj(*mr, mana_mr_gfp(ibpd, spec->type));
+	mr = kzalloc_obj(*mr);
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
 
@@ -123,7 +111,7 @@ struct ib_mr *mana_ib_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max
 	if (mana_ib_needs_sync(dev) && mana_mr_has_dma_key(&mr->fast.ibmr, ibpd))
 		err = -EPROTO;
 	else
-		err = mana_ib_payload_alloc(dev, mr, mana_mr_gfp(ibpd, spec.type));
+		err = mana_ib_payload_alloc(dev, mr);
 	if (err) {
 		/* Not mana_ib_dereg_mr(): the core sets ibmr.device only after we return. */
 		mana_ib_object_destroy(&dev->ad, &mr->hw);

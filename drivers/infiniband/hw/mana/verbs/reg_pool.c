@@ -27,14 +27,14 @@ struct mana_reg_page {
 	bool suspect;
 };
 
-static struct mana_reg_page *mana_reg_page_alloc(struct mana_ib_dev *dev, gfp_t gfp)
+static struct mana_reg_page *mana_reg_page_alloc(struct mana_ib_dev *dev)
 {
-	struct mana_reg_page *page __free(kfree) = kzalloc_obj(*page, gfp);
+	struct mana_reg_page *page __free(kfree) = kzalloc_obj(*page);
 
 	if (!page)
 		return NULL;
 
-	page->cpu = dma_alloc_coherent(dev->ad.dma_dev, PAGE_SIZE, &page->dma, gfp);
+	page->cpu = dma_alloc_coherent(dev->ad.dma_dev, PAGE_SIZE, &page->dma, GFP_KERNEL);
 	if (!page->cpu)
 		return NULL;
 
@@ -74,10 +74,10 @@ static bool mana_payload_take(struct mana_ib_dev *dev, struct mana_ib_mr *mr,
 }
 
 /* The lock is not held while memory is allocated, or other consumers would wait for reclaim too. */
-int mana_ib_payload_alloc(struct mana_ib_dev *dev, struct mana_ib_mr *mr, gfp_t gfp)
+int mana_ib_payload_alloc(struct mana_ib_dev *dev, struct mana_ib_mr *mr)
 {
 	if (mana_payload_take(dev, mr, NULL) ||
-	    mana_payload_take(dev, mr, mana_reg_page_alloc(dev, gfp)))
+	    mana_payload_take(dev, mr, mana_reg_page_alloc(dev)))
 		return 0;
 	return -ENOMEM;
 }

@@ -440,7 +440,7 @@ void mana_ib_revoke_doorbells(struct mana_ib_dev *dev);
 struct mana_ib_mr *mana_ib_mr_create(struct ib_pd *ibpd, struct mana_mr_spec *spec);
 
 /* reg_pool.c */
-int mana_ib_payload_alloc(struct mana_ib_dev *dev, struct mana_ib_mr *mr, gfp_t gfp);
+int mana_ib_payload_alloc(struct mana_ib_dev *dev, struct mana_ib_mr *mr);
 void mana_ib_payload_free(struct mana_ib_dev *dev, struct mana_ib_mr *mr, bool safe);
 
 /* cq_kernel.c */
