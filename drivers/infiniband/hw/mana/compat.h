@@ -12,6 +12,7 @@
 
 #include <linux/bitfield.h>
 #include <linux/hrtimer.h>
+#include <linux/minmax.h>
 #include <linux/slab.h>
 #include <linux/swiotlb.h>
 #include <linux/uaccess.h>
@@ -35,6 +36,10 @@
 
 #ifndef FIELD_PREP_CONST
 #define FIELD_PREP_CONST(mask, value)	((typeof(mask))(value) << __builtin_ctzll(mask))
+#endif
+
+#ifndef in_range
+#define in_range(val, start, len)	((u64)(val) - (start) < (len))
 #endif
 
 #ifdef MANA_NO_LIST_COUNT

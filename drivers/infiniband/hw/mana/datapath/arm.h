@@ -69,7 +69,7 @@ static __always_inline void mana_sq_add_waiter(struct mana_kqp *qp, u32 tail, bo
 
 	psn = qp->psn - 1;
 	ahead = psn - READ_ONCE(qp->acked);
-	if (likely(ahead - 1 < MANA_ARM_MAX_AHEAD && only_last))
+	if (likely(in_range(ahead, 1, MANA_ARM_MAX_AHEAD) && only_last))
 		mana_sq_arm_at(qp, psn);
 	else if ((s32)ahead <= 0 || !mana_ib_sq_arm_chain(qp))
 		/* No answer is to come and posts are serialised, so the token is still ours. */

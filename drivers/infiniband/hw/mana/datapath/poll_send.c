@@ -25,6 +25,18 @@ static noinline struct ib_wc *mana_sq_out_of_room(struct mana_kqp *qp, u32 head,
 	return wc;
 }
 
+/*
+ * Has the adapter finished the oldest entry, whose PSN is @past behind the acknowledged one? An
+ * MMQ entry has run if its CQE has come, or if a later packet was acknowledged, because the
+ * request after an MMQ entry is fenced on it.
+ */
+static __always_inline bool mana_sq_entry_done(const struct mana_kqp *qp, u32 meta, s32 past)
+{
+	if (meta & MANA_SHADOW_MM)
+		return qp->mm_ahead || past > 0;
+	return past >= 0;
+}
+
 /**
  * mana_ib_sq_retire() - complete the entries that the watermarks have passed
  * @qp: the QP
@@ -46,15 +58,9 @@ struct ib_wc *mana_ib_sq_retire(struct mana_kqp *qp, struct ib_wc *wc,
 
 	for (; head != limit; head++) {
 		const struct mana_shadow_entry *entry = mana_shadow_at(shadow, head);
-		s32 past = acked - entry->psn;
 		u32 meta = entry->meta;
 
-		/*
-		 * An MMQ entry has run if its CQE has come (mm_ahead), or if a
-		 * later packet was acknowledged, because the request after an MMQ
-		 * entry is fenced on it.
-		 */
-		if (meta & MANA_SHADOW_MM ? !qp->mm_ahead && past <= 0 : past < 0)
+		if (!mana_sq_entry_done(qp, meta, acked - entry->psn))
 			break;
 
 		if (meta & MANA_SHADOW_SIGNALED) {
