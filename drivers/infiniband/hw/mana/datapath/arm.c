@@ -4,7 +4,7 @@
 #include "datapath/arm.h"
 
 /*
- * An adapter that answers with the armed PSN, and not the newest, completes one
+ * An adapter whose ACK CQE names the armed PSN, and not the newest, completes one
  * request for each pass over the CQ. Sends then trail receives without bound, and
  * the iSER target deadlocks once it is a queue depth and this many commands behind.
  */
@@ -13,7 +13,7 @@
 /*
  * Arm for the first unacknowledged waiter from @index on. Returns false if there is none.
  *
- * With a long backlog, arm the last PSN posted, unless an answer has shown that
+ * With a long backlog, arm the last PSN posted, unless an ACK CQE has shown that
  * the adapter names the newest. That delays the earlier completions, so it is done
  * only if the last request cannot wait for ever for the peer to post a receive.
  */
@@ -43,14 +43,14 @@ bool mana_ib_sq_arm_chain(struct mana_kqp *qp)
 	return mana_sq_arm_waiter(qp, mana_shadow_freed(&qp->sq.shadow));
 }
 
-/* An answer has used the arm up. Called by the poller. */
+/* An ACK CQE has used the arm up. Called by the poller. */
 void mana_ib_sq_rearm(struct mana_kqp *qp)
 {
 	for (;;) {
 		/* Pairs with the xchg() in mana_sq_add_waiter(): we see that post's entries. */
 		u32 token = smp_load_acquire(&qp->arm_token);
 
-		/* With a token of 0, this answer is one more than we asked for. */
+		/* With a token of 0, this ACK CQE is one more than we asked for. */
 		if (!token || mana_sq_arm_waiter(qp, mana_shadow_head(&qp->sq.shadow)))
 			return;
 
@@ -61,7 +61,7 @@ void mana_ib_sq_rearm(struct mana_kqp *qp)
 }
 
 /*
- * Find out how far unsignaled requests have got: unless an answer is to come anyway, arm
+ * Find out how far unsignaled requests have got: unless an ACK CQE is to come anyway, arm
  * the first unacknowledged PSN. The QP must be in RTS.
  */
 void mana_ib_sq_arm_next(struct mana_kqp *qp)

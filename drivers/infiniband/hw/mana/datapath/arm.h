@@ -2,22 +2,22 @@
 /**
  * DOC: Arming PSNs
  *
- * A request gets no CQE of its own. Software arms a PSN, and the adapter answers with
- * one CQE when that has been acknowledged. Only one arm may be pending. The driver arms
+ * A request gets no CQE of its own. Software arms a PSN, and the adapter writes one
+ * *ACK CQE* when that has been acknowledged. Only one arm may be pending. The driver arms
  * only for a *waiter*, which is a request with MANA_SHADOW_WAKE, so unsignaled requests
  * cost no CQE and no interrupt.
  *
  * mana_kqp.arm_token says who arms next, because the poster and the poller share no
- * lock. It is 0 while no answer is to come:
+ * lock. It is 0 while no ACK CQE is to come:
  *
  * - A post with a waiter publishes its entries, and then exchanges the token for a new
  *   one. If that was 0, the poster arms.
- * - After each answer the poller reads the token, and arms for the next waiter. If there
+ * - After each ACK CQE the poller reads the token, and arms for the next waiter. If there
  *   is none, it sets the token to 0, but only if that has not changed; otherwise it
  *   looks again.
  *
  * So either the poller sees a new waiter, or its poster sees 0. To the adapter, an arm by
- * the poster is what the vendor's driver does when it polls an answer late.
+ * the poster is what the vendor's driver does when it polls an ACK CQE late.
  */
 #ifndef _MANA_IB_ARM_H
 #define _MANA_IB_ARM_H
@@ -27,7 +27,7 @@
 
 /*
  * The adapter compares PSNs modulo 2^24. We arm at most 2^22 beyond the last
- * acknowledged PSN, and its answer names a PSN less than 2^23 beyond the armed
+ * acknowledged PSN, and the ACK CQE names a PSN less than 2^23 beyond the armed
  * one. So a CQE that is further ahead than their sum is really an old one.
  */
 #define MANA_ARM_MAX_AHEAD	BIT(22)
@@ -72,7 +72,7 @@ static __always_inline void mana_sq_add_waiter(struct mana_kqp *qp, u32 tail, bo
 	if (likely(in_range(ahead, 1, MANA_ARM_MAX_AHEAD) && only_last))
 		mana_sq_arm_at(qp, psn);
 	else if ((s32)ahead <= 0 || !mana_ib_sq_arm_chain(qp))
-		/* No answer is to come and posts are serialised, so the token is still ours. */
+		/* No ACK CQE is to come and posts are serialised, so the token is still ours. */
 		WRITE_ONCE(qp->arm_token, 0);
 }
 

@@ -9,7 +9,7 @@
 
 #include "datapath/poll.h"
 
-/* One I/O at a time leaves at most three CQEs: a receive, an arm's answer and a LOCAL_INV. */
+/* One I/O at a time leaves at most three CQEs: a receive, an ACK CQE and a LOCAL_INV. */
 #define MANA_BUSY_CQES	4
 
 /**

@@ -255,9 +255,9 @@ static bool mana_kqp_has_one_cq(const struct mana_kqp *qp)
 /*
  * Does this send leave without a flush completion? An unsignaled REG_MR or LOCAL_INV may have
  * run long ago with no CQE to say so, and consumers do not keep its wr_id valid: xprtrdma reuses
- * that of a REG_MR once the request behind it is answered, and the SRP initiator of Linux 6.12
+ * that of a REG_MR once the request behind it has its reply, and the SRP initiator of Linux 6.12
  * and 6.17 frees both kinds before it drains, even if it has posted them in ERR. Such a request
- * has no buffer to give back, so silence loses nothing.
+ * has no buffer to release, so silence loses nothing.
  *
  * But RTRS, whose QPs have one CQ, learns that a QP has failed from a flushed REG_MR alone. So on
  * such a QP a REG_MR is silent only if it has run, or probably has: a request is behind it, and

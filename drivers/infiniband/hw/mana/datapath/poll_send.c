@@ -109,7 +109,7 @@ static noinline __cold bool mana_sq_nak_reported(const struct mana_kqp *qp,
 	return done <= before;
 }
 
-/* Handle the CQE that answers an arm. Even a stale one uses the arm up. */
+/* Handle an ACK CQE. Even a stale one uses the arm up. */
 struct ib_wc *mana_ib_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
 			       struct ib_wc *wc, struct ib_wc *end)
 {
@@ -139,9 +139,9 @@ struct ib_wc *mana_ib_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
  * @qp: the QP
  *
  * ACKs go unreported while no PSN is armed: if no request is waited for, or if the last
- * answer has not been polled. A move to ERR would then flush requests that were delivered,
- * and removal would take the QP for stalled. So handle such an answer now, and arm. The new
- * answer is normally in the CQ before the firmware has stopped the QP, and the flush waits
+ * ACK CQE has not been polled. A move to ERR would then flush requests that were delivered,
+ * and removal would take the QP for stalled. So handle such a CQE now, and arm. The new
+ * one is normally in the CQ before the firmware has stopped the QP, and the flush waits
  * for it.
  */
 void mana_ib_kqp_catch_up(struct mana_kqp *qp)

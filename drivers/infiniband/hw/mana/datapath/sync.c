@@ -40,7 +40,7 @@ static void mana_sync_sges(struct mana_kqp *qp, const struct ib_sge *sge, u32 co
 
 /*
  * When the bounce buffers run out, RDS posts the address that stands for an error, and the iSER
- * target an SGE of zeros, which its initiator would answer by parsing an old message again.
+ * target an SGE of zeros, after which its initiator would parse an old message again.
  */
 static bool mana_sge_is_unmapped(const struct mana_kqp *qp, const struct ib_sge *sge)
 {

@@ -170,7 +170,7 @@ static inline u32 mana_shadow_published(const struct mana_shadow *shadow)
 }
 
 /**
- * mana_shadow_free() - give entries back to the poster, and with them their WQEs
+ * mana_shadow_free() - release entries to the poster, and with them their WQEs
  * @shadow: the queue
  * @index: the end of those entries
  *
