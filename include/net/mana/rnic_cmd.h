@@ -120,25 +120,6 @@ struct mana_cmd_test_eqe_req {
 	__le32 eq_id;
 };
 
-struct mana_cmd_create_eq_req {
-	struct mana_cmd_req hdr;
-	__le32 type;
-	__le32 reserved0;
-	__le32 pdn;
-	__le32 doorbell;
-	__le64 region;
-	__le32 reserved1;
-	__le32 size;		/* bytes */
-	__le32 log2_throttle;
-	__le32 vector;
-	__le32 reserved2[4];
-};
-
-struct mana_cmd_create_eq_resp {
-	struct mana_cmd_resp hdr;
-	__le32 eq_id;
-};
-
 struct mana_cmd_destroy_eq_req {
 	struct mana_cmd_req hdr;
 	__le32 type;

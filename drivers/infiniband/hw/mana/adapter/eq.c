@@ -5,13 +5,10 @@
  * n + 1 serves completion vector n.
  */
 
-#include <linux/log2.h>
-
 #include "adapter/cmd.h"
 
-#define MANA_EQ_MIN_ENTRIES	2048	/* the only size that is known to work */
-#define MANA_EQ_MIN_SIZE	(MANA_EQ_MIN_ENTRIES * GDMA_EQE_SIZE)
-#define MANA_EQ_MAX_ENTRIES	65536	/* the most that mana.ko can allocate */
+/* The only size that is known to work. mana_cq_table_sweep() makes up for a crowded EQ. */
+#define MANA_EQ_SIZE	(2048 * GDMA_EQE_SIZE)
 
 static void mana_eq_event(void *context, struct gdma_queue *eq,
 			  struct gdma_event *event)
@@ -20,15 +17,6 @@ static void mana_eq_event(void *context, struct gdma_queue *eq,
 
 	if (event->type == GDMA_EQE_RNIC_QP_FATAL)
 		ad->qp_fatal(ad, event->details[0] & MANA_SEQ_MASK);
-}
-
-/* Each armed CQ, or each QP, can have one event waiting. Leave as much room again. */
-static u32 mana_eq_size(const struct mana_adapter *ad, u32 index)
-{
-	u32 sources = index ? ad->caps.max_cq / ad->nr_vectors : ad->caps.max_qp;
-	u32 entries = clamp(sources, MANA_EQ_MIN_ENTRIES / 2, MANA_EQ_MAX_ENTRIES / 2);
-
-	return 2 * roundup_pow_of_two(entries) * GDMA_EQE_SIZE;
 }
 
 static int mana_eq_send_destroy(struct mana_adapter *ad, u32 id)
@@ -44,44 +32,11 @@ static int mana_eq_send_destroy(struct mana_adapter *ad, u32 id)
 	return mana_cmd(ad, MANA_CMD_DESTROY_EQ, req, resp);
 }
 
-/*
- * Create an EQ of @size bytes and destroy it, since the firmware states no limit.
- * mana_gd_create_mana_eq() is no way to find out: if it is refused, it leaves its
- * DMA region in the firmware.
- */
-static int mana_eq_try(struct mana_adapter *ad, u32 size)
-{
-	struct mana_cmd_create_eq_req req = {
-		.hdr.dev_id = cpu_to_le32(ad->gd->dev_id.as_uint32),
-		.type = cpu_to_le32(GDMA_EQ),
-		.pdn = cpu_to_le32(ad->gd->pdid),
-		.doorbell = cpu_to_le32(ad->gd->doorbell),
-		.size = cpu_to_le32(size),
-		.log2_throttle = cpu_to_le32(LOG2_EQ_THROTTLE),
-	};
-	struct mana_cmd_create_eq_resp resp;
-	struct mana_ring_mem ring;
-	int err;
-
-	err = mana_ib_ring_alloc_trial(ad, &ring, size);
-	if (err)
-		return err;
-
-	req.region = cpu_to_le64(ring.region);
-	err = mana_cmd(ad, MANA_CMD_CREATE_EQ, req, resp);
-	if (!err) {
-		mana_ring_adopted(&ring, le32_to_cpu(resp.eq_id));
-		ring.lost = mana_eq_send_destroy(ad, ring.id);
-	}
-	mana_ib_ring_release(ad, &ring, true);
-	return err;
-}
-
-static int mana_eq_create(struct mana_adapter *ad, u32 index, u32 size)
+static int mana_eq_create(struct mana_adapter *ad, u32 index)
 {
 	struct gdma_queue_spec spec = {
 		.type = GDMA_EQ,
-		.queue_size = size,
+		.queue_size = MANA_EQ_SIZE,
 		.eq.callback = index ? NULL : mana_eq_event,
 		.eq.context = ad,
 		.eq.log2_throttle_limit = LOG2_EQ_THROTTLE,
@@ -104,27 +59,16 @@ static int mana_eq_create(struct mana_adapter *ad, u32 index, u32 size)
 /* Call mana_ib_eqs_destroy() afterwards, even if this fails. */
 int mana_ib_eqs_create(struct mana_adapter *ad)
 {
-	u32 index, limit = max(mana_eq_size(ad, 0), mana_eq_size(ad, 1));
-	int err = limit > MANA_EQ_MIN_SIZE ? mana_eq_try(ad, limit) : 0;
-
-	if (err == -EPROTO)
-		limit = MANA_EQ_MIN_SIZE;
-	else if (err)
-		return err;
+	int err = 0;
+	u32 index;
 
 	ad->eqs = kcalloc(1 + ad->nr_vectors, sizeof(*ad->eqs), GFP_KERNEL);
 	if (!ad->eqs)
 		return -ENOMEM;
 
-	for (index = 0; index <= ad->nr_vectors; index++) {
-		err = mana_eq_create(ad, index, min(mana_eq_size(ad, index), limit));
-		/* An older mana.ko needs contiguous memory for the whole ring. */
-		if (err == -ENOMEM)
-			err = mana_eq_create(ad, index, MANA_EQ_MIN_SIZE);
-		if (err)
-			return err;
-	}
-	return 0;
+	for (index = 0; index <= ad->nr_vectors && !err; index++)
+		err = mana_eq_create(ad, index);
+	return err;
 }
 
 /* Have the adapter put a test event behind all others, and wait until mana.ko has read it. */

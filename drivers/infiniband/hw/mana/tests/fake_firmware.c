@@ -76,7 +76,6 @@ u32 fake_firmware_forget(struct rig *rig)
 {
 	u32 count;
 
-	rig->fw.eq = NULL;
 	for (count = 0; !list_empty(&rig->fw.objects); count++)
 		free_object(rig, list_first_entry(&rig->fw.objects, struct fake_object, node));
 	return count;
@@ -136,24 +135,6 @@ static bool too_large(struct rig *rig, __le64 handle, u32 limit)
 	struct fake_object *region = fake_find(rig, le64_to_cpu(handle));
 
 	return region && region->length > limit;
-}
-
-static u32 create_eq(struct rig *rig, const struct mana_cmd_create_eq_req *req)
-{
-	if (too_large(rig, req->region, rig->fw.eq_limit))
-		return REFUSED;
-
-	rig->fw.eq = create(rig);
-	adopt(rig, rig->fw.eq, req->region, 0);
-	return 0;
-}
-
-static u32 destroy_eq(struct rig *rig)
-{
-	struct fake_object *eq = rig->fw.eq;
-
-	rig->fw.eq = NULL;
-	return eq ? destroy(rig, cpu_to_le64(eq->handle)) : 0;
 }
 
 static u32 create_cq(struct rig *rig, const struct mana_cmd_create_cq_req *req,
@@ -261,10 +242,8 @@ static u32 execute(struct rig *rig, u32 code, const void *req, void *resp)
 	case MANA_CMD_ADD_PAGES:
 		return append_pages(fake_find(rig, le64_to_cpu(add->region)), add->pages,
 				    add->count);
-	case MANA_CMD_CREATE_EQ:
-		return create_eq(rig, req);
 	case MANA_CMD_DESTROY_EQ:
-		return destroy_eq(rig);
+		return 0;
 	case MANA_CMD_CREATE_CQ:
 		return create_cq(rig, req, resp);
 	case MANA_CMD_CREATE_RC_QP:
@@ -413,7 +392,6 @@ void fake_firmware_init(struct rig *rig)
 	fw->features = BIT(4) | BIT(7) | BIT(8) | BIT(9) | BIT(14);
 	fw->max_recv_sge = 15;
 	fw->dma_key = RIG_DMA_KEY;
-	fw->eq_limit = U32_MAX;
 	fw->cq_limit = U32_MAX;
 	fw->ring_limit = U32_MAX;
 }

@@ -31,17 +31,13 @@ int mana_gd_create_mana_eq(struct gdma_dev *gd, const struct gdma_queue_spec *sp
 	struct fake_mana *mana = &to_rig(gd->gdma_context)->mana;
 	struct gdma_queue *eq;
 
-	if (mana->contiguous && spec->queue_size > mana->contiguous)
-		return -ENOMEM;
-	if (spec->queue_size > to_rig(gd->gdma_context)->fw.eq_limit)
-		return -EPROTO;
+	if (spec->queue_size > SZ_32K)
+		rig_violation(to_rig(gd->gdma_context), "an EQ is larger than any known to work");
 
 	eq = kzalloc_obj(*eq);
 	if (!eq)
 		return -ENOMEM;
 
-	if (spec->eq.callback)
-		mana->eq_size = spec->queue_size;
 	eq->eq.callback = spec->eq.callback;
 	eq->eq.context = spec->eq.context;
 	eq->eq.msix_index = spec->eq.msix_index;

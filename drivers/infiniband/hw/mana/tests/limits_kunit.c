@@ -38,22 +38,6 @@ static void offer_is_the_most_that_the_firmware_takes(struct kunit *test)
 	}
 }
 
-static void eqs_shrink_only_if_they_must(struct kunit *test)
-{
-	struct rig *rig = test->priv;
-
-	KUNIT_EXPECT_EQ(test, rig->mana.eq_size, SZ_128K);
-
-	rig->mana.contiguous = SZ_64K;
-	rig_plug(test);
-	KUNIT_EXPECT_EQ(test, rig->mana.eq_size, SZ_32K);
-
-	rig->mana.contiguous = 0;
-	rig->fw.eq_limit = SZ_32K;
-	rig_plug(test);
-	KUNIT_EXPECT_EQ(test, rig->mana.eq_size, SZ_32K);
-}
-
 /* The adapter's side of the next part that @cq gets */
 static struct rig_cq *expect_part(struct rig_cq *cq, u32 entries)
 {
@@ -224,7 +208,6 @@ static void refused_part_fails_only_its_qp(struct kunit *test)
 
 static struct kunit_case limits_cases[] = {
 	KUNIT_CASE(offer_is_the_most_that_the_firmware_takes),
-	KUNIT_CASE(eqs_shrink_only_if_they_must),
 	KUNIT_CASE(cq_holds_more_than_the_adapters),
 	KUNIT_CASE(one_arm_gives_one_call_from_any_part),
 	KUNIT_CASE(flushed_send_follows_the_receives_of_another_part),

@@ -63,8 +63,6 @@ struct fake_mana {
 	struct auxiliary_device *adev;
 	struct gdma_queue *event_eq;
 	struct gdma_queue *cq_table[FAKE_CQ_IDS];
-	u32 eq_size;		/* of the one for fatal events */
-	u32 contiguous;		/* if not 0, there is no memory for a larger one */
 	int references;		/* to EQs and interrupt vectors */
 };
 
@@ -107,15 +105,13 @@ struct fake_firmware {
 	u64 features;
 	u32 max_recv_sge;
 	u32 dma_key;
-	u32 eq_limit;		/* bytes; it reports none of these three */
-	u32 cq_limit;
+	u32 cq_limit;		/* bytes; it reports neither of these */
 	u32 ring_limit;
 
 	struct list_head objects;
 	u64 last_handle;
 	struct rig_cq *new_cq;	/* being created, unless it is the core's */
 	struct rig_qp *new_qp;
-	struct fake_object *eq;	/* made by the driver itself, and not by mana.ko */
 	struct mana_cmd_set_qp_req last_change;
 	struct fake_script script;
 	u32 refused;		/* the last command that the script refused */
