@@ -227,7 +227,7 @@ int mana_ib_doorbell_alloc(struct mana_adapter *ad, struct mana_object *obj, phy
  * @umem: the pinned memory, for a ring of user space
  * @pages: for a ring of the kernel: each is a coherent allocation of its own
  * @dma: their bus addresses
- * @nr_pages: how many there are; a trial ring repeats its only one
+ * @nr_pages: how many there are
  */
 struct mana_ring_mem {
 	u64 region;
@@ -246,7 +246,6 @@ int mana_ib_region_create(struct mana_adapter *ad, struct ib_umem *umem, u64 iov
 int mana_ib_region_destroy(struct mana_adapter *ad, u64 region);
 void mana_ib_umem_release(struct mana_adapter *ad, struct ib_umem *umem, bool safe);
 int mana_ib_ring_alloc(struct mana_adapter *ad, struct mana_ring_mem *ring, u32 size);
-int mana_ib_ring_alloc_trial(struct mana_adapter *ad, struct mana_ring_mem *ring, u32 size);
 int mana_ib_ring_pin(struct mana_adapter *ad, struct mana_ring_mem *ring,
 		     struct ib_device *ibdev, u64 addr, u32 size);
 void mana_ib_ring_release(struct mana_adapter *ad, struct mana_ring_mem *ring, bool safe);

@@ -185,14 +185,25 @@ static int mana_ring_describe(struct mana_adapter *ad, struct mana_ring_mem *rin
 		return err;
 
 	for (i = 0; b.left && !err; i++)
-		err = mana_region_add(&b, ring->dma[i % ring->nr_pages]);
+		err = mana_region_add(&b, ring->dma[i]);
 	return mana_region_end(&b, err, &ring->region);
 }
 
-static int mana_ring_alloc(struct mana_adapter *ad, struct mana_ring_mem *ring, u32 size, u32 count)
+/**
+ * mana_ib_ring_alloc() - make a zeroed ring for the kernel
+ * @ad: the adapter
+ * @ring: the result
+ * @size: a power of two, at least MANA_RING_MIN
+ *
+ * Connections are rebuilt when memory is short and fragmented, so this asks
+ * for single pages only.
+ *
+ * Return: 0 or an errno.
+ */
+int mana_ib_ring_alloc(struct mana_adapter *ad, struct mana_ring_mem *ring, u32 size)
 {
+	u32 i, count = DIV_ROUND_UP(size, PAGE_SIZE);
 	int err = -ENOMEM;
-	u32 i;
 
 	*ring = (struct mana_ring_mem) { .size = size, .id = MANA_NO_ID };
 	ring->pages = kvcalloc(count, sizeof(*ring->pages), GFP_KERNEL);
@@ -215,28 +226,6 @@ static int mana_ring_alloc(struct mana_adapter *ad, struct mana_ring_mem *ring, 
 release:
 	mana_ib_ring_release(ad, ring, true);
 	return err;
-}
-
-/**
- * mana_ib_ring_alloc() - make a zeroed ring for the kernel
- * @ad: the adapter
- * @ring: the result
- * @size: a power of two, at least MANA_RING_MIN
- *
- * Connections are rebuilt when memory is short and fragmented, so this asks
- * for single pages only.
- *
- * Return: 0 or an errno.
- */
-int mana_ib_ring_alloc(struct mana_adapter *ad, struct mana_ring_mem *ring, u32 size)
-{
-	return mana_ring_alloc(ad, ring, size, DIV_ROUND_UP(size, PAGE_SIZE));
-}
-
-/* A ring that only shows whether the firmware takes its size. All its pages are the same one. */
-int mana_ib_ring_alloc_trial(struct mana_adapter *ad, struct mana_ring_mem *ring, u32 size)
-{
-	return mana_ring_alloc(ad, ring, size, 1);
 }
 
 /* Pin a ring of the calling process. It must start on a page boundary. */

@@ -6,14 +6,13 @@
 #define MANA_KCQ_MIN_SPARE	64
 
 /*
- * Returns the size in bytes of a ring for @cqe work completions. It needs spare
+ * Returns the entries of a ring for @cqe work completions. It needs spare
  * room, because the adapter overwrites a full ring and some CQEs stand for no
  * work completion; see mana_ib_cq_reserve().
  */
-u32 mana_ib_kcq_ring_size(u32 cqe)
+u32 mana_ib_kcq_entries(u32 cqe)
 {
-	return roundup_pow_of_two(cqe + max(cqe / 2, MANA_KCQ_MIN_SPARE)) *
-	       sizeof(struct mana_cqe);
+	return roundup_pow_of_two(cqe + max(cqe / 2, MANA_KCQ_MIN_SPARE));
 }
 
 /**

@@ -425,7 +425,7 @@ u32 mana_ib_kqp_rewind(struct mana_kqp *qp);
 void mana_ib_kqp_resume(struct mana_kqp *qp);
 
 /* cq_setup.c */
-u32 mana_ib_kcq_ring_size(u32 cqe);
+u32 mana_ib_kcq_entries(u32 cqe);
 void mana_ib_kcq_init(struct mana_kcq *cq, struct mana_kcq *first, struct ib_cq *ibcq,
 		      const struct mana_ring *mem, void __iomem *db,
 		      struct workqueue_struct *workqueue, struct mana_stats *stats);

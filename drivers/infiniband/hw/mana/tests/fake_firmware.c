@@ -163,10 +163,6 @@ static u32 create_qp(struct rig *rig, const __le64 *regions, const u8 *rings, u3
 	struct fake_object *object;
 	u32 i;
 
-	for (i = 0; i < count; i++)
-		if (too_large(rig, regions[i], rig->fw.ring_limit))
-			return REFUSED;
-
 	object = create(rig);
 	object->qp = qp;
 	for (i = 0; i < count; i++) {
@@ -366,8 +362,6 @@ int mana_gd_send_request(struct gdma_context *gc, u32 req_size, const void *requ
 		return -ETIMEDOUT;
 	}
 
-	if (answer == FAKE_REFUSE)
-		rig->fw.refused = code;
 	status = answer == FAKE_REFUSE ? REFUSED : execute(rig, code, request, response);
 	seq_buf_printf(&rig->fw.log, " %s%s", word, status == REFUSED ? "!" : "");
 
@@ -393,5 +387,4 @@ void fake_firmware_init(struct rig *rig)
 	fw->max_recv_sge = 15;
 	fw->dma_key = RIG_DMA_KEY;
 	fw->cq_limit = U32_MAX;
-	fw->ring_limit = U32_MAX;
 }

@@ -1,41 +1,45 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Limits that the firmware does not state: finding them, and CQs that exceed them. */
+/* Limits that the firmware does not state: what is offered, and CQs of several rings. */
 
 #include <linux/sizes.h>
 
 #include "rig.h"
 
-static const struct ib_device_attr *plug(struct kunit *test, u32 cq_limit, u32 ring_limit)
+static void offer_is_what_is_known_to_work(struct kunit *test)
 {
-	struct rig *rig = test->priv;
+	const struct ib_device_attr *attrs = &((struct rig *)test->priv)->dev->ibdev.attrs;
 
-	rig->fw.cq_limit = cq_limit;
-	rig->fw.ring_limit = ring_limit;
-	rig_plug(test);
-	return &rig->dev->ibdev.attrs;
+	KUNIT_EXPECT_EQ(test, attrs->max_cqe, 2048);
+	KUNIT_EXPECT_EQ(test, attrs->max_qp_wr, 2048);
 }
 
-static void offer_is_the_most_that_the_firmware_takes(struct kunit *test)
+static void deeper_queue_is_taken_up_to_the_stated_limit(struct kunit *test)
 {
-	static const struct {
-		u32 cq_limit, ring_limit, max_cqe, max_qp_wr;
-	} cases[] = {
-		{ U32_MAX, U32_MAX, 32768, 32767 },
-		{ SZ_2M, U32_MAX, 32768, 32767 },
-		{ SZ_512K, U32_MAX, 8192, 8192 },
-		{ SZ_128K, U32_MAX, 2048, 2048 },
-		{ U32_MAX, SZ_4M, 32768, 8192 },
-		{ U32_MAX, SZ_1M, 32768, 2048 },
-	};
-	u32 i;
+	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
+	struct rig *rig = test->priv;
 
-	for (i = 0; i < ARRAY_SIZE(cases); i++) {
-		const struct ib_device_attr *attrs =
-			plug(test, cases[i].cq_limit, cases[i].ring_limit);
+	rig->dev->ad.caps.max_qp_wr = 3000;
+	shape.cap.max_recv_wr = 3001;
+	KUNIT_EXPECT_EQ(test, PTR_ERR(rig_try_qp(rig, &shape)), -EINVAL);
+	shape.cap.max_recv_wr = 3000;
+	rig_create_qp(test, &shape);
+}
 
-		KUNIT_EXPECT_EQ_MSG(test, attrs->max_cqe, cases[i].max_cqe, "case %u", i);
-		KUNIT_EXPECT_EQ_MSG(test, attrs->max_qp_wr, cases[i].max_qp_wr, "case %u", i);
-	}
+static void refused_cq_gets_a_smaller_ring(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	struct rig_cq *cq;
+
+	rig->fw.cq_limit = SZ_512K;
+	cq = rig_cq(test, 32766);
+	KUNIT_EXPECT_EQ(test, cq->entries, 2048);
+	KUNIT_EXPECT_EQ(test, cq->ibcq->cqe, 32766);
+
+	/* A refusal may have had a passing cause, so it is not remembered. */
+	KUNIT_EXPECT_EQ(test, rig_cq(test, 5000)->entries, 8192);
+
+	rig->fw.cq_limit = SZ_64K;
+	KUNIT_EXPECT_EQ(test, PTR_ERR(rig_try_cq(rig, cq->id + 2, 5000)), -EPROTO);
 }
 
 /* The adapter's side of the next part that @cq gets */
@@ -79,7 +83,7 @@ static struct rig_cq *large_cq(struct kunit *test)
 {
 	struct rig_cq *cq;
 
-	plug(test, SZ_128K, U32_MAX);
+	((struct rig *)test->priv)->fw.cq_limit = SZ_128K;
 	cq = rig_cq(test, 2048);
 	fake_commands(test->priv);
 	return cq;
@@ -199,21 +203,41 @@ static void refused_part_fails_only_its_qp(struct kunit *test)
 	struct rig_qp *qp = deep_qp(test, cq, NULL);
 	struct rig_shape shape = qp->shape;
 
-	fake_script(cq->rig, MANA_CMD_CREATE_CQ, FAKE_REFUSE, 0, 1);
+	fake_script(cq->rig, MANA_CMD_CREATE_CQ, FAKE_REFUSE, 0, 2);
 	KUNIT_EXPECT_EQ(test, PTR_ERR(rig_try_qp(cq->rig, &shape)), -EPROTO);
 	KUNIT_EXPECT_EQ(test, to_mcq(cq->ibcq)->part.requests, RIG_DEPTH + 1500);
 	deliver(qp, 1);
 	EXPECT_WCS(test, cq, "1");
 }
 
+static void queue_gets_no_ring_that_it_could_overflow(struct kunit *test)
+{
+	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
+	struct rig_cq *cq = large_cq(test), *part;
+
+	shape.recv_cq = cq;
+	shape.send_cq = rig_try_cq(cq->rig, cq->id + 2, RIG_DEPTH);
+	shape.cap.max_recv_wr = 5000;
+	KUNIT_EXPECT_EQ(test, PTR_ERR(rig_try_qp(cq->rig, &shape)), -EPROTO);
+
+	cq->rig->fw.cq_limit = U32_MAX;
+	part = expect_part(cq, 8192);
+	rig_create_qp(test, &shape);
+	cq->rig->fw.new_cq = NULL;
+	KUNIT_EXPECT_EQ(test, part->mem.mask + 1, 8192 * 64);
+}
+
 static struct kunit_case limits_cases[] = {
-	KUNIT_CASE(offer_is_the_most_that_the_firmware_takes),
+	KUNIT_CASE(offer_is_what_is_known_to_work),
+	KUNIT_CASE(deeper_queue_is_taken_up_to_the_stated_limit),
+	KUNIT_CASE(refused_cq_gets_a_smaller_ring),
 	KUNIT_CASE(cq_holds_more_than_the_adapters),
 	KUNIT_CASE(one_arm_gives_one_call_from_any_part),
 	KUNIT_CASE(flushed_send_follows_the_receives_of_another_part),
 	KUNIT_CASE(destroyed_qp_gives_its_room_back),
 	KUNIT_CASE(small_cq_grows_with_its_qps),
 	KUNIT_CASE(refused_part_fails_only_its_qp),
+	KUNIT_CASE(queue_gets_no_ring_that_it_could_overflow),
 	{}
 };
 

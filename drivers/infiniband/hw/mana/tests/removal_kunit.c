@@ -6,38 +6,20 @@
 
 #include "rig.h"
 
-/* A trial object that the firmware will not destroy stays, with its regions and the adapter. */
-static u32 left_by_refusal(u32 code)
-{
-	switch (code) {
-	case MANA_CMD_DESTROY_PD:
-		return 1;
-	case MANA_CMD_DESTROY_EQ:
-	case MANA_CMD_DESTROY_CQ:
-		return 3;
-	case MANA_CMD_DESTROY_QP:
-		return 7;
-	default:
-		return 0;
-	}
-}
-
-static void probe_that_is_refused_at_any_step_leaves_nothing_else(struct kunit *test)
+static void probe_that_is_refused_at_any_step_leaves_nothing(struct kunit *test)
 {
 	struct rig *rig = test->priv;
 	u32 step, failures = 0;
 
 	fake_unplug(rig);
 	for (step = 0; !rig->fw.script.count; step++) {
-		rig->fw.refused = 0;
 		fake_script(rig, FAKE_ANY, FAKE_REFUSE, step, 1);
 		failures += !fake_plug(rig);
 
 		/* The refusal is for the probe alone. If it is unused, this was the last step. */
 		rig->fw.script.skip = FAKE_ALWAYS;
 		fake_unplug(rig);
-		KUNIT_EXPECT_LE_MSG(test, fake_firmware_forget(rig),
-				    left_by_refusal(rig->fw.refused), "step %u", step);
+		KUNIT_EXPECT_EQ_MSG(test, fake_firmware_forget(rig), 0, "step %u", step);
 	}
 
 	/* The limits, the adapter and the MAC address. The core's own commands come later. */
@@ -443,7 +425,7 @@ static void end_of_a_reset_is_noticed_without_a_probe(struct kunit *test)
 }
 
 static struct kunit_case removal_cases[] = {
-	KUNIT_CASE(probe_that_is_refused_at_any_step_leaves_nothing_else),
+	KUNIT_CASE(probe_that_is_refused_at_any_step_leaves_nothing),
 	KUNIT_CASE(probe_is_tried_again_until_the_firmware_is_ready),
 	KUNIT_CASE(probe_is_tried_again_if_the_core_got_no_gsi_qp),
 	KUNIT_CASE(servicing_is_heard_again_after_a_reset),

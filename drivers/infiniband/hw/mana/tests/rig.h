@@ -105,8 +105,7 @@ struct fake_firmware {
 	u64 features;
 	u32 max_recv_sge;
 	u32 dma_key;
-	u32 cq_limit;		/* bytes; it reports neither of these */
-	u32 ring_limit;
+	u32 cq_limit;		/* bytes; not reported */
 
 	struct list_head objects;
 	u64 last_handle;
@@ -114,7 +113,6 @@ struct fake_firmware {
 	struct rig_qp *new_qp;
 	struct mana_cmd_set_qp_req last_change;
 	struct fake_script script;
-	u32 refused;		/* the last command that the script refused */
 	struct mana_cmd_req late;	/* whose answer is still on its way */
 	struct seq_buf log;
 	char log_text[512];

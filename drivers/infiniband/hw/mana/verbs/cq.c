@@ -89,7 +89,7 @@ static int mana_ib_create_user_cq(struct ib_cq *ibcq, const struct ib_cq_init_at
 	/* libmana rounds an RNIC CQ up, so it may come to more than max_cqe. */
 	if (check_mul_overflow(attr->cqe, MANA_CQE_SIZE, &size) ||
 	    !mana_ring_size_ok(size) ||
-	    (cq->raw && attr->cqe > ibcq->device->attrs.max_cqe))
+	    (cq->raw && attr->cqe > (ad->rnic ? MANA_MAX_CQE : ibcq->device->attrs.max_cqe)))
 		return -EINVAL;
 
 	cq->vector = attr->comp_vector;

@@ -12,11 +12,8 @@
 
 #include "verbs/verbs.h"
 
-/*
- * The core's pool makes CQs of at most max_cqe entries, and goes on making them until
- * one is large enough for the request. This is enough for every consumer's defaults.
- */
-#define MANA_POOL_CQE		8192
+/* The entries that the core's pool wants of a CQ, if max_cqe allows */
+#define MANA_POOL_CQE		4096
 
 static struct mana_cq_part *mana_next_part(const struct mana_cq_part *part)
 {
@@ -48,23 +45,36 @@ static void mana_part_destroy(struct mana_ib_dev *dev, struct mana_cq_part *part
 	mana_ib_ring_release(&dev->ad, &part->ring, mana_ib_dma_stopped(&dev->ad, err));
 }
 
-static int mana_part_create(struct mana_ib_cq *cq, struct mana_cq_part *part, u32 size)
+static int mana_part_create_hw(struct mana_ib_cq *cq, struct mana_cq_part *part, u32 entries)
+{
+	struct mana_adapter *ad = &to_mdev(cq->ibcq.device)->ad;
+	int err;
+
+	err = mana_ib_ring_alloc(ad, &part->ring, entries * MANA_CQE_SIZE) ?:
+	      mana_ib_cmd_create_cq(ad, &part->ring, cq->vector, ad->db_page, &part->hw);
+	if (err)
+		mana_ib_ring_release(ad, &part->ring, true);
+	return err;
+}
+
+/* The firmware states no limit on @entries. If it refuses, a smaller ring of @least will do. */
+static int mana_part_create(struct mana_ib_cq *cq, struct mana_cq_part *part, u32 entries,
+			    u32 least)
 {
 	struct mana_ib_dev *dev = to_mdev(cq->ibcq.device);
 	struct mana_adapter *ad = &dev->ad;
 	struct mana_ring ring;
 	int err;
 
-	err = mana_ib_ring_alloc(ad, &part->ring, size) ?:
-	      mana_ib_cmd_create_cq(ad, &part->ring, cq->vector, ad->db_page, &part->hw);
-	if (err) {
-		mana_ib_ring_release(ad, &part->ring, true);
-		if (err != -EPROTO)
-			return err;
+	err = mana_part_create_hw(cq, part, entries);
+	if (err == -EPROTO && entries > least)
+		err = mana_part_create_hw(cq, part, least);
+	if (err == -EPROTO)
 		return mana_refuse(&dev->ibdev, err,
 				   "a CQ: the firmware may be out of CQs (max_cq %u) or of page entries; use fewer connections or queues",
 				   ad->caps.max_cq);
-	}
+	if (err)
+		return err;
 
 	ring = mana_ring_of(&part->ring);
 	mana_ib_kcq_init(&part->k, &cq->part.k, &cq->ibcq, &ring, ad->db, dev->workqueue,
@@ -83,7 +93,7 @@ static int mana_part_create(struct mana_ib_cq *cq, struct mana_cq_part *part, u3
 int mana_ib_create_kernel_cq(struct mana_ib_cq *cq, const struct ib_cq_init_attr *attr)
 {
 	struct mana_ib_dev *dev = to_mdev(cq->ibcq.device);
-	u32 size, limit = dev->max_cq_entries * MANA_CQE_SIZE;
+	u32 cqe = attr->cqe;
 
 	if (attr->flags || !dev->ad.rnic)
 		return -EOPNOTSUPP;
@@ -94,17 +104,21 @@ int mana_ib_create_kernel_cq(struct mana_ib_cq *cq, const struct ib_cq_init_attr
 				   "a CQ of %u entries: the limit is %u; use shorter queues",
 				   attr->cqe, MANA_MAX_CQE);
 
-	size = mana_ib_kcq_ring_size(attr->cqe);
 	cq->kernel = true;
 	cq->claimed = 1;
 	cq->vector = attr->comp_vector;
 	cq->turn = &cq->part;
 	mutex_init(&cq->parts_lock);
 	/* The spare room of a ring is for the driver's CQEs, so it is not reported. */
-	cq->ibcq.cqe = size > limit ? max(attr->cqe, MANA_POOL_CQE) : attr->cqe;
+	cq->ibcq.cqe = cqe;
+	/* The pool makes CQs of max_cqe entries until one turns out large enough for its caller. */
+	if (cqe == MANA_SAFE_ENTRIES) {
+		cq->ibcq.cqe = MANA_MAX_CQE;
+		cqe = MANA_POOL_CQE;
+	}
 
 	guard(mana_noio)();
-	return mana_part_create(cq, &cq->part, min(size, limit));
+	return mana_part_create(cq, &cq->part, mana_ib_kcq_entries(cqe), MANA_SAFE_ENTRIES);
 }
 
 /*
@@ -115,18 +129,20 @@ int mana_ib_create_kernel_cq(struct mana_ib_cq *cq, const struct ib_cq_init_attr
 static bool mana_part_has_room(const struct mana_ib_cq *cq, const struct mana_cq_part *part,
 			       u32 depth, u32 extra)
 {
-	return !part->extra ||
-	       min_t(u32, part->requests + depth, cq->ibcq.cqe) + part->extra + extra <=
-	       part->ring.size / MANA_CQE_SIZE;
+	return min_t(u32, part->requests + depth, cq->ibcq.cqe) +
+	       (part->extra ? part->extra + extra : 0) <= part->ring.size / MANA_CQE_SIZE;
 }
 
 /* Each part is twice as large as the last, if the firmware allows, so there are few to poll. */
-static struct mana_cq_part *mana_cq_add_part(struct mana_ib_cq *cq, struct mana_cq_part *last)
+static struct mana_cq_part *mana_cq_add_part(struct mana_ib_cq *cq, struct mana_cq_part *last,
+					     u32 depth)
 {
-	u32 limit = to_mdev(cq->ibcq.device)->max_cq_entries * MANA_CQE_SIZE;
+	u32 least = roundup_pow_of_two(max(min_t(u32, depth, cq->ibcq.cqe), 1));
+	u32 entries = clamp_t(u32, 2 * last->ring.size / MANA_CQE_SIZE, least, 2 * MANA_MAX_CQE);
 	struct mana_cq_part *part __free(kfree) = kzalloc_obj(*part);
-	int err = part ? mana_part_create(cq, part, min(2 * last->ring.size, limit)) : -ENOMEM;
+	int err;
 
+	err = part ? mana_part_create(cq, part, entries, max(least, MANA_SAFE_ENTRIES)) : -ENOMEM;
 	if (err)
 		return ERR_PTR(err);
 
@@ -150,7 +166,7 @@ struct mana_cq_part *mana_ib_cq_reserve(struct mana_ib_cq *cq, u32 depth, u32 ex
 	guard(mutex)(&cq->parts_lock);
 
 	while (!mana_part_has_room(cq, part, depth, extra)) {
-		part = mana_next_part(part) ?: mana_cq_add_part(cq, part);
+		part = mana_next_part(part) ?: mana_cq_add_part(cq, part, depth);
 		if (IS_ERR(part))
 			return part;
 	}

@@ -17,8 +17,8 @@ static void mana_ib_rnic_attrs(const struct mana_ib_dev *dev, struct ib_device_a
 
 	attr->vendor_part_id = dev->ad.raw ? 0 : MANA_PART_RNIC;
 	attr->sys_image_guid = dev->ibdev.node_guid;
-	attr->max_qp_wr = dev->max_qp_wr;
-	attr->max_cqe = min(dev->max_cq_entries, MANA_MAX_CQE);
+	attr->max_qp_wr = min(caps->max_qp_wr, MANA_SAFE_ENTRIES);
+	attr->max_cqe = MANA_SAFE_ENTRIES;
 	attr->max_mw = caps->max_mw;
 	attr->max_qp_rd_atom = caps->max_inbound_reads;
 	attr->max_qp_init_rd_atom = caps->max_outbound_reads;

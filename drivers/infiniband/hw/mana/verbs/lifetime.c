@@ -26,7 +26,7 @@ static int mana_ib_roce_init(struct mana_ib_dev *dev)
 		return -ENOMEM;
 
 	mana_ib_sweep_start(&dev->ad, dev->workqueue);
-	return mana_ib_find_limits(dev);
+	return 0;
 }
 
 /* The adapter must be closed. This also undoes a creation that failed half way. */

@@ -27,10 +27,10 @@ static int mana_ib_check_kernel_qp(struct mana_ib_qp *qp)
 		return -EOPNOTSUPP;
 	}
 
-	if (depth > dev->max_qp_wr)
+	if (depth > mana_max_depth(&dev->ad.caps))
 		return mana_refuse(&dev->ibdev, -EINVAL,
 				   "a queue of %u requests: max_qp_wr is %u; use shorter queues",
-				   depth, dev->max_qp_wr);
+				   depth, mana_max_depth(&dev->ad.caps));
 	if (cap->max_send_sge > max_sge || cap->max_recv_sge > limits->max_recv_sge)
 		return mana_refuse(&dev->ibdev, -EINVAL,
 				   "a QP with %u send and %u receive SGEs: the limits are %u and %u; use less inline data",

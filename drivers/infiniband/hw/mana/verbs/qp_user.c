@@ -134,8 +134,7 @@ int mana_ib_create_user_qp(struct mana_ib_qp *qp, struct ib_udata *udata)
 	const struct mana_caps *caps = &to_mdev(qp->ibqp.device)->ad.caps;
 	const struct ib_qp_cap *cap = &qp->attr.cap;
 
-	/* Not dev->max_qp_wr: a program's rings may be smaller than those that we tried. */
-	if (max(cap->max_send_wr, cap->max_recv_wr) > min(caps->max_qp_wr, MANA_KQP_MAX_WR) ||
+	if (max(cap->max_send_wr, cap->max_recv_wr) > mana_max_depth(caps) ||
 	    cap->max_send_sge > caps->max_send_sge || cap->max_recv_sge > caps->max_recv_sge)
 		return -EINVAL;
 

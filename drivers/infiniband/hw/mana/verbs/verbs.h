@@ -35,7 +35,14 @@ DEFINE_LOCK_GUARD_0(mana_noio, _T->flags = memalloc_noio_save(),
 #define MANA_MAX_GIDS		16
 #define MANA_GID_TABLE_SIZE	128
 
-/* The firmware states no limit. Shared CQs and SMC-R need this many entries. */
+/*
+ * Adapters in service take a CQ and work queues of this many entries, and no more is known to work.
+ * Consumers size their queues by the device's attributes, and few try again with less. So those
+ * offer this much, and the firmware decides on a request for more.
+ */
+#define MANA_SAFE_ENTRIES	2048
+
+/* Of a kernel CQ. SMC-R asks for this many, whatever max_cqe says. */
 #define MANA_MAX_CQE		32768
 
 /*
@@ -89,8 +96,6 @@ struct mana_ib_port {
  * @dma_mode: see dma.c
  * @dma_parms: those of @ibdev's struct device, if consumers map with that
  * @fast_page_sizes: the page sizes with which a fast MR can be mapped
- * @max_cq_entries: RNIC: the largest CQ ring that the firmware has accepted
- * @max_qp_wr: RNIC: the deepest queue that works with every number of SGEs
  * @fast_pages: page entries that fast MRs reserve in the adapter
  * @qps: RNIC QPs, by the id of their receive ring; a QP cannot be destroyed
  *	while its lock is held
@@ -121,8 +126,6 @@ struct mana_ib_dev {
 	enum mana_dma_mode dma_mode;
 	struct device_dma_parameters dma_parms;
 	u64 fast_page_sizes;
-	u32 max_cq_entries;
-	u32 max_qp_wr;
 	atomic_t fast_pages;
 	struct xarray qps;
 	struct ida raw_numbers;
@@ -366,6 +369,11 @@ static inline bool mana_may_see_psns(void)
 	return ns_capable_noaudit(&init_user_ns, CAP_NET_ADMIN);
 }
 
+static inline u32 mana_max_depth(const struct mana_caps *caps)
+{
+	return min(caps->max_qp_wr, MANA_KQP_MAX_WR);
+}
+
 /* Kernel RC requests have the long OOB data, which takes the place of one SGE. */
 static inline u32 mana_rc_max_send_sge(const struct mana_caps *caps)
 {
@@ -405,9 +413,6 @@ int mana_ib_quirk_mr(struct ib_pd *pd);
 u32 mana_ib_quirk_mr_pages(const struct ib_pd *pd, u32 pages);
 u32 mana_ib_quirk_unflushed(const struct ib_qp *qp);
 int mana_ib_quirk_dmac(const struct rdma_ah_attr *ah, u8 *dmac);
-
-/* trial.c */
-int mana_ib_find_limits(struct mana_ib_dev *dev);
 
 /* close.c */
 void mana_ib_close_connections(struct mana_ib_dev *dev, const struct ib_gid_attr *gid,

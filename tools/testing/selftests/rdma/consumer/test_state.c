@@ -50,8 +50,10 @@ static int try_create(struct ct *t, struct ct_cq *cq, struct ib_qp_cap *cap)
 static void qp_is_created_up_to_the_limits_and_not_beyond(struct ct *t)
 {
 	const struct ib_device_attr *limits = &t->dev->attrs;
+	/* RTRS asks for more than a small max_qp_wr, so a device may allow more than it offers. */
+	const u32 too_deep = max(limits->max_qp_wr + 1, SZ_32K);
 	const struct ib_qp_cap refused[] = {
-		{ limits->max_qp_wr + 1, 1, 1, 1 }, { 1, limits->max_qp_wr + 1, 1, 1 },
+		{ too_deep, 1, 1, 1 }, { 1, too_deep, 1, 1 },
 		{ 1, 1, limits->max_send_sge + 1, 1 }, { 1, 1, 1, limits->max_recv_sge + 1 },
 		{ U32_MAX, 1, 1, 1 }, { 1, U32_MAX, 1, 1 },
 		{ 1, 1, 1 << 28, 1 }, { 1, 1, 1, U32_MAX },

@@ -126,14 +126,15 @@ static u32 ring_bytes(u64 needed)
 	return bytes;
 }
 
-/* A QP and a CQ of the reported limits can be made, and no larger QP. */
+/* A QP and a CQ of the reported limits can be made, and no QP beyond the firmware's. */
 static void limits(void)
 {
 	struct ib_uverbs_ex_query_device_resp device = query_device(ctx);
-	u32 wrs = device.base.max_qp_wr, sges = device.base.max_sge;
+	u32 wrs = model_number("options", "requester_sq_size") / 512, sges = device.base.max_sge;
 	struct request good = req_rc(loop.pd, loop.cq.handle, qp_rings()), req;
 	struct mana_ib_create_rc_qp *rings = &good.in.rc;
 
+	CHECK(device.base.max_qp_wr <= wrs);
 	good.core.qp.max_send_wr = wrs;
 	good.core.qp.max_recv_wr = wrs;
 	good.core.qp.max_send_sge = sges;
