@@ -5,7 +5,8 @@
  * type's name means the kernel's, as opposed to one that user space drives.
  * Posting, polling and arming never sleep; state changes may.
  *
- * Lock order: mana_kwq.lock, then mana_kcq.lock. Never two of either.
+ * Lock order: mana_kwq.lock, then mana_hwcq.lock. Never two of either. "The CQ's lock"
+ * means the latter. No other is held with mana_kcq.lock.
  */
 #ifndef _MANA_IB_DATAPATH_H
 #define _MANA_IB_DATAPATH_H
@@ -31,17 +32,17 @@
 struct mana_kqp;
 
 /* A hash table entry that maps the ring id in a CQE to its QP. */
-struct mana_kcq_link {
+struct mana_hwcq_link {
 	struct hlist_node node;
 	u32 key;
 	struct mana_kqp *qp;
 };
 
-#define MANA_KCQ_MIN_LINKS	4
-#define MANA_KCQ_MAX_LINK_BITS	16
+#define MANA_HWCQ_MIN_LINKS	4
+#define MANA_HWCQ_MAX_LINK_BITS	16
 
 /**
- * struct mana_kcq - a completion queue polled by the kernel
+ * struct mana_hwcq - one CQ of the adapter: a ring of a &struct mana_kcq
  * @lock: protects the fields from @ring to @used, and the poller's side of
  *	each work queue that completes here
  * @ring: the adapter's CQEs
@@ -50,16 +51,39 @@ struct mana_kcq_link {
  * @nr_links: entries in it
  * @ready: work queues that have completions to report without any new CQE:
  *	flushes, or sends for which the last poll had no room
- * @period: moderation, in microseconds, or 0; see mana_kcq_hold_off()
- * @batch_start: with moderation, the ring's head at the last arm
- * @silenced: the handler is not to be called again, so @timer must not start
  * @overflowed: the ring was overrun, or its adapter is gone: it is not read again
  * @destroyed: the ring has been freed
  * @used: a QP has been attached; any earlier event was meant for the id's
  *	last owner
- * @first: this one, unless a CQ has several rings: then that of its first, which
- *	keeps @armed and @calls for all
+ * @kcq: the CQ that it belongs to
  * @next: the next ring of that CQ; none is freed before the CQ
+ * @requests: the sum of the depths of its work queues; see mana_ib_kcq_find_room()
+ * @extra: how many other CQEs they can have waiting
+ * @first_links: @links, until they outgrow it
+ */
+struct mana_hwcq {
+	spinlock_t lock;	/* see above */
+	struct mana_cq_ring ring;
+	struct hlist_head *links;
+	u32 link_mask;
+	u32 nr_links;
+	struct list_head ready;
+	bool overflowed;
+	bool destroyed;
+	bool used;
+
+	struct mana_kcq *kcq;
+	struct mana_hwcq *next;
+	u32 requests;
+	u32 extra;
+	struct hlist_head first_links[MANA_HWCQ_MIN_LINKS];
+};
+
+/**
+ * struct mana_kcq - a completion queue polled by the kernel
+ * @first: its first ring, and normally the only one
+ * @last: its newest ring
+ * @turn: the ring that the next poll starts with
  * @armed: the consumer wants one call of its handler
  * @calls: calls of the handler that are due, including the running one
  * @report_overflow: @work still has to raise IB_EVENT_CQ_ERR
@@ -68,25 +92,16 @@ struct mana_kcq_link {
  * @workqueue: runs @work
  * @work: calls the consumer's handlers when no interrupt will, as for a
  *	flush
+ * @lock: protects the fields below
+ * @period: moderation, in microseconds, or 0; see mana_kcq_hold_off()
+ * @batch_start: with moderation, how many CQEs had been read at the last arm
+ * @silenced: the handler is not to be called again, so @timer must not start
  * @timer: ends a period of moderation
- * @first_links: @links, until they outgrow it
  */
 struct mana_kcq {
-	spinlock_t lock;	/* see above */
-	struct mana_cq_ring ring;
-	struct hlist_head *links;
-	u32 link_mask;
-	u32 nr_links;
-	struct list_head ready;
-	u32 period;
-	u32 batch_start;
-	bool silenced;
-	bool overflowed;
-	bool destroyed;
-	bool used;
-
-	struct mana_kcq *first;
-	struct mana_kcq *next;
+	struct mana_hwcq *first;
+	struct mana_hwcq *last;
+	struct mana_hwcq *turn;
 	int armed;
 	atomic_t calls;
 	int report_overflow;
@@ -94,8 +109,12 @@ struct mana_kcq {
 	struct mana_stats *stats;
 	struct workqueue_struct *workqueue;
 	struct work_struct work;
+
+	spinlock_t lock;	/* see above */
+	u32 period;
+	u32 batch_start;
+	bool silenced;
 	struct hrtimer timer;
-	struct hlist_head first_links[MANA_KCQ_MIN_LINKS];
 };
 
 /* What ib_post_send() or ib_post_recv() does with a request; see post_mode.h. */
@@ -146,7 +165,7 @@ enum mana_kwq_state {
  *	MANA_ERR_SW_CLOSED is for whichever entry fails first
  * @halt_at: unless RUNNING, the first entry that cannot succeed
  * @flush_at: from STOPPED on, and while on @ready: the CQ index that the flush waits for
- * @ready: in &mana_kcq.ready
+ * @ready: in &mana_hwcq.ready
  * @lock: protects @mode, @ring and the poster's side of @shadow; see post_mode.h
  * @mode: what a post does
  * @serialized: the consumer serialises its posts, and they do not take @lock
@@ -159,7 +178,7 @@ enum mana_kwq_state {
  * The fields from @state to @ready are under the CQ's lock.
  */
 struct mana_kwq {
-	struct mana_kcq *cq;
+	struct mana_hwcq *cq;
 	struct mana_kqp *qp;
 	struct mana_shadow shadow;
 
@@ -278,8 +297,8 @@ struct mana_kqp {
 	struct mana_kwq rq;
 
 	/* Each CQ gets two links: for the id of the send rings, and that of the receive rings. */
-	struct mana_kcq_link send_links[2];
-	struct mana_kcq_link recv_links[2];
+	struct mana_hwcq_link send_links[2];
+	struct mana_hwcq_link recv_links[2];
 };
 
 /**
@@ -315,8 +334,8 @@ struct mana_kqp_attr {
 	u32 dma_lkey;
 	const u32 *port_mtu;
 	void __iomem *db;
-	struct mana_kcq *send_cq;
-	struct mana_kcq *recv_cq;
+	struct mana_hwcq *send_cq;
+	struct mana_hwcq *recv_cq;
 	mana_fault_fn *fault;
 	mana_sync_fn *sync;
 	struct mana_ring rings[MANA_RC_RINGS];
@@ -366,14 +385,14 @@ struct mana_kqp_info {
 	u32 mm_pending;		/* MMQ entries not known to have run */
 };
 
-struct mana_kcq_info {
+struct mana_hwcq_info {
 	const char *state;
 	u32 entries;
 	u32 unread;
-	u32 queues_ready;	/* on mana_kcq.ready */
+	u32 queues_ready;	/* on mana_hwcq.ready */
 };
 
-static inline struct mana_kcq *mana_kcq_next(const struct mana_kcq *cq)
+static inline struct mana_hwcq *mana_hwcq_next(const struct mana_hwcq *cq)
 {
 	/* Pairs with the release in mana_ib_kcq_append(). */
 	return smp_load_acquire(&cq->next);
@@ -426,26 +445,40 @@ void mana_ib_kqp_resume(struct mana_kqp *qp);
 
 /* cq_setup.c */
 u32 mana_ib_kcq_entries(u32 cqe);
-void mana_ib_kcq_init(struct mana_kcq *cq, struct mana_kcq *first, struct ib_cq *ibcq,
-		      const struct mana_ring *mem, void __iomem *db,
-		      struct workqueue_struct *workqueue, struct mana_stats *stats);
-void mana_ib_kcq_append(struct mana_kcq *last, struct mana_kcq *cq);
-void mana_ib_kcq_detach(struct mana_kcq *cq);
-void mana_ib_kcq_cleanup(struct mana_kcq *cq);
+void mana_ib_hwcq_init(struct mana_hwcq *cq, struct mana_kcq *kcq, const struct mana_ring *mem,
+		       void __iomem *db);
+void mana_ib_hwcq_detach(struct mana_hwcq *cq);
+void mana_ib_hwcq_cleanup(struct mana_hwcq *cq);
 
 /* poll.c */
-int mana_ib_kcq_poll(struct mana_kcq *cq, int budget, struct ib_wc *wc);
+int mana_ib_hwcq_poll(struct mana_hwcq *cq, int budget, struct ib_wc *wc);
 
-/* cq_notify.c */
-int mana_ib_kcq_arm(struct mana_kcq *cq, enum ib_cq_notify_flags flags);
-void mana_ib_kcq_moderate(struct mana_kcq *cq, u32 period);
-void mana_ib_kcq_event(struct mana_kcq *cq);
-bool mana_ib_kcq_recover_event(struct mana_kcq *cq);
-void mana_ib_kcq_silence(struct mana_kcq *cq);
+/* cq.c */
+void mana_ib_kcq_init(struct mana_kcq *kcq, struct mana_hwcq *first, struct ib_cq *ibcq,
+		      struct workqueue_struct *workqueue, struct mana_stats *stats);
+void mana_ib_kcq_append(struct mana_kcq *kcq, struct mana_hwcq *cq);
+struct mana_hwcq *mana_ib_kcq_find_room(struct mana_kcq *kcq, u32 depth, u32 extra);
+int mana_ib_kcq_poll_rings(struct mana_kcq *kcq, int budget, struct ib_wc *wc);
+int mana_ib_kcq_arm(struct mana_kcq *kcq, enum ib_cq_notify_flags flags);
+void mana_ib_kcq_moderate(struct mana_kcq *kcq, u32 period);
+enum hrtimer_restart mana_ib_kcq_timer(struct hrtimer *timer);
+void mana_ib_kcq_silence(struct mana_kcq *kcq);
+void mana_ib_kcq_for_each_ring(struct mana_kcq *kcq, void (*fn)(struct mana_hwcq *cq));
+void mana_ib_hwcq_event(struct mana_hwcq *cq);
+bool mana_ib_hwcq_recover_event(struct mana_hwcq *cq);
+
+static inline int mana_kcq_poll(struct mana_kcq *kcq, int budget, struct ib_wc *wc)
+{
+	struct mana_hwcq *first = kcq->first;
+
+	if (unlikely(mana_hwcq_next(first)))
+		return mana_ib_kcq_poll_rings(kcq, budget, wc);
+	return mana_ib_hwcq_poll(first, budget, wc);
+}
 
 /* query.c */
 void mana_ib_kqp_query(const struct mana_kqp *qp, struct mana_kqp_info *info);
-void mana_ib_kcq_query(struct mana_kcq *cq, struct mana_kcq_info *info);
+void mana_ib_hwcq_query(struct mana_hwcq *cq, struct mana_hwcq_info *info);
 struct mana_cause mana_ib_kqp_find_cause(const struct mana_kqp *qp);
 
 /* wc_status.c */

@@ -51,7 +51,7 @@ static void mana_kwq_request_flush(struct mana_kwq *wq)
 	if (wq == &wq->qp->sq)
 		wq->qp->recvs_before = mana_shadow_published(&wq->qp->rq.shadow);
 	if (!empty)
-		mana_ib_kcq_kick(wq->cq);
+		mana_ib_hwcq_kick(wq->cq);
 }
 
 static void mana_kwq_halt_posts(struct mana_kwq *wq)
@@ -227,7 +227,7 @@ static void mana_kwq_fail_head(struct mana_kwq *wq, struct ib_wc *wc)
 		vendor_err = wq->vendor_err;
 		wq->vendor_err = 0;
 	} else {
-		mana_stat_inc(wq->cq->stats, MANA_STAT_FLUSHED_WRS);
+		mana_stat_inc(wq->cq->kcq->stats, MANA_STAT_FLUSHED_WRS);
 	}
 
 	*wc = (struct ib_wc) {
@@ -249,7 +249,7 @@ static void mana_kwq_fail_head(struct mana_kwq *wq, struct ib_wc *wc)
 
 static bool mana_kqp_has_one_cq(const struct mana_kqp *qp)
 {
-	return qp->sq.cq->ibcq == qp->rq.cq->ibcq;
+	return qp->sq.cq->kcq == qp->rq.cq->kcq;
 }
 
 /*

@@ -29,7 +29,7 @@ bool mana_ib_kqp_hold(struct mana_kqp *qp)
 /* Learn from the unread CQEs which sends are done, and which one failed. */
 static void mana_sq_read_ahead(struct mana_kqp *qp)
 {
-	struct mana_kcq *cq = qp->sq.cq;
+	struct mana_hwcq *cq = qp->sq.cq;
 	u32 end = mana_ib_cq_ring_produced(&cq->ring);
 	u32 index;
 
@@ -37,7 +37,7 @@ static void mana_sq_read_ahead(struct mana_kqp *qp)
 		const struct mana_cqe *cqe = mana_cq_ring_at(&cq->ring, index);
 		u32 type = le32_get_bits(cqe->head, MANA_CQE_TYPE);
 
-		if (mana_kcq_find(cq, cqe) != qp)
+		if (mana_hwcq_find(cq, cqe) != qp)
 			continue;
 
 		if (type == MANA_CQE_UD && mana_cqe_is_sq(cqe))
@@ -45,7 +45,7 @@ static void mana_sq_read_ahead(struct mana_kqp *qp)
 		else if (type == MANA_CQE_ERROR)
 			mana_ib_kqp_error_cqe(qp, cq, cqe);
 	}
-	mana_ib_kcq_purge(cq, qp);
+	mana_ib_hwcq_purge(cq, qp);
 }
 
 static u32 mana_sq_rewind(struct mana_kqp *qp, bool cause_known)
@@ -76,7 +76,7 @@ static u32 mana_sq_rewind(struct mana_kqp *qp, bool cause_known)
 	qp->acked_offset = 0;
 
 	mana_ib_kwq_set_ready(sq);
-	mana_ib_kcq_kick(sq->cq);
+	mana_ib_hwcq_kick(sq->cq);
 	return (qp->acked + 1) & MANA_SEQ_MASK;
 }
 
@@ -90,7 +90,7 @@ static bool mana_rq_rewind(struct mana_kqp *qp)
 	guard(spinlock_irqsave)(&rq->lock);
 	guard(spinlock)(&rq->cq->lock);
 
-	mana_ib_kcq_purge(rq->cq, qp);
+	mana_ib_hwcq_purge(rq->cq, qp);
 	failed = rq->state != MANA_KWQ_RUNNING;
 	rq->state = MANA_KWQ_RUNNING;
 	rq->vendor_err = 0;

@@ -18,11 +18,11 @@ static noinline void mana_rq_out_of_step(struct mana_kqp *qp,
 	struct mana_kwq *rq = &qp->rq;
 
 	if (rq->state != MANA_KWQ_RUNNING) {
-		mana_ib_kcq_drop(rq->cq, cqe, MANA_STAT_DROP_LATE);
+		mana_ib_hwcq_drop(rq->cq, cqe, MANA_STAT_DROP_LATE);
 		return;
 	}
 
-	mana_ib_kcq_drop(rq->cq, cqe, MANA_STAT_DROP_OUT_OF_ORDER);
+	mana_ib_hwcq_drop(rq->cq, cqe, MANA_STAT_DROP_OUT_OF_ORDER);
 	mana_kwq_halt(rq, mana_shadow_head(&rq->shadow), 0);
 	mana_kqp_fault(qp, MANA_FAULT_FATAL, cqe);
 }
@@ -101,7 +101,7 @@ mana_rq_complete_long(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 type,
 	if (type == MANA_CQE_WRITE_IMM || (qp->sync && mana_ib_sync_received(qp, wc->byte_len)))
 		return mana_rq_succeed(qp, head, cqe, type, true, wc);
 
-	mana_stat_inc(qp->rq.cq->stats, MANA_STAT_ERROR_CQES);
+	mana_stat_inc(qp->rq.cq->kcq->stats, MANA_STAT_ERROR_CQES);
 	mana_kwq_halt(&qp->rq, head, MANA_ERR_RX_TOO_LONG);
 	qp->fault(qp, MANA_FAULT_REPORTED, cause);
 	return wc;
@@ -131,20 +131,20 @@ mana_ib_rq_complete(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 type,
 }
 
 static __always_inline bool mana_sq_listens(const struct mana_kqp *qp,
-					    const struct mana_kcq *cq)
+					    const struct mana_hwcq *cq)
 {
 	return likely(qp->sq.cq == cq && qp->sq.state != MANA_KWQ_FLUSHING);
 }
 
 /* Drop a CQE for @wq, which either is being flushed or completes on another CQ. */
-static noinline __cold void mana_kwq_refuse(struct mana_kcq *cq, const struct mana_kwq *wq,
+static noinline __cold void mana_kwq_refuse(struct mana_hwcq *cq, const struct mana_kwq *wq,
 					    const struct mana_cqe *cqe)
 {
-	mana_ib_kcq_drop(cq, cqe, wq->cq == cq ? MANA_STAT_DROP_LATE : MANA_STAT_DROP_WRONG_CQ);
+	mana_ib_hwcq_drop(cq, cqe, wq->cq == cq ? MANA_STAT_DROP_LATE : MANA_STAT_DROP_WRONG_CQ);
 }
 
 static __always_inline struct ib_wc *
-mana_ib_handle_rc_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct mana_cqe *cqe,
+mana_ib_handle_rc_cqe(struct mana_hwcq *cq, struct mana_kqp *qp, const struct mana_cqe *cqe,
 		      u32 type, struct ib_wc *wc, struct ib_wc *end)
 {
 	if (likely(type >= MANA_CQE_SEND && type <= MANA_CQE_WRITE_IMM)) {
@@ -152,7 +152,7 @@ mana_ib_handle_rc_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct man
 			return mana_ib_rq_complete(qp, cqe, type, true, wc);
 		mana_kwq_refuse(cq, &qp->rq, cqe);
 	} else if (unlikely(type != MANA_CQE_ARMED && type != MANA_CQE_MM)) {
-		mana_ib_kcq_drop(cq, cqe, MANA_STAT_DROP_BAD_TYPE);
+		mana_ib_hwcq_drop(cq, cqe, MANA_STAT_DROP_BAD_TYPE);
 	} else if (!mana_sq_listens(qp, cq)) {
 		mana_kwq_refuse(cq, &qp->sq, cqe);
 	} else if (type == MANA_CQE_ARMED) {
@@ -165,7 +165,7 @@ mana_ib_handle_rc_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct man
 }
 
 static __always_inline struct ib_wc *
-mana_ib_handle_ud_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct mana_cqe *cqe,
+mana_ib_handle_ud_cqe(struct mana_hwcq *cq, struct mana_kqp *qp, const struct mana_cqe *cqe,
 		      u32 type, struct ib_wc *wc, struct ib_wc *end)
 {
 	if (!mana_cqe_is_sq(cqe) && likely(type == MANA_CQE_UD || type == MANA_CQE_UD_IMM)) {
@@ -173,7 +173,7 @@ mana_ib_handle_ud_cqe(struct mana_kcq *cq, struct mana_kqp *qp, const struct man
 			return mana_ib_rq_complete(qp, cqe, type, false, wc);
 		mana_kwq_refuse(cq, &qp->rq, cqe);
 	} else if (unlikely(type != MANA_CQE_UD)) {
-		mana_ib_kcq_drop(cq, cqe, MANA_STAT_DROP_BAD_TYPE);
+		mana_ib_hwcq_drop(cq, cqe, MANA_STAT_DROP_BAD_TYPE);
 	} else if (!mana_sq_listens(qp, cq)) {
 		mana_kwq_refuse(cq, &qp->sq, cqe);
 	} else {
@@ -194,7 +194,7 @@ static bool mana_kwq_waits_for_cqes(const struct mana_kwq *wq)
  * Stop at one whose flush waits for CQEs, or each poll would visit every failed QP. Those
  * behind it wait only until the same CQEs have been read.
  */
-static noinline struct ib_wc *mana_poll_ready(struct mana_kcq *cq,
+static noinline struct ib_wc *mana_poll_ready(struct mana_hwcq *cq,
 					      struct ib_wc *wc, struct ib_wc *end)
 {
 	LIST_HEAD(turn);
@@ -218,14 +218,14 @@ static noinline struct ib_wc *mana_poll_ready(struct mana_kcq *cq,
  * it.
  */
 static __always_inline struct ib_wc *
-mana_ib_handle_cqe(struct mana_kcq *cq, const struct mana_cqe *cqe,
+mana_ib_handle_cqe(struct mana_hwcq *cq, const struct mana_cqe *cqe,
 		   struct ib_wc *wc, struct ib_wc *end)
 {
 	u32 type = le32_get_bits(READ_ONCE(cqe->head), MANA_CQE_TYPE);
-	struct mana_kqp *qp = mana_kcq_find(cq, cqe);
+	struct mana_kqp *qp = mana_hwcq_find(cq, cqe);
 
 	if (unlikely(!qp)) {
-		mana_ib_kcq_drop(cq, cqe, MANA_STAT_DROP_NO_QP);
+		mana_ib_hwcq_drop(cq, cqe, MANA_STAT_DROP_NO_QP);
 		return wc;
 	}
 
@@ -244,7 +244,7 @@ mana_ib_handle_cqe(struct mana_kcq *cq, const struct mana_cqe *cqe,
 }
 
 static __always_inline struct ib_wc *
-mana_ib_poll_ring(struct mana_kcq *cq, struct ib_wc *wc, struct ib_wc *end)
+mana_ib_poll_ring(struct mana_hwcq *cq, struct ib_wc *wc, struct ib_wc *end)
 {
 	struct mana_cq_ring *ring = &cq->ring;
 
@@ -254,7 +254,7 @@ mana_ib_poll_ring(struct mana_kcq *cq, struct ib_wc *wc, struct ib_wc *end)
 
 		if (state != MANA_CQE_VALID) {
 			if (unlikely(state != MANA_CQE_EMPTY))
-				mana_ib_kcq_overflow(cq);
+				mana_ib_hwcq_overflow(cq);
 			break;
 		}
 
@@ -276,14 +276,14 @@ static noinline __cold void mana_trace_wcs(const struct ib_wc *wc, const struct 
 }
 
 /**
- * mana_ib_kcq_poll() - collect work completions
- * @cq: the CQ
+ * mana_ib_hwcq_poll() - collect the work completions of one ring
+ * @cq: the ring
  * @budget: room in @wc
  * @wc: filled in
  *
  * Return: how many there were. Fewer than @budget means that no more is ready.
  */
-int mana_ib_kcq_poll(struct mana_kcq *cq, int budget, struct ib_wc *wc)
+int mana_ib_hwcq_poll(struct mana_hwcq *cq, int budget, struct ib_wc *wc)
 {
 	struct ib_wc *next = wc, *end = wc + max(budget, 0);
 

@@ -11,21 +11,21 @@
 
 #define MANA_LINK_KEY	((MANA_CQE_QID | MANA_CQE_IS_SQ) & ~MANA_QID_SUBTYPE)
 
-static inline struct hlist_head *mana_kcq_bucket(const struct mana_kcq *cq,
-						 u32 key)
+static inline struct hlist_head *mana_hwcq_bucket(const struct mana_hwcq *cq,
+						  u32 key)
 {
 	/* The table's size is a mask because a variable shift costs more. */
-	return &cq->links[hash_32(key, MANA_KCQ_MAX_LINK_BITS) & cq->link_mask];
+	return &cq->links[hash_32(key, MANA_HWCQ_MAX_LINK_BITS) & cq->link_mask];
 }
 
 /* NULL if the QP that @cqe names has been destroyed or is being reset. */
-static inline struct mana_kqp *mana_kcq_find(const struct mana_kcq *cq,
-					     const struct mana_cqe *cqe)
+static inline struct mana_kqp *mana_hwcq_find(const struct mana_hwcq *cq,
+					      const struct mana_cqe *cqe)
 {
 	u32 key = le32_to_cpu(cqe->tail) & MANA_LINK_KEY;
-	struct mana_kcq_link *link;
+	struct mana_hwcq_link *link;
 
-	hlist_for_each_entry(link, mana_kcq_bucket(cq, key), node)
+	hlist_for_each_entry(link, mana_hwcq_bucket(cq, key), node)
 		if (likely(link->key == key))
 			return link->qp;
 	return NULL;
@@ -111,18 +111,14 @@ static inline enum ib_wc_opcode mana_wc_opcode(u32 meta)
 
 /* cq_setup.c */
 void mana_ib_kwq_set_ready(struct mana_kwq *wq);
-void mana_ib_kcq_grow(struct mana_kcq *cq);
-void mana_ib_kcq_link(struct mana_kcq *cq, struct mana_kcq_link *link);
-void mana_ib_kcq_unlink(struct mana_kcq *cq, struct mana_kcq_link *link);
-void mana_ib_kcq_purge(struct mana_kcq *cq, const struct mana_kqp *qp);
-void __cold mana_ib_kcq_drop(struct mana_kcq *cq, const struct mana_cqe *cqe,
-			     enum mana_stat reason);
-void mana_ib_kcq_overflow(struct mana_kcq *cq);
-
-/* cq_notify.c */
-void mana_ib_kcq_work(struct work_struct *work);
-enum hrtimer_restart mana_ib_kcq_timer(struct hrtimer *timer);
-void mana_ib_kcq_kick(struct mana_kcq *cq);
+void mana_ib_hwcq_grow(struct mana_hwcq *cq);
+void mana_ib_hwcq_link(struct mana_hwcq *cq, struct mana_hwcq_link *link);
+void mana_ib_hwcq_unlink(struct mana_hwcq *cq, struct mana_hwcq_link *link);
+void mana_ib_hwcq_purge(struct mana_hwcq *cq, const struct mana_kqp *qp);
+void __cold mana_ib_hwcq_drop(struct mana_hwcq *cq, const struct mana_cqe *cqe,
+			      enum mana_stat reason);
+void mana_ib_hwcq_overflow(struct mana_hwcq *cq);
+void mana_ib_hwcq_kick(struct mana_hwcq *cq);
 
 /* poll_send.c */
 struct ib_wc *mana_ib_sq_retire(struct mana_kqp *qp, struct ib_wc *wc,
@@ -135,7 +131,7 @@ void mana_ib_sq_ud_done(struct mana_kqp *qp, const struct mana_cqe *cqe);
 /* poll_error.c */
 void mana_ib_sq_assign_error(struct mana_kqp *qp, const struct mana_cqe *cqe, u32 psn,
 			     u32 code);
-void mana_ib_kqp_error_cqe(struct mana_kqp *qp, struct mana_kcq *cq,
+void mana_ib_kqp_error_cqe(struct mana_kqp *qp, struct mana_hwcq *cq,
 			   const struct mana_cqe *cqe);
 
 /* flush.c */

@@ -159,7 +159,7 @@ static struct mana_kwq *mana_error_queue(struct mana_kqp *qp,
 	return send ? &qp->sq : &qp->rq;
 }
 
-void mana_ib_kqp_error_cqe(struct mana_kqp *qp, struct mana_kcq *cq,
+void mana_ib_kqp_error_cqe(struct mana_kqp *qp, struct mana_hwcq *cq,
 			   const struct mana_cqe *cqe)
 {
 	struct mana_kwq *wq = mana_error_queue(qp, cqe);
@@ -171,14 +171,14 @@ void mana_ib_kqp_error_cqe(struct mana_kqp *qp, struct mana_kcq *cq,
 		return;
 	}
 
-	mana_stat_inc(cq->stats, MANA_STAT_ERROR_CQES);
+	mana_stat_inc(cq->kcq->stats, MANA_STAT_ERROR_CQES);
 	if (wq->cq != cq) {
 		/* The other CQ's lock protects that queue, and CQ locks never nest. */
 		mana_kqp_fault(qp, MANA_FAULT_FATAL, cqe);
 		return;
 	}
 	if (wq->state == MANA_KWQ_FLUSHING) {
-		mana_ib_kcq_drop(cq, cqe, MANA_STAT_DROP_LATE);
+		mana_ib_hwcq_drop(cq, cqe, MANA_STAT_DROP_LATE);
 		return;
 	}
 

@@ -127,7 +127,7 @@ struct ib_wc *mana_ib_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
 			WRITE_ONCE(qp->arm_first, true);
 		wc = mana_ib_sq_retire(qp, wc, end);
 	} else {
-		mana_ib_kcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
+		mana_ib_hwcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
 	}
 	if (likely(qp->sq.state == MANA_KWQ_RUNNING))
 		mana_ib_sq_rearm(qp);
@@ -147,7 +147,7 @@ struct ib_wc *mana_ib_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
 void mana_ib_kqp_catch_up(struct mana_kqp *qp)
 {
 	const struct mana_shadow *shadow = &qp->sq.shadow;
-	struct mana_kcq *cq = qp->sq.cq;
+	struct mana_hwcq *cq = qp->sq.cq;
 	u32 index, end;
 
 	guard(spinlock_irqsave)(&cq->lock);
@@ -163,7 +163,7 @@ void mana_ib_kqp_catch_up(struct mana_kqp *qp)
 		struct mana_cqe *cqe = mana_cq_ring_at(&cq->ring, index);
 
 		if (le32_get_bits(cqe->head, MANA_CQE_TYPE) == MANA_CQE_ARMED &&
-		    mana_kcq_find(cq, cqe) == qp) {
+		    mana_hwcq_find(cq, cqe) == qp) {
 			/* With no room for completions, they wait on cq->ready. */
 			mana_ib_sq_armed(qp, cqe, NULL, NULL);
 			le32p_replace_bits(&cqe->head, MANA_CQE_NOP, MANA_CQE_TYPE);
@@ -182,7 +182,7 @@ void mana_ib_sq_mm_done(struct mana_kqp *qp, const struct mana_cqe *cqe)
 	if (likely(count > qp->mm_ahead))
 		qp->mm_ahead = count;
 	else
-		mana_ib_kcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
+		mana_ib_hwcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
 }
 
 /*
@@ -219,9 +219,9 @@ void mana_ib_sq_ud_done(struct mana_kqp *qp, const struct mana_cqe *cqe)
 
 	/* Firmware without error CQEs reports a failure here. */
 	if (unlikely(code)) {
-		mana_stat_inc(qp->sq.cq->stats, MANA_STAT_ERROR_CQES);
+		mana_stat_inc(qp->sq.cq->kcq->stats, MANA_STAT_ERROR_CQES);
 		mana_ib_sq_assign_error(qp, cqe, qp->acked + 1, mana_ib_cqe_error(cqe));
 	} else if (unlikely(index == limit)) {
-		mana_ib_kcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
+		mana_ib_hwcq_drop(qp->sq.cq, cqe, MANA_STAT_DROP_STALE);
 	}
 }

@@ -44,7 +44,7 @@ void mana_ib_kqp_ring_sizes(const struct mana_kqp_attr *attr, u32 *sizes)
 }
 
 static int mana_kwq_init(struct mana_kwq *wq, struct mana_kqp *qp,
-			 struct mana_kcq *cq, const struct mana_ring *ring,
+			 struct mana_hwcq *cq, const struct mana_ring *ring,
 			 u32 depth, u32 max_sge)
 {
 	wq->qp = qp;
@@ -56,7 +56,7 @@ static int mana_kwq_init(struct mana_kwq *wq, struct mana_kqp *qp,
 	return mana_shadow_init(&wq->shadow, depth);
 }
 
-static void mana_links_init(struct mana_kqp *qp, struct mana_kcq_link *links)
+static void mana_links_init(struct mana_kqp *qp, struct mana_hwcq_link *links)
 {
 	links[0].key = (qp->sq.ring.id | MANA_CQE_IS_SQ) & MANA_LINK_KEY;
 	links[0].qp = qp;
@@ -135,8 +135,8 @@ int mana_ib_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
 
 	mana_links_init(qp, qp->send_links);
 	mana_links_init(qp, qp->recv_links);
-	mana_ib_kcq_grow(qp->sq.cq);
-	mana_ib_kcq_grow(qp->rq.cq);
+	mana_ib_hwcq_grow(qp->sq.cq);
+	mana_ib_hwcq_grow(qp->rq.cq);
 	mana_ib_kqp_attach(qp);
 	return 0;
 }
@@ -145,9 +145,9 @@ int mana_ib_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
 void mana_ib_kqp_cleanup(struct mana_kqp *qp)
 {
 	scoped_guard(spinlock_irqsave, &qp->sq.cq->lock)
-		mana_ib_kcq_purge(qp->sq.cq, NULL);
+		mana_ib_hwcq_purge(qp->sq.cq, NULL);
 	scoped_guard(spinlock_irqsave, &qp->rq.cq->lock)
-		mana_ib_kcq_purge(qp->rq.cq, NULL);
+		mana_ib_hwcq_purge(qp->rq.cq, NULL);
 
 	mana_kqp_free(qp);
 }
@@ -160,14 +160,14 @@ static void mana_kwq_reset(struct mana_kwq *wq)
 	wq->vendor_err = 0;
 }
 
-static void mana_attach_to(struct mana_kcq *cq, struct mana_kcq_link *links)
+static void mana_attach_to(struct mana_hwcq *cq, struct mana_hwcq_link *links)
 {
 	guard(spinlock_irqsave)(&cq->lock);
 
 	/* Drop CQEs from before a reset, or from the previous QP with these ids. */
-	mana_ib_kcq_purge(cq, NULL);
-	mana_ib_kcq_link(cq, &links[0]);
-	mana_ib_kcq_link(cq, &links[1]);
+	mana_ib_hwcq_purge(cq, NULL);
+	mana_ib_hwcq_link(cq, &links[0]);
+	mana_ib_hwcq_link(cq, &links[1]);
 }
 
 /**
@@ -199,13 +199,13 @@ void mana_ib_kqp_attach(struct mana_kqp *qp)
 		mana_attach_to(qp->rq.cq, qp->recv_links);
 }
 
-static void mana_kwq_detach(struct mana_kwq *wq, struct mana_kcq_link *links)
+static void mana_kwq_detach(struct mana_kwq *wq, struct mana_hwcq_link *links)
 {
 	mana_kwq_set_mode(wq, MANA_POST_REFUSE);
 
 	guard(spinlock_irqsave)(&wq->cq->lock);
-	mana_ib_kcq_unlink(wq->cq, &links[0]);
-	mana_ib_kcq_unlink(wq->cq, &links[1]);
+	mana_ib_hwcq_unlink(wq->cq, &links[0]);
+	mana_ib_hwcq_unlink(wq->cq, &links[1]);
 	list_del_init(&wq->ready);
 }
 

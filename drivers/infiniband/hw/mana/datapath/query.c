@@ -49,7 +49,7 @@ void mana_ib_kqp_query(const struct mana_kqp *qp, struct mana_kqp_info *info)
 }
 
 /* @cq may have been cleaned up: older RDMA cores list it until they free it. */
-void mana_ib_kcq_query(struct mana_kcq *cq, struct mana_kcq_info *info)
+void mana_ib_hwcq_query(struct mana_hwcq *cq, struct mana_hwcq_info *info)
 {
 	guard(spinlock_irqsave)(&cq->lock);
 
@@ -59,13 +59,13 @@ void mana_ib_kcq_query(struct mana_kcq *cq, struct mana_kcq_info *info)
 		info->state = cq->destroyed ? "destroyed" : "overflowed";
 		info->unread = 0;
 	} else {
-		info->state = READ_ONCE(cq->first->armed) ? "armed" : "unarmed";
+		info->state = READ_ONCE(cq->kcq->armed) ? "armed" : "unarmed";
 		info->unread = mana_ib_cq_ring_produced(&cq->ring) - cq->ring.head;
 	}
 }
 
-static bool mana_kcq_peek_error(struct mana_kcq *cq, const struct mana_kqp *qp,
-				struct mana_cause *cause)
+static bool mana_hwcq_peek_error(struct mana_hwcq *cq, const struct mana_kqp *qp,
+				 struct mana_cause *cause)
 {
 	u32 index, end;
 
@@ -79,7 +79,7 @@ static bool mana_kcq_peek_error(struct mana_kcq *cq, const struct mana_kqp *qp,
 		const struct mana_cqe *cqe = mana_cq_ring_at(&cq->ring, index);
 		u32 code = mana_ib_cqe_error(cqe);
 
-		if (code && code != MANA_ERR_NOT_EMPTY && mana_kcq_find(cq, cqe) == qp) {
+		if (code && code != MANA_ERR_NOT_EMPTY && mana_hwcq_find(cq, cqe) == qp) {
 			*cause = mana_ib_cqe_cause(qp, cqe);
 			return true;
 		}
@@ -92,8 +92,8 @@ struct mana_cause mana_ib_kqp_find_cause(const struct mana_kqp *qp)
 {
 	struct mana_cause cause = {};
 
-	if (!mana_kcq_peek_error(qp->sq.cq, qp, &cause) &&
-	    !mana_kcq_peek_error(qp->rq.cq, qp, &cause) && mana_kqp_overflowed(qp))
+	if (!mana_hwcq_peek_error(qp->sq.cq, qp, &cause) &&
+	    !mana_hwcq_peek_error(qp->rq.cq, qp, &cause) && mana_kqp_overflowed(qp))
 		return (struct mana_cause) { "completion", "OVERFLOW" };
 	return cause;
 }

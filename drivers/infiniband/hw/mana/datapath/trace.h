@@ -116,11 +116,11 @@ DEFINE_EVENT(mana_ib_wq_class, mana_ib_flush,
 
 /* What the words after the first mean depends on the type: see struct mana_cqe. */
 TRACE_EVENT(mana_ib_cqe,
-	TP_PROTO(const struct mana_kcq *cq, const struct mana_cqe *cqe),
+	TP_PROTO(const struct mana_hwcq *cq, const struct mana_cqe *cqe),
 	TP_ARGS(cq, cqe),
 
 	TP_STRUCT__entry(
-		__string(dev, dev_name(&cq->ibcq->device->dev))
+		__string(dev, dev_name(&cq->kcq->ibcq->device->dev))
 		__string(error, mana_ib_error_name(mana_ib_cqe_error(cqe)))
 		__field(u32, cq)
 		__field(u32, type)
@@ -131,7 +131,7 @@ TRACE_EVENT(mana_ib_cqe,
 	),
 
 	TP_fast_assign(
-		mana_assign_str(dev, dev_name(&cq->ibcq->device->dev));
+		mana_assign_str(dev, dev_name(&cq->kcq->ibcq->device->dev));
 		mana_assign_str(error, mana_ib_error_name(mana_ib_cqe_error(cqe)));
 		__entry->cq = cq->ring.mem.id;
 		__entry->type = le32_get_bits(cqe->head, MANA_CQE_TYPE);
@@ -151,11 +151,11 @@ TRACE_EVENT(mana_ib_cqe,
 );
 
 TRACE_EVENT(mana_ib_cqe_drop,
-	TP_PROTO(const struct mana_kcq *cq, const struct mana_cqe *cqe, enum mana_stat reason),
+	TP_PROTO(const struct mana_hwcq *cq, const struct mana_cqe *cqe, enum mana_stat reason),
 	TP_ARGS(cq, cqe, reason),
 
 	TP_STRUCT__entry(
-		__string(dev, dev_name(&cq->ibcq->device->dev))
+		__string(dev, dev_name(&cq->kcq->ibcq->device->dev))
 		__field(u32, cq)
 		__field(u32, type)
 		__field(u32, queue)
@@ -164,7 +164,7 @@ TRACE_EVENT(mana_ib_cqe_drop,
 	),
 
 	TP_fast_assign(
-		mana_assign_str(dev, dev_name(&cq->ibcq->device->dev));
+		mana_assign_str(dev, dev_name(&cq->kcq->ibcq->device->dev));
 		__entry->cq = cq->ring.mem.id;
 		__entry->type = le32_get_bits(cqe->head, MANA_CQE_TYPE);
 		__entry->queue = le32_get_bits(cqe->tail, MANA_CQE_QID);
@@ -211,17 +211,17 @@ TRACE_EVENT(mana_ib_wc,
 );
 
 TRACE_EVENT(mana_ib_arm_cq,
-	TP_PROTO(const struct mana_kcq *cq),
+	TP_PROTO(const struct mana_hwcq *cq),
 	TP_ARGS(cq),
 
 	TP_STRUCT__entry(
-		__string(dev, dev_name(&cq->ibcq->device->dev))
+		__string(dev, dev_name(&cq->kcq->ibcq->device->dev))
 		__field(u32, cq)
 		__field(u32, head)
 	),
 
 	TP_fast_assign(
-		mana_assign_str(dev, dev_name(&cq->ibcq->device->dev));
+		mana_assign_str(dev, dev_name(&cq->kcq->ibcq->device->dev));
 		__entry->cq = cq->ring.mem.id;
 		__entry->head = cq->ring.head;
 	),

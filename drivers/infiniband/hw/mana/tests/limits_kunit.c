@@ -42,23 +42,23 @@ static void refused_cq_gets_a_smaller_ring(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, PTR_ERR(rig_try_cq(rig, cq->id + 2, 5000)), -EPROTO);
 }
 
-/* The adapter's side of the next part that @cq gets */
-static struct rig_cq *expect_part(struct rig_cq *cq, u32 entries)
+/* The adapter's side of the next ring that @cq gets */
+static struct rig_cq *expect_ring(struct rig_cq *cq, u32 entries)
 {
-	struct rig_cq *part = kzalloc_obj(*part);
+	struct rig_cq *ring = kzalloc_obj(*ring);
 	struct rig *rig = cq->rig;
 
-	KUNIT_ASSERT_NOT_NULL(rig->test, part);
-	*part = (struct rig_cq) {
+	KUNIT_ASSERT_NOT_NULL(rig->test, ring);
+	*ring = (struct rig_cq) {
 		.rig = rig, .id = cq->id + 1, .entries = entries, .produced = entries,
 	};
-	list_add(&part->node, &rig->cqs);
-	rig->fw.new_cq = part;
-	return part;
+	list_add(&ring->node, &rig->cqs);
+	rig->fw.new_cq = ring;
+	return ring;
 }
 
-/* A QP with 1,500 receives on @cq. If @part is set, they must go to a new part. */
-static struct rig_qp *deep_qp(struct kunit *test, struct rig_cq *cq, struct rig_cq **part)
+/* A QP with 1,500 receives on @cq. If @ring is set, they must go to a new ring. */
+static struct rig_qp *deep_qp(struct kunit *test, struct rig_cq *cq, struct rig_cq **ring)
 {
 	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
 	struct rig *rig = test->priv;
@@ -67,14 +67,14 @@ static struct rig_qp *deep_qp(struct kunit *test, struct rig_cq *cq, struct rig_
 	shape.cap.max_recv_wr = 1500;
 	shape.send_cq = cq;
 	shape.recv_cq = cq;
-	if (part)
-		*part = expect_part(cq, 2048);
+	if (ring)
+		*ring = expect_ring(cq, 2048);
 
 	qp = rig_create_qp(test, &shape);
 	rig->fw.new_cq = NULL;
-	KUNIT_ASSERT_EQ(test, !!strstr(fake_commands(rig), "+cq"), !!part);
-	if (part)
-		qp->recv_cq = *part;
+	KUNIT_ASSERT_EQ(test, !!strstr(fake_commands(rig), "+cq"), !!ring);
+	if (ring)
+		qp->recv_cq = *ring;
 	rig_connect(qp);
 	return qp;
 }
@@ -99,9 +99,9 @@ static void deliver(struct rig_qp *qp, u32 count)
 
 static void cq_holds_more_than_the_adapters(struct kunit *test)
 {
-	struct rig_cq *cq = large_cq(test), *part;
+	struct rig_cq *cq = large_cq(test), *ring;
 	struct rig_qp *a = deep_qp(test, cq, NULL);
-	struct rig_qp *b = deep_qp(test, cq, &part);
+	struct rig_qp *b = deep_qp(test, cq, &ring);
 	struct ib_wc *wcs = cq->rig->wcs;
 	u64 next[2] = { 1, 1501 };
 	int i, count;
@@ -115,24 +115,24 @@ static void cq_holds_more_than_the_adapters(struct kunit *test)
 			KUNIT_ASSERT_EQ(test, wcs[i].status, IB_WC_SUCCESS);
 			KUNIT_ASSERT_EQ(test, wcs[i].wr_id, next[wcs[i].qp == b->ibqp]++);
 		}
-		/* A short poll ends the work, and neither part runs far ahead. */
+		/* A short poll ends the work, and neither ring runs far ahead. */
 		KUNIT_ASSERT_TRUE(test, count == 64 || next[0] + next[1] == 4502);
 		KUNIT_ASSERT_LE(test, abs((s64)(next[1] - next[0]) - 1500), 64);
 	}
 	KUNIT_EXPECT_EQ(test, next[0] + next[1], 4502);
 }
 
-static void one_arm_gives_one_call_from_any_part(struct kunit *test)
+static void one_arm_gives_one_call_from_any_ring(struct kunit *test)
 {
-	struct rig_cq *cq = large_cq(test), *part;
+	struct rig_cq *cq = large_cq(test), *ring;
 	struct rig_qp *a = deep_qp(test, cq, NULL), *b;
 
-	/* Armed before the second part exists */
+	/* Armed before the second ring exists */
 	rig_arm(cq);
-	b = deep_qp(test, cq, &part);
+	b = deep_qp(test, cq, &ring);
 	deliver(b, 1);
-	KUNIT_ASSERT_TRUE(test, part->interrupt);
-	fake_cq_interrupt(cq->rig, part->id);
+	KUNIT_ASSERT_TRUE(test, ring->interrupt);
+	fake_cq_interrupt(cq->rig, ring->id);
 	KUNIT_EXPECT_EQ(test, cq->calls, 1);
 	deliver(a, 1);
 	fake_cq_interrupt(cq->rig, cq->id);
@@ -143,7 +143,7 @@ static void one_arm_gives_one_call_from_any_part(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig_arm(cq), 1);
 	KUNIT_EXPECT_EQ(test, ib_poll_cq(cq->ibcq, 64, cq->rig->wcs), 1);
 
-	/* A flush in the second part has no interrupt. */
+	/* A flush in the second ring has no interrupt. */
 	rig_recv(b);
 	KUNIT_EXPECT_EQ(test, rig_arm(cq), 0);
 	rig_stop(b);
@@ -151,14 +151,14 @@ static void one_arm_gives_one_call_from_any_part(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, cq->calls, 2);
 }
 
-static void flushed_send_follows_the_receives_of_another_part(struct kunit *test)
+static void flushed_send_follows_the_receives_of_another_ring(struct kunit *test)
 {
-	struct rig_cq *cq = large_cq(test), *part;
+	struct rig_cq *cq = large_cq(test), *ring;
 	struct ib_wc *wcs = cq->rig->wcs;
 	struct rig_qp *qp;
 
 	deep_qp(test, cq, NULL);
-	qp = deep_qp(test, cq, &part);
+	qp = deep_qp(test, cq, &ring);
 	rig_recv(qp);
 	rig_stop(qp);
 	rig_send(qp, IB_WR_RDMA_WRITE, SIGNALED);
@@ -166,6 +166,28 @@ static void flushed_send_follows_the_receives_of_another_part(struct kunit *test
 	KUNIT_ASSERT_EQ(test, ib_poll_cq(cq->ibcq, 64, wcs), 2);
 	KUNIT_EXPECT_EQ(test, wcs[0].wr_id, 1);
 	KUNIT_EXPECT_EQ(test, wcs[1].wr_id, 2);
+}
+
+static void one_period_of_moderation_covers_every_ring(struct kunit *test)
+{
+	struct rig_cq *cq = large_cq(test), *ring;
+	struct rig_qp *a = deep_qp(test, cq, NULL), *b = deep_qp(test, cq, &ring);
+	struct mana_kcq *kcq = cq->k->kcq;
+
+	/* Neither ring would be busy by itself. */
+	mana_ib_kcq_moderate(kcq, 60 * USEC_PER_SEC);
+	deliver(a, 2);
+	deliver(b, 2);
+	KUNIT_ASSERT_EQ(test, ib_poll_cq(cq->ibcq, 64, cq->rig->wcs), 4);
+	KUNIT_EXPECT_EQ(test, rig_arm(cq), 0);
+	KUNIT_EXPECT_FALSE(test, cq->armed || ring->armed);
+
+	deliver(b, 1);
+	KUNIT_ASSERT_TRUE(test, hrtimer_cancel(&kcq->timer));
+	cq->rig->in_interrupt = true;
+	mana_ib_kcq_timer(&kcq->timer);
+	cq->rig->in_interrupt = false;
+	KUNIT_EXPECT_EQ(test, cq->calls, 1);
 }
 
 static void destroyed_qp_gives_its_room_back(struct kunit *test)
@@ -180,7 +202,7 @@ static void destroyed_qp_gives_its_room_back(struct kunit *test)
 static void small_cq_grows_with_its_qps(struct kunit *test)
 {
 	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
-	struct rig_cq *cq = rig_cq(test, 16), *part;
+	struct rig_cq *cq = rig_cq(test, 16), *ring;
 	u32 i;
 
 	fake_commands(cq->rig);
@@ -191,13 +213,13 @@ static void small_cq_grows_with_its_qps(struct kunit *test)
 
 	shape.send_cq = cq;
 	shape.recv_cq = cq;
-	part = expect_part(cq, 256);
+	ring = expect_ring(cq, 256);
 	rig_create_qp(test, &shape);
 	cq->rig->fw.new_cq = NULL;
-	KUNIT_EXPECT_EQ(test, part->mem.mask + 1, 256 * 64);
+	KUNIT_EXPECT_EQ(test, ring->mem.mask + 1, 256 * 64);
 }
 
-static void refused_part_fails_only_its_qp(struct kunit *test)
+static void refused_ring_fails_only_its_qp(struct kunit *test)
 {
 	struct rig_cq *cq = large_cq(test);
 	struct rig_qp *qp = deep_qp(test, cq, NULL);
@@ -205,7 +227,7 @@ static void refused_part_fails_only_its_qp(struct kunit *test)
 
 	fake_script(cq->rig, MANA_CMD_CREATE_CQ, FAKE_REFUSE, 0, 2);
 	KUNIT_EXPECT_EQ(test, PTR_ERR(rig_try_qp(cq->rig, &shape)), -EPROTO);
-	KUNIT_EXPECT_EQ(test, to_mcq(cq->ibcq)->part.requests, RIG_DEPTH + 1500);
+	KUNIT_EXPECT_EQ(test, to_mcq(cq->ibcq)->first.k.requests, RIG_DEPTH + 1500);
 	deliver(qp, 1);
 	EXPECT_WCS(test, cq, "1");
 }
@@ -213,7 +235,7 @@ static void refused_part_fails_only_its_qp(struct kunit *test)
 static void queue_gets_no_ring_that_it_could_overflow(struct kunit *test)
 {
 	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
-	struct rig_cq *cq = large_cq(test), *part;
+	struct rig_cq *cq = large_cq(test), *ring;
 
 	shape.recv_cq = cq;
 	shape.send_cq = rig_try_cq(cq->rig, cq->id + 2, RIG_DEPTH);
@@ -221,10 +243,10 @@ static void queue_gets_no_ring_that_it_could_overflow(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, PTR_ERR(rig_try_qp(cq->rig, &shape)), -EPROTO);
 
 	cq->rig->fw.cq_limit = U32_MAX;
-	part = expect_part(cq, 8192);
+	ring = expect_ring(cq, 8192);
 	rig_create_qp(test, &shape);
 	cq->rig->fw.new_cq = NULL;
-	KUNIT_EXPECT_EQ(test, part->mem.mask + 1, 8192 * 64);
+	KUNIT_EXPECT_EQ(test, ring->mem.mask + 1, 8192 * 64);
 }
 
 static struct kunit_case limits_cases[] = {
@@ -232,11 +254,12 @@ static struct kunit_case limits_cases[] = {
 	KUNIT_CASE(deeper_queue_is_taken_up_to_the_stated_limit),
 	KUNIT_CASE(refused_cq_gets_a_smaller_ring),
 	KUNIT_CASE(cq_holds_more_than_the_adapters),
-	KUNIT_CASE(one_arm_gives_one_call_from_any_part),
-	KUNIT_CASE(flushed_send_follows_the_receives_of_another_part),
+	KUNIT_CASE(one_arm_gives_one_call_from_any_ring),
+	KUNIT_CASE(flushed_send_follows_the_receives_of_another_ring),
+	KUNIT_CASE(one_period_of_moderation_covers_every_ring),
 	KUNIT_CASE(destroyed_qp_gives_its_room_back),
 	KUNIT_CASE(small_cq_grows_with_its_qps),
-	KUNIT_CASE(refused_part_fails_only_its_qp),
+	KUNIT_CASE(refused_ring_fails_only_its_qp),
 	KUNIT_CASE(queue_gets_no_ring_that_it_could_overflow),
 	{}
 };

@@ -203,7 +203,7 @@ static void interrupt_the_handler(struct rig_cq *cq)
 {
 	cq->handler = NULL;
 	rig_arm(cq);
-	mana_ib_kcq_event(cq->k);
+	mana_ib_hwcq_event(cq->k);
 }
 
 static void event_during_the_handler_runs_it_again_afterwards(struct kunit *test)
@@ -265,13 +265,13 @@ static void event_dropped_by_a_crowded_eq_is_made_up_for(struct kunit *test)
 	struct rig_cq *cq = qp->recv_cq;
 
 	rig_arm(cq);
-	KUNIT_EXPECT_FALSE(test, mana_ib_kcq_recover_event(cq->k));
+	KUNIT_EXPECT_FALSE(test, mana_ib_hwcq_recover_event(cq->k));
 
 	deliver(qp);
 	cq->interrupt = false;
-	KUNIT_EXPECT_TRUE(test, mana_ib_kcq_recover_event(cq->k));
+	KUNIT_EXPECT_TRUE(test, mana_ib_hwcq_recover_event(cq->k));
 	KUNIT_EXPECT_EQ(test, rig_events(cq), 1);
-	KUNIT_EXPECT_FALSE(test, mana_ib_kcq_recover_event(cq->k));
+	KUNIT_EXPECT_FALSE(test, mana_ib_hwcq_recover_event(cq->k));
 
 	/* The adapter has disarmed the CQ, and must hear of the next arm. */
 	rig_arm(cq);
@@ -297,9 +297,11 @@ static u32 take_batch(struct rig_qp *qp, u32 count)
 
 static void end_period(struct rig_cq *cq)
 {
-	KUNIT_ASSERT_TRUE(cq->rig->test, hrtimer_cancel(&cq->k->timer));
+	struct hrtimer *timer = &cq->k->kcq->timer;
+
+	KUNIT_ASSERT_TRUE(cq->rig->test, hrtimer_cancel(timer));
 	cq->rig->in_interrupt = true;
-	mana_ib_kcq_timer(&cq->k->timer);
+	mana_ib_kcq_timer(timer);
 	cq->rig->in_interrupt = false;
 }
 
@@ -314,11 +316,11 @@ static void moderation_delays_only_a_busy_cq(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, take_batch(qp, 3), 1);
 
 	/* Too long for the timer to come by itself, even on a busy host */
-	cq->k->period = 60 * USEC_PER_SEC;
+	cq->k->kcq->period = 60 * USEC_PER_SEC;
 	KUNIT_EXPECT_EQ(test, take_batch(qp, 4), 0);
 	rig_recv(qp);
 	fake_receive(qp, CQE_SEND, 0, 0);
-	KUNIT_EXPECT_FALSE(test, cq->interrupt || mana_ib_kcq_recover_event(cq->k));
+	KUNIT_EXPECT_FALSE(test, cq->interrupt || mana_ib_hwcq_recover_event(cq->k));
 	cq->calls = 0;
 	end_period(cq);
 	KUNIT_EXPECT_EQ(test, cq->calls, 1);
@@ -336,7 +338,7 @@ static void moderation_delays_only_a_busy_cq(struct kunit *test)
 static void silenced_cq_starts_no_period(struct kunit *test)
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
-	struct mana_kcq *k = qp->recv_cq->k;
+	struct mana_kcq *k = qp->recv_cq->k->kcq;
 
 	mana_ib_kcq_moderate(k, 60 * USEC_PER_SEC);
 	KUNIT_EXPECT_EQ(test, take_batch(qp, 4), 0);

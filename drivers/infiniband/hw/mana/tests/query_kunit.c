@@ -136,7 +136,7 @@ static void misdirected_and_unknown_cqes_are_told_apart(struct kunit *test)
 static void overflow_is_counted_once_and_shown(struct kunit *test)
 {
 	struct rig_cq *cq = rig_cq(test, 1);
-	struct mana_kcq_info info;
+	struct mana_hwcq_info info;
 	u32 i;
 
 	for (i = 0; i <= cq->entries; i++)
@@ -145,7 +145,7 @@ static void overflow_is_counted_once_and_shown(struct kunit *test)
 	EXPECT_WCS(test, cq, "");
 	expect_only(test, MANA_STAT_CQ_OVERFLOWS, 1);
 
-	mana_ib_kcq_query(cq->k, &info);
+	mana_ib_hwcq_query(cq->k, &info);
 	KUNIT_EXPECT_STREQ(test, info.state, "overflowed");
 }
 
@@ -180,14 +180,14 @@ static void unacknowledged_requests_show_in_the_psns(struct kunit *test)
 static void cq_that_nobody_polls_shows_what_it_holds(struct kunit *test)
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
-	struct mana_kcq_info info;
+	struct mana_hwcq_info info;
 
 	rig_recv(qp);
 	rig_recv(qp);
 	fake_receive(qp, CQE_SEND, 0, 0);
 	rig_stop(qp);
 
-	mana_ib_kcq_query(qp->recv_cq->k, &info);
+	mana_ib_hwcq_query(qp->recv_cq->k, &info);
 	KUNIT_EXPECT_STREQ(test, info.state, "unarmed");
 	KUNIT_EXPECT_EQ(test, info.entries, qp->recv_cq->entries);
 	KUNIT_EXPECT_EQ(test, info.unread, 1);

@@ -83,7 +83,7 @@ struct rig_cq *rig_try_cq(struct rig *rig, u32 id, u32 entries)
 	}
 
 	cq->ibcq = ibcq;
-	cq->k = &to_mcq(ibcq)->part.k;
+	cq->k = &to_mcq(ibcq)->first.k;
 	cq->entries = (cq->mem.mask + 1) / 64;
 	cq->produced = cq->entries;
 	list_add(&cq->node, &rig->cqs);

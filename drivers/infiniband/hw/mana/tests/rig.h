@@ -121,8 +121,8 @@ struct fake_firmware {
 struct rig_cq {
 	struct rig *rig;
 	struct list_head node;
-	struct ib_cq *ibcq;	/* NULL for a further part of another */
-	struct mana_kcq *k;
+	struct ib_cq *ibcq;	/* NULL for a further ring of another */
+	struct mana_hwcq *k;
 
 	/* The adapter's side */
 	u32 id;

@@ -9,7 +9,7 @@
 
 static void mana_ib_user_cq_event(struct mana_cq_sink *sink)
 {
-	struct ib_cq *ibcq = &container_of(sink, struct mana_ib_cq, part.sink)->ibcq;
+	struct ib_cq *ibcq = &container_of(sink, struct mana_ib_cq, first.sink)->ibcq;
 
 	ibcq->comp_handler(ibcq, ibcq->cq_context);
 }
@@ -18,26 +18,26 @@ static void mana_ib_user_cq_event(struct mana_cq_sink *sink)
 static void mana_ib_user_cq_free(struct mana_ib_cq *cq)
 {
 	struct mana_adapter *ad = &to_mdev(cq->ibcq.device)->ad;
-	int err = cq->raw ? 0 : mana_ib_object_destroy(ad, &cq->part.hw);
+	int err = cq->raw ? 0 : mana_ib_object_destroy(ad, &cq->first.hw);
 
-	mana_ib_ring_release(ad, &cq->part.ring, mana_ib_dma_stopped(ad, err));
+	mana_ib_ring_release(ad, &cq->first.ring, mana_ib_dma_stopped(ad, err));
 }
 
 /* Releases the ring if it fails. */
 static int mana_ib_user_cq_start(struct mana_ib_cq *cq, u32 db_page)
 {
 	struct mana_adapter *ad = &to_mdev(cq->ibcq.device)->ad;
-	struct mana_cq_part *part = &cq->part;
+	struct mana_ib_hwcq *hwcq = &cq->first;
 	int err;
 
 	cq->claimed = 1;
-	err = mana_ib_cmd_create_cq(ad, &part->ring, cq->vector, db_page, &part->hw);
+	err = mana_ib_cmd_create_cq(ad, &hwcq->ring, cq->vector, db_page, &hwcq->hw);
 	if (err) {
-		mana_ib_ring_release(ad, &part->ring, true);
+		mana_ib_ring_release(ad, &hwcq->ring, true);
 		return err;
 	}
 
-	err = mana_ib_cq_table_add(ad, part->ring.id, &part->sink);
+	err = mana_ib_cq_table_add(ad, hwcq->ring.id, &hwcq->sink);
 	if (err)
 		mana_ib_user_cq_free(cq);
 	return err;
@@ -57,7 +57,7 @@ int mana_ib_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 	}
 
 	if (!cq->raw)
-		mana_ib_cq_table_del(&to_mdev(ibcq->device)->ad, cq->part.ring.id);
+		mana_ib_cq_table_del(&to_mdev(ibcq->device)->ad, cq->first.ring.id);
 	mana_ib_user_cq_free(cq);
 	return 0;
 }
@@ -93,16 +93,16 @@ static int mana_ib_create_user_cq(struct ib_cq *ibcq, const struct ib_cq_init_at
 		return -EINVAL;
 
 	cq->vector = attr->comp_vector;
-	cq->part.sink.event = mana_ib_user_cq_event;
+	cq->first.sink.event = mana_ib_user_cq_event;
 	ibcq->cqe = attr->cqe;
 
-	err = mana_ib_ring_pin(ad, &cq->part.ring, ibcq->device, cmd.buf_addr, size);
+	err = mana_ib_ring_pin(ad, &cq->first.ring, ibcq->device, cmd.buf_addr, size);
 	if (!err && !cq->raw)
 		err = mana_ib_user_cq_start(cq, mana_ib_user_db_page(udata));
 	if (err)
 		return err;
 
-	resp.cqid = cq->part.ring.id;
+	resp.cqid = cq->first.ring.id;
 	err = ib_respond_udata(udata, resp);
 	if (err)
 		mana_ib_destroy_cq(ibcq, NULL);

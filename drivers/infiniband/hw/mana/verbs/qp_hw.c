@@ -41,7 +41,7 @@ void mana_ib_qp_free_hw(struct mana_ib_qp *qp)
 
 /**
  * mana_ib_qp_create_hw() - create a QP in the adapter, and listen for its failure
- * @qp: with its parts of CQs, and its rings, which are released if this fails
+ * @qp: with its places in CQs, and its rings, which are released if this fails
  * @spec: the caller sets the doorbell page and @spec->fixed_wqe
  *
  * Return: 0 or an errno.
@@ -54,8 +54,8 @@ int mana_ib_qp_create_hw(struct mana_ib_qp *qp, struct mana_qp_spec *spec)
 
 	spec->type = ibqp->qp_type;
 	spec->pd = to_mpd(ibqp->pd)->hw.handle;
-	spec->send_cq = qp->send_part->hw.handle;
-	spec->recv_cq = qp->recv_part->hw.handle;
+	spec->send_cq = qp->send_hwcq->hw.handle;
+	spec->recv_cq = qp->recv_hwcq->hw.handle;
 	spec->cap = qp->attr.cap;
 	spec->rings = qp->rings;
 	if (ibqp->qp_type == IB_QPT_GSI)

@@ -79,7 +79,7 @@ static int mana_ib_create_with_fresh_qpn(struct mana_ib_qp *qp, const struct man
 	return err;
 }
 
-/* The QP has its parts of CQs. */
+/* The QP has its places in CQs. */
 static int mana_ib_build_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 {
 	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
@@ -97,8 +97,8 @@ static int mana_ib_build_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 		.dma_lkey = ibqp->pd->local_dma_lkey,
 		.port_mtu = &mana_ib_port(dev, ibqp->qp_type == IB_QPT_GSI ? ibqp->port : 1)->mtu,
 		.db = dev->ad.db,
-		.send_cq = &qp->send_part->k,
-		.recv_cq = &qp->recv_part->k,
+		.send_cq = &qp->send_hwcq->k,
+		.recv_cq = &qp->recv_hwcq->k,
 		.fault = mana_ib_qp_fault,
 		.sync = mana_ib_needs_sync(dev) ? mana_ib_dma_sync : NULL,
 	};
@@ -132,10 +132,10 @@ static u32 mana_extra_cqes(const struct mana_ib_qp *qp, bool send)
 
 static void mana_ib_qp_leave_cqs(struct mana_ib_qp *qp)
 {
-	mana_ib_cq_unreserve(to_mcq(qp->ibqp.send_cq), qp->send_part, qp->attr.cap.max_send_wr,
+	mana_ib_cq_unreserve(to_mcq(qp->ibqp.send_cq), qp->send_hwcq, qp->attr.cap.max_send_wr,
 			     mana_extra_cqes(qp, true));
-	if (!IS_ERR(qp->recv_part))
-		mana_ib_cq_unreserve(to_mcq(qp->ibqp.recv_cq), qp->recv_part,
+	if (!IS_ERR(qp->recv_hwcq))
+		mana_ib_cq_unreserve(to_mcq(qp->ibqp.recv_cq), qp->recv_hwcq,
 				     qp->attr.cap.max_recv_wr, mana_extra_cqes(qp, false));
 }
 
@@ -148,14 +148,14 @@ int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 
 	guard(mana_noio)();
 	qp->kernel = true;
-	qp->send_part = mana_ib_cq_reserve(to_mcq(qp->ibqp.send_cq), qp->attr.cap.max_send_wr,
+	qp->send_hwcq = mana_ib_cq_reserve(to_mcq(qp->ibqp.send_cq), qp->attr.cap.max_send_wr,
 					   mana_extra_cqes(qp, true));
-	if (IS_ERR(qp->send_part))
-		return PTR_ERR(qp->send_part);
+	if (IS_ERR(qp->send_hwcq))
+		return PTR_ERR(qp->send_hwcq);
 
-	qp->recv_part = mana_ib_cq_reserve(to_mcq(qp->ibqp.recv_cq), qp->attr.cap.max_recv_wr,
+	qp->recv_hwcq = mana_ib_cq_reserve(to_mcq(qp->ibqp.recv_cq), qp->attr.cap.max_recv_wr,
 					   mana_extra_cqes(qp, false));
-	err = PTR_ERR_OR_ZERO(qp->recv_part) ?: mana_ib_build_kernel_qp(qp, serialized);
+	err = PTR_ERR_OR_ZERO(qp->recv_hwcq) ?: mana_ib_build_kernel_qp(qp, serialized);
 	if (err)
 		mana_ib_qp_leave_cqs(qp);
 	return err;

@@ -42,7 +42,7 @@ static int mana_ib_create_send_qp(struct mana_ib_qp *qp, struct ib_udata *udata)
 		goto release_ring;
 
 	resp.sqid = sq->id;
-	resp.cqid = cq->part.ring.id;
+	resp.cqid = cq->first.ring.id;
 	resp.tx_vp_offset = pd->raw_tx_offset;
 	err = ib_respond_udata(udata, resp);
 	if (!err)

@@ -68,7 +68,7 @@ static int mana_ib_attach_wqs(struct mana_ib_qp *qp, struct mana_rss_scratch *sc
 
 		scratch->handles[i] = wq->handle;
 		scratch->resp.entries[i].wqid = wq->ring.id;
-		scratch->resp.entries[i].cqid = cq->part.ring.id;
+		scratch->resp.entries[i].cqid = cq->first.ring.id;
 	}
 	scratch->resp.num_entries = i;
 	return 0;

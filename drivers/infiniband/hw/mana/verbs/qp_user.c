@@ -138,8 +138,8 @@ int mana_ib_create_user_qp(struct mana_ib_qp *qp, struct ib_udata *udata)
 	    cap->max_send_sge > caps->max_send_sge || cap->max_recv_sge > caps->max_recv_sge)
 		return -EINVAL;
 
-	qp->send_part = &to_mcq(qp->ibqp.send_cq)->part;
-	qp->recv_part = &to_mcq(qp->ibqp.recv_cq)->part;
+	qp->send_hwcq = &to_mcq(qp->ibqp.send_cq)->first;
+	qp->recv_hwcq = &to_mcq(qp->ibqp.recv_cq)->first;
 
 	switch (qp->ibqp.qp_type) {
 	case IB_QPT_RC:

@@ -38,24 +38,24 @@ int mana_ib_raw_attach(struct mana_ib_dev *dev, u32 port, bool send,
 	if (xchg(&cq->claimed, 1))
 		return -EINVAL;
 
-	err = mana_ib_vport_add_queue(&dev->ad, port, send, wq, &cq->part.ring, cq->vector,
+	err = mana_ib_vport_add_queue(&dev->ad, port, send, wq, &cq->first.ring, cq->vector,
 				      handle);
 	if (err) {
 		WRITE_ONCE(cq->claimed, 0);
 		return err;
 	}
 
-	err = mana_ib_cq_table_add(&dev->ad, cq->part.ring.id, &cq->part.sink);
+	err = mana_ib_cq_table_add(&dev->ad, cq->first.ring.id, &cq->first.sink);
 	if (err)
-		mana_ib_vport_del_queue(&dev->ad, send, wq, &cq->part.ring, *handle);
+		mana_ib_vport_del_queue(&dev->ad, send, wq, &cq->first.ring, *handle);
 	return err;
 }
 
 void mana_ib_raw_detach(struct mana_ib_dev *dev, bool send, struct mana_ring_mem *wq,
 			struct mana_ib_cq *cq, u64 handle)
 {
-	mana_ib_cq_table_del(&dev->ad, cq->part.ring.id);
-	mana_ib_vport_del_queue(&dev->ad, send, wq, &cq->part.ring, handle);
+	mana_ib_cq_table_del(&dev->ad, cq->first.ring.id);
+	mana_ib_vport_del_queue(&dev->ad, send, wq, &cq->first.ring, handle);
 }
 
 int mana_ib_raw_get_port(struct mana_ib_pd *pd, u32 port, u32 db_page)

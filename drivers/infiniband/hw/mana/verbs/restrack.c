@@ -78,18 +78,18 @@ static bool mana_fill_qp(struct sk_buff *msg, void *object)
 static bool mana_fill_cq(struct sk_buff *msg, void *object)
 {
 	struct mana_ib_cq *cq = object;
-	struct mana_kcq_info info;
+	struct mana_hwcq_info info;
 
 	/* A raw CQ has no id until a work queue uses it. */
-	if (cq->part.ring.id != MANA_NO_ID &&
-	    rdma_nl_put_driver_u32(msg, "cq_id", cq->part.ring.id))
+	if (cq->first.ring.id != MANA_NO_ID &&
+	    rdma_nl_put_driver_u32(msg, "cq_id", cq->first.ring.id))
 		return true;
 	if (rdma_nl_put_driver_u32(msg, "vector", cq->vector))
 		return true;
 	if (!cq->kernel)
 		return false;
 
-	mana_ib_kcq_query(&cq->part.k, &info);
+	mana_ib_hwcq_query(&cq->first.k, &info);
 	return rdma_nl_put_driver_string(msg, "cq_state", info.state) ||
 	       rdma_nl_put_driver_u32(msg, "ring_entries", info.entries) ||
 	       rdma_nl_put_driver_u32(msg, "unread", info.unread) ||

@@ -3,7 +3,7 @@
  * The verbs objects. They call down into the kernel data path (datapath.h) and
  * the adapter layer (adapter.h).
  *
- * Lock order: mana_ib_cq.parts_lock; then mana_ib_qp.mutex, mana_ib_pd.raw_lock or
+ * Lock order: mana_ib_cq.rings_lock; then mana_ib_qp.mutex, mana_ib_pd.raw_lock or
  * mana_ib_dev.lists_lock; then the lock of mana_ib_dev.qps; then those of the data
  * path; then mana_ib_qp.faults.lock.
  */
@@ -103,7 +103,7 @@ struct mana_ib_port {
  * @workqueue: runs error works and deferred CQ events; WQ_MEM_RECLAIM,
  *	because writeback may wait for them
  * @lists_lock: protects the next two
- * @kernel_cqs: their parts, which removal may have to detach from the adapter
+ * @kernel_cqs: their rings, which removal may have to detach from the adapter
  * @contexts: likewise
  * @mads: messages that the GSI QP has sent, and whose senders are not done with them
  * @removal: see removal.c
@@ -215,19 +215,15 @@ struct mana_ib_mw {
 };
 
 /**
- * struct mana_cq_part - one CQ of the adapter
+ * struct mana_ib_hwcq - one CQ of the adapter
  * @k: kernel: the data path's part
- * @requests: kernel: the sum of the depths of its work queues
- * @extra: kernel: how many other CQEs they can have waiting
  * @node: kernel: in &mana_ib_dev.kernel_cqs
- * @ring: its ring
+ * @ring: its memory
  * @hw: the firmware's object; a raw CQ is instead part of its work queue
  * @sink: receives its events
  */
-struct mana_cq_part {
-	struct mana_kcq k;
-	u32 requests;
-	u32 extra;
+struct mana_ib_hwcq {
+	struct mana_hwcq k;
 	struct list_head node;
 	struct mana_ring_mem ring;
 	struct mana_object hw;
@@ -237,24 +233,24 @@ struct mana_cq_part {
 /**
  * struct mana_ib_cq - a completion queue
  * @ibcq: the core's part
- * @part: the adapter's CQ, or the first of them
+ * @k: kernel: the data path's part
+ * @first: the adapter's CQ, or the first of them
  * @vector: completion vector
  * @kernel: polled by the kernel
  * @raw: for raw-packet queues, rather than the RNIC's
  * @claimed: no raw-packet queue can use it: it belongs to the RNIC, or one
  *	has used it already
- * @parts_lock: protects additions to the list of parts, and their reservations
- * @turn: the part that the next poll starts with
+ * @rings_lock: serialises the addition of rings, and reservations in them
  */
 struct mana_ib_cq {
 	struct ib_cq ibcq;
-	struct mana_cq_part part;
+	struct mana_kcq k;
+	struct mana_ib_hwcq first;
 	u32 vector;
 	bool kernel;
 	bool raw;
 	int claimed;
-	struct mutex parts_lock;	/* see above */
-	struct mana_cq_part *turn;
+	struct mutex rings_lock;	/* see above */
 };
 
 /**
@@ -263,8 +259,8 @@ struct mana_ib_cq {
  * @k: the data path's part
  * @kernel: posted to by the kernel, through @k
  * @signal_all: IB_SIGNAL_ALL_WR
- * @send_part: RNIC: the part of its send CQ that it uses
- * @recv_part: likewise
+ * @send_hwcq: RNIC: the ring of its send CQ that it uses
+ * @recv_hwcq: likewise
  * @rings: its rings, in the firmware's order
  * @hw: the firmware's object; a raw-packet QP uses only its handle
  * @id: its key in &mana_ib_dev.qps
@@ -286,8 +282,8 @@ struct mana_ib_qp {
 	struct mana_kqp k;
 	bool kernel;
 	bool signal_all;
-	struct mana_cq_part *send_part;
-	struct mana_cq_part *recv_part;
+	struct mana_ib_hwcq *send_hwcq;
+	struct mana_ib_hwcq *recv_hwcq;
 	struct mana_ring_mem rings[MANA_RC_RINGS];
 	struct mana_object hw;
 	u32 id;
@@ -451,9 +447,8 @@ void mana_ib_payload_free(struct mana_ib_dev *dev, struct mana_ib_mr *mr, bool s
 /* cq_kernel.c */
 int mana_ib_create_kernel_cq(struct mana_ib_cq *cq, const struct ib_cq_init_attr *attr);
 void mana_ib_destroy_kernel_cq(struct mana_ib_cq *cq);
-struct mana_cq_part *mana_ib_cq_reserve(struct mana_ib_cq *cq, u32 depth, u32 extra);
-void mana_ib_cq_unreserve(struct mana_ib_cq *cq, struct mana_cq_part *part, u32 depth,
-			  u32 extra);
+struct mana_ib_hwcq *mana_ib_cq_reserve(struct mana_ib_cq *cq, u32 depth, u32 extra);
+void mana_ib_cq_unreserve(struct mana_ib_cq *cq, struct mana_ib_hwcq *hwcq, u32 depth, u32 extra);
 void mana_ib_detach_cqs(struct mana_ib_dev *dev);
 
 /* qp_kernel.c */

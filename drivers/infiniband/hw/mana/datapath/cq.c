@@ -1,0 +1,375 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A kernel CQ: its completion handler, and whatever goes to each of its rings.
+ *
+ * A CQ normally has one ring, which is a CQ of the adapter. It gets more for three reasons.
+ * Consumers need larger CQs than the firmware may allow: the iSER initiator, the SRP target,
+ * RTRS and SMC-R ask for over 2,048 entries, whatever max_cqe says. Each QP can cause CQEs that
+ * stand for no work completion, which its consumer has not allowed for. And a ring that has
+ * overflowed is of no more use. Each work queue completes in one ring, and so in order.
+ *
+ * The handler is called only when the CQ is armed, one call at a time, under no lock of ours,
+ * and never from inside a verb.
+ */
+
+#include <linux/bottom_half.h>
+
+#include "datapath/poll.h"
+
+/* One I/O at a time leaves at most three CQEs: a receive, an ACK CQE and a LOCAL_INV. */
+#define MANA_BUSY_CQES	4
+
+static __always_inline void mana_kcq_notify(struct mana_kcq *kcq)
+{
+	struct ib_cq *ibcq = kcq->ibcq;
+
+	/* xchg() is a full barrier. It pairs with the smp_mb() in mana_hwcq_rearm(). */
+	if (!xchg(&kcq->armed, 0) || !ibcq->comp_handler)
+		return;
+
+	/* If another CPU is in the handler, the loop below calls it again on that CPU. */
+	if (atomic_inc_return(&kcq->calls) > 1)
+		return;
+	do {
+		ibcq->comp_handler(ibcq, ibcq->cq_context);
+	} while (atomic_dec_return(&kcq->calls));
+}
+
+/**
+ * mana_ib_hwcq_event() - tell the consumer that there may be something to poll
+ * @cq: the ring that has it
+ *
+ * Context: the ring's interrupt, or anywhere else that holds no lock of ours.
+ */
+void mana_ib_hwcq_event(struct mana_hwcq *cq)
+{
+	/*
+	 * An event for the previous ring with this id can still be in the EQ, and
+	 * ib_alloc_cq() arms a CQ before its caller is ready for one.
+	 */
+	if (likely(READ_ONCE(cq->used)))
+		mana_kcq_notify(cq->kcq);
+}
+
+static void mana_kcq_work(struct work_struct *work)
+{
+	struct mana_kcq *kcq = container_of(work, struct mana_kcq, work);
+	struct ib_cq *ibcq = kcq->ibcq;
+
+	/* A handler may raise a softirq. local_bh_enable() runs it at once. */
+	local_bh_disable();
+
+	if (xchg(&kcq->report_overflow, 0) && ibcq->event_handler) {
+		struct ib_event event = {
+			.device = ibcq->device,
+			.element.cq = ibcq,
+			.event = IB_EVENT_CQ_ERR,
+		};
+
+		ibcq->event_handler(&event, ibcq->cq_context);
+	}
+	mana_kcq_notify(kcq);
+
+	local_bh_enable();
+}
+
+/*
+ * Arm a ring from which nothing has been read since the last doorbell. The adapter
+ * would ignore a doorbell with the same index, and reject one with an index that
+ * it has not reached. If it has written no CQE since, it is still armed and needs
+ * none. If it has, arm one entry further on, as the vendor's driver does. That fires
+ * at once if there are more.
+ */
+static noinline void mana_hwcq_rearm(struct mana_hwcq *cq)
+{
+	/*
+	 * Order the store to kcq->armed before the look at the ring; there may be
+	 * no doorbell to do it. Then either we see the new CQE, or its interrupt
+	 * sees the flag. Pairs with the xchg() in mana_kcq_notify().
+	 */
+	smp_mb();
+
+	if (!mana_ib_cq_ring_empty(&cq->ring, cq->ring.rung))
+		mana_cq_ring_db(&cq->ring, cq->ring.rung + 1, true);
+}
+
+static __always_inline void mana_hwcq_arm_ring(struct mana_hwcq *cq)
+{
+	if (likely(mana_cq_ring_passed(&cq->ring)))
+		mana_cq_ring_db(&cq->ring, cq->ring.head, true);
+	else
+		mana_hwcq_rearm(cq);
+}
+
+static u32 mana_kcq_cqes_read(const struct mana_kcq *kcq)
+{
+	const struct mana_hwcq *cq;
+	u32 count = 0;
+
+	for (cq = kcq->first; cq; cq = mana_hwcq_next(cq)) {
+		/* Only moderation needs this count, so a slightly stale one will do. */
+		count += data_race(cq->ring.head) - BIT(cq->ring.order);
+	}
+	return count;
+}
+
+/*
+ * Moderation, which the adapter lacks. If the consumer has just polled a batch, more is
+ * likely to follow. Then leave the rings unarmed, and look at them after kcq->period:
+ * one timer takes the place of an interrupt for each CQE. A CQ that is not busy is armed
+ * at once, and so loses no time. Returns whether the timer was started.
+ */
+static bool mana_kcq_hold_off(struct mana_kcq *kcq)
+{
+	u32 batch;
+
+	guard(spinlock_irqsave)(&kcq->lock);
+
+	batch = mana_kcq_cqes_read(kcq) - kcq->batch_start;
+	kcq->batch_start += batch;
+	if (batch < MANA_BUSY_CQES || kcq->silenced)
+		return false;
+
+	hrtimer_start(&kcq->timer, ns_to_ktime((u64)kcq->period * NSEC_PER_USEC),
+		      HRTIMER_MODE_REL_PINNED);
+	return true;
+}
+
+enum hrtimer_restart mana_ib_kcq_timer(struct hrtimer *timer)
+{
+	struct mana_kcq *kcq = container_of(timer, struct mana_kcq, timer);
+	struct mana_hwcq *cq;
+	bool unread = false;
+
+	for (cq = kcq->first; cq; cq = mana_hwcq_next(cq)) {
+		guard(spinlock_irqsave)(&cq->lock);
+
+		if (cq->overflowed)
+			continue;
+		unread = mana_cq_ring_peek(&cq->ring) != MANA_CQE_EMPTY;
+		if (unread)
+			break;
+		mana_hwcq_arm_ring(cq);
+	}
+
+	if (unread)
+		mana_kcq_notify(kcq);
+	return HRTIMER_NORESTART;
+}
+
+/* While the CQ is busy, call its handler at most once in @period microseconds. */
+void mana_ib_kcq_moderate(struct mana_kcq *kcq, u32 period)
+{
+	guard(spinlock_irqsave)(&kcq->lock);
+	/* mana_ib_kcq_arm() reads it with no lock. */
+	WRITE_ONCE(kcq->period, period);
+	kcq->batch_start = mana_kcq_cqes_read(kcq);
+}
+
+/* If @held, the timer looks at the ring instead. */
+static __always_inline int mana_hwcq_arm(struct mana_hwcq *cq, enum ib_cq_notify_flags flags,
+					 bool held)
+{
+	bool unread = false;
+
+	guard(spinlock_irqsave)(&cq->lock);
+
+	trace_mana_ib_arm_cq(cq);
+	if (likely(!cq->overflowed) && !held) {
+		mana_hwcq_arm_ring(cq);
+		unread = mana_cq_ring_peek(&cq->ring) != MANA_CQE_EMPTY;
+	}
+
+	if (likely(!unread && list_empty(&cq->ready)))
+		return 0;
+	if (flags & IB_CQ_REPORT_MISSED_EVENTS)
+		return 1;
+
+	if (!list_empty(&cq->ready))
+		mana_ib_hwcq_kick(cq);
+	return 0;
+}
+
+/* Arm @cq and the rings after it. */
+static noinline int mana_hwcq_arm_from(struct mana_hwcq *cq, enum ib_cq_notify_flags flags,
+				       bool held)
+{
+	int missed = 0;
+
+	for (; cq; cq = mana_hwcq_next(cq))
+		missed |= mana_hwcq_arm(cq, flags, held);
+	return missed;
+}
+
+static noinline int mana_kcq_arm_moderated(struct mana_kcq *kcq, enum ib_cq_notify_flags flags)
+{
+	return mana_hwcq_arm_from(kcq->first, flags, mana_kcq_hold_off(kcq));
+}
+
+/**
+ * mana_ib_kcq_arm() - ask for one call of the completion handler
+ * @kcq: the CQ
+ * @flags: the adapter cannot wait for solicited completions only, so any will
+ *	do, as verbs allows
+ *
+ * Return: 1 if asked to report missed events and a poll may find something.
+ */
+int mana_ib_kcq_arm(struct mana_kcq *kcq, enum ib_cq_notify_flags flags)
+{
+	struct mana_hwcq *cq = kcq->first;
+	int missed;
+
+	/* Whoever takes a ring's lock after us sees this. */
+	WRITE_ONCE(kcq->armed, 1);
+	if (unlikely(READ_ONCE(kcq->period)))
+		return mana_kcq_arm_moderated(kcq, flags);
+
+	missed = mana_hwcq_arm(cq, flags, false);
+	cq = mana_hwcq_next(cq);
+	if (unlikely(cq))
+		missed |= mana_hwcq_arm_from(cq, flags, false);
+	return missed;
+}
+
+/* A poll that runs out of room stops at one ring, and the next poll starts after it. */
+static int mana_kcq_poll_round(struct mana_kcq *kcq, int budget, struct ib_wc *wc, bool *waiting)
+{
+	/* Pairs with the release below, which passes on that of mana_ib_kcq_append(). */
+	struct mana_hwcq *start = smp_load_acquire(&kcq->turn), *cq = start;
+	int count = 0;
+
+	do {
+		count += mana_ib_hwcq_poll(cq, budget - count, wc + count);
+		*waiting |= !list_empty_careful(&cq->ready);
+		cq = mana_hwcq_next(cq) ?: kcq->first;
+	} while (count < budget && cq != start);
+
+	/* Pairs with the acquire above. */
+	smp_store_release(&kcq->turn, cq);
+	return count;
+}
+
+/* The slow path of mana_kcq_poll(), for a CQ of several rings */
+int mana_ib_kcq_poll_rings(struct mana_kcq *kcq, int budget, struct ib_wc *wc)
+{
+	bool waiting = false;
+	int count = mana_kcq_poll_round(kcq, budget, wc, &waiting);
+
+	/* The flush of a send may have been waiting for the receives of a later ring. */
+	if (waiting && count < budget)
+		count += mana_kcq_poll_round(kcq, budget - count, wc + count, &waiting);
+	return count;
+}
+
+/**
+ * mana_ib_hwcq_recover_event() - deliver an event that the adapter has dropped
+ * @cq: the ring
+ *
+ * When an EQ is nearly full, the adapter replaces completion events by one that
+ * names no CQ.
+ *
+ * Return: true if the consumer is still waiting although a CQE has come since it
+ * armed.
+ */
+bool mana_ib_hwcq_recover_event(struct mana_hwcq *cq)
+{
+	struct mana_cq_ring *ring = &cq->ring;
+
+	if (!READ_ONCE(cq->kcq->armed))
+		return false;
+
+	guard(spinlock_irqsave)(&cq->lock);
+
+	if (cq->overflowed || hrtimer_active(&cq->kcq->timer) ||
+	    (!mana_cq_ring_passed(ring) && mana_ib_cq_ring_empty(ring, ring->rung)))
+		return false;
+
+	mana_stat_inc(cq->kcq->stats, MANA_STAT_RECOVERED_EVENTS);
+	mana_ib_hwcq_kick(cq);
+	return true;
+}
+
+/**
+ * mana_ib_kcq_init() - set up the software side of a CQ
+ * @kcq: zeroed
+ * @first: its first ring, which mana_ib_hwcq_init() sets up next
+ * @ibcq: holds the consumer's handlers
+ * @workqueue: for handler calls that software causes; must be WQ_MEM_RECLAIM
+ * @stats: where to count what goes wrong
+ */
+void mana_ib_kcq_init(struct mana_kcq *kcq, struct mana_hwcq *first, struct ib_cq *ibcq,
+		      struct workqueue_struct *workqueue, struct mana_stats *stats)
+{
+	kcq->first = first;
+	kcq->last = first;
+	kcq->turn = first;
+	kcq->ibcq = ibcq;
+	kcq->stats = stats;
+	kcq->workqueue = workqueue;
+	spin_lock_init(&kcq->lock);
+	INIT_WORK(&kcq->work, mana_kcq_work);
+	hrtimer_setup(&kcq->timer, mana_ib_kcq_timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED);
+}
+
+/* Add the new ring @cq. The caller serialises this. */
+void mana_ib_kcq_append(struct mana_kcq *kcq, struct mana_hwcq *cq)
+{
+	/* The consumer may have armed already. If not, the event is ignored. */
+	mana_hwcq_arm_from(cq, IB_CQ_NEXT_COMP, false);
+
+	/*
+	 * An arm sets the armed flag, takes this lock, and then looks for further rings. So
+	 * either it finds the new one, or that one's first event finds the flag.
+	 */
+	guard(spinlock_irqsave)(&kcq->first->lock);
+	/* Pairs with the acquire in mana_hwcq_next(). */
+	smp_store_release(&kcq->last->next, cq);
+	kcq->last = cq;
+}
+
+/**
+ * mana_ib_kcq_find_room() - choose the ring in which a new work queue completes
+ * @kcq: the CQ
+ * @depth: of the work queue
+ * @extra: how many CQEs it can have waiting beside one for each request; not 0
+ *
+ * The consumer leaves no more completions unpolled than it has asked for. A queue that is as
+ * deep as a whole ring gets one to itself, which overflows only if the queue fails when it is full.
+ *
+ * Context: the caller serialises this, and adds @depth and @extra to the ring's own.
+ * Return: the ring, or NULL if none has room.
+ */
+struct mana_hwcq *mana_ib_kcq_find_room(struct mana_kcq *kcq, u32 depth, u32 extra)
+{
+	struct mana_hwcq *cq;
+
+	for (cq = kcq->first; cq; cq = mana_hwcq_next(cq)) {
+		u32 cqes = min_t(u32, cq->requests + depth, kcq->ibcq->cqe);
+
+		if (cq->extra)
+			cqes += cq->extra + extra;
+		if (cqes <= BIT(cq->ring.order))
+			break;
+	}
+	return cq;
+}
+
+/* End the handler calls that software makes; the caller ends those of the interrupt. Sleeps. */
+void mana_ib_kcq_silence(struct mana_kcq *kcq)
+{
+	scoped_guard(spinlock_irqsave, &kcq->lock)
+		kcq->silenced = true;
+	hrtimer_cancel(&kcq->timer);
+	disable_work_sync(&kcq->work);
+}
+
+/* For destroying a CQ. @fn may free its ring. */
+void mana_ib_kcq_for_each_ring(struct mana_kcq *kcq, void (*fn)(struct mana_hwcq *cq))
+{
+	struct mana_hwcq *cq, *next;
+
+	for (cq = kcq->first; cq; cq = next) {
+		next = cq->next;
+		fn(cq);
+	}
+}
