@@ -144,7 +144,7 @@ enum hrtimer_restart mana_ib_kcq_timer(struct hrtimer *timer)
 	for (cq = kcq->first; cq; cq = mana_hwcq_next(cq)) {
 		guard(spinlock_irqsave)(&cq->lock);
 
-		if (cq->overflowed)
+		if (!mana_hwcq_live(cq))
 			continue;
 		unread = mana_cq_ring_peek(&cq->ring) != MANA_CQE_EMPTY;
 		if (unread)
@@ -175,7 +175,7 @@ static __always_inline int mana_hwcq_arm(struct mana_hwcq *cq, enum ib_cq_notify
 	guard(spinlock_irqsave)(&cq->lock);
 
 	trace_mana_ib_arm_cq(cq);
-	if (likely(!cq->overflowed) && !held) {
+	if (likely(mana_hwcq_live(cq)) && !held) {
 		mana_hwcq_arm_ring(cq);
 		unread = mana_cq_ring_peek(&cq->ring) != MANA_CQE_EMPTY;
 	}
@@ -280,7 +280,7 @@ bool mana_ib_hwcq_recover_event(struct mana_hwcq *cq)
 
 	guard(spinlock_irqsave)(&cq->lock);
 
-	if (cq->overflowed || hrtimer_active(&cq->kcq->timer) ||
+	if (!mana_hwcq_live(cq) || hrtimer_active(&cq->kcq->timer) ||
 	    (!mana_cq_ring_passed(ring) && mana_ib_cq_ring_empty(ring, ring->rung)))
 		return false;
 

@@ -38,7 +38,7 @@ void mana_ib_hwcq_cleanup(struct mana_hwcq *cq)
 {
 	/* An older RDMA core can still call mana_ib_hwcq_query(), when the ring is freed. */
 	scoped_guard(spinlock_irqsave, &cq->lock)
-		cq->destroyed = true;
+		WRITE_ONCE(cq->state, MANA_HWCQ_DESTROYED);
 
 	mana_hwcq_free_links(cq, cq->links);
 }
@@ -47,7 +47,7 @@ void mana_ib_hwcq_cleanup(struct mana_hwcq *cq)
 void mana_ib_hwcq_detach(struct mana_hwcq *cq)
 {
 	guard(spinlock_irqsave)(&cq->lock);
-	WRITE_ONCE(cq->overflowed, true);
+	WRITE_ONCE(cq->state, MANA_HWCQ_DETACHED);
 }
 
 /* Returns the table that is no longer needed. */
@@ -156,7 +156,7 @@ void mana_ib_hwcq_purge(struct mana_hwcq *cq, const struct mana_kqp *qp)
 
 	lockdep_assert_held(&cq->lock);
 
-	if (cq->overflowed)
+	if (!mana_hwcq_live(cq))
 		return;
 
 	end = mana_ib_cq_ring_produced(ring);
@@ -188,7 +188,7 @@ void mana_ib_hwcq_overflow(struct mana_hwcq *cq)
 
 	lockdep_assert_held(&cq->lock);
 
-	WRITE_ONCE(cq->overflowed, true);
+	WRITE_ONCE(cq->state, MANA_HWCQ_OVERFLOWED);
 	mana_stat_inc(cq->kcq->stats, MANA_STAT_CQ_OVERFLOWS);
 	for (i = 0; i <= cq->link_mask; i++)
 		hlist_for_each_entry(link, &cq->links[i], node)

@@ -42,6 +42,20 @@ struct mana_hwcq_link {
 #define MANA_HWCQ_MAX_LINK_BITS	16
 
 /**
+ * enum mana_hwcq_state - whether a ring is in use. It only moves down this list.
+ * @MANA_HWCQ_LIVE: in no other state is it read, or its doorbell rung
+ * @MANA_HWCQ_OVERFLOWED: the adapter has overwritten unread CQEs
+ * @MANA_HWCQ_DETACHED: its adapter is gone
+ * @MANA_HWCQ_DESTROYED: its memory has been freed
+ */
+enum mana_hwcq_state {
+	MANA_HWCQ_LIVE,
+	MANA_HWCQ_OVERFLOWED,
+	MANA_HWCQ_DETACHED,
+	MANA_HWCQ_DESTROYED,
+};
+
+/**
  * struct mana_hwcq - one CQ of the adapter: a ring of a &struct mana_kcq
  * @lock: protects the fields from @ring to @used, and the poller's side of
  *	each work queue that completes here
@@ -51,8 +65,7 @@ struct mana_hwcq_link {
  * @nr_links: entries in it
  * @ready: work queues that have completions to report without any new CQE:
  *	flushes, or sends for which the last poll had no room
- * @overflowed: the ring was overrun, or its adapter is gone: it is not read again
- * @destroyed: the ring has been freed
+ * @state: unless LIVE, polls only flush
  * @used: a QP has been attached; any earlier event was meant for the id's
  *	last owner
  * @kcq: the CQ that it belongs to
@@ -68,8 +81,7 @@ struct mana_hwcq {
 	u32 link_mask;
 	u32 nr_links;
 	struct list_head ready;
-	bool overflowed;
-	bool destroyed;
+	enum mana_hwcq_state state;
 	bool used;
 
 	struct mana_kcq *kcq;
@@ -391,6 +403,12 @@ struct mana_hwcq_info {
 	u32 unread;
 	u32 queues_ready;	/* on mana_hwcq.ready */
 };
+
+/* Without the ring's lock, only a result of false is sure to last. */
+static inline bool mana_hwcq_live(const struct mana_hwcq *cq)
+{
+	return READ_ONCE(cq->state) == MANA_HWCQ_LIVE;
+}
 
 static inline struct mana_hwcq *mana_hwcq_next(const struct mana_hwcq *cq)
 {

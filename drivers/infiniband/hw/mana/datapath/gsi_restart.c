@@ -23,7 +23,7 @@ bool mana_ib_kqp_hold(struct mana_kqp *qp)
 {
 	mana_kwq_set_mode(&qp->sq, MANA_POST_HELD);
 	mana_kwq_set_mode(&qp->rq, MANA_POST_HELD);
-	return !mana_kqp_overflowed(qp);
+	return mana_hwcq_live(qp->sq.cq) && mana_hwcq_live(qp->rq.cq);
 }
 
 /* Learn from the unread CQEs which sends are done, and which one failed. */

@@ -185,7 +185,7 @@ mana_ib_handle_ud_cqe(struct mana_hwcq *cq, struct mana_kqp *qp, const struct ma
 
 static bool mana_kwq_waits_for_cqes(const struct mana_kwq *wq)
 {
-	return wq->state >= MANA_KWQ_STOPPED && !wq->cq->overflowed &&
+	return wq->state >= MANA_KWQ_STOPPED && mana_hwcq_live(wq->cq) &&
 	       (s32)(wq->cq->ring.head - wq->flush_at) < 0;
 }
 
@@ -293,7 +293,7 @@ int mana_ib_hwcq_poll(struct mana_hwcq *cq, int budget, struct ib_wc *wc)
 	if (unlikely(!list_empty(&cq->ready)))
 		next = mana_poll_ready(cq, next, end);
 
-	if (likely(!cq->overflowed))
+	if (likely(mana_hwcq_live(cq)))
 		next = mana_ib_poll_ring(cq, next, end);
 
 	if (unlikely(!list_empty(&cq->ready))) {

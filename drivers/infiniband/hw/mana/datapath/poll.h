@@ -92,11 +92,6 @@ static inline void mana_kqp_fault(struct mana_kqp *qp, enum mana_fault fault,
 	qp->fault(qp, fault, cqe ? mana_ib_cqe_cause(qp, cqe) : (struct mana_cause){});
 }
 
-static inline bool mana_kqp_overflowed(const struct mana_kqp *qp)
-{
-	return READ_ONCE(qp->sq.cq->overflowed) || READ_ONCE(qp->rq.cq->overflowed);
-}
-
 static inline bool mana_shadow_is_read(const struct mana_shadow_entry *entry)
 {
 	return FIELD_GET(MANA_SHADOW_OP, entry->meta) == MANA_SHADOW_READ;

@@ -154,7 +154,7 @@ void mana_ib_kqp_catch_up(struct mana_kqp *qp)
 
 	/* A QP that is being reset or destroyed is not linked. */
 	if (qp->type != IB_QPT_RC || hlist_unhashed(&qp->send_links[0].node) ||
-	    qp->sq.state != MANA_KWQ_RUNNING || cq->overflowed ||
+	    qp->sq.state != MANA_KWQ_RUNNING || !mana_hwcq_live(cq) ||
 	    mana_shadow_published(shadow) == mana_shadow_head(shadow))
 		return;
 

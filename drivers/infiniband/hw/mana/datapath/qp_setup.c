@@ -104,7 +104,7 @@ int mana_ib_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
 	bool rc = attr->type == IB_QPT_RC;
 	int err;
 
-	if (READ_ONCE(attr->send_cq->overflowed) || READ_ONCE(attr->recv_cq->overflowed))
+	if (!mana_hwcq_live(attr->send_cq) || !mana_hwcq_live(attr->recv_cq))
 		return -EIO;
 
 	qp->ibqp = attr->ibqp;
@@ -223,7 +223,7 @@ void mana_ib_kqp_detach(struct mana_kqp *qp)
 static void mana_kwq_check_cq(struct mana_kwq *wq)
 {
 	guard(spinlock_irqsave)(&wq->cq->lock);
-	if (wq->cq->overflowed)
+	if (!mana_hwcq_live(wq->cq))
 		mana_kqp_fault(wq->qp, MANA_FAULT_FATAL, NULL);
 }
 

@@ -51,12 +51,18 @@ void mana_ib_kqp_query(const struct mana_kqp *qp, struct mana_kqp_info *info)
 /* @cq may have been cleaned up: older RDMA cores list it until they free it. */
 void mana_ib_hwcq_query(struct mana_hwcq *cq, struct mana_hwcq_info *info)
 {
+	static const char * const names[] = {
+		[MANA_HWCQ_OVERFLOWED] = "overflowed",
+		[MANA_HWCQ_DETACHED] = "detached",
+		[MANA_HWCQ_DESTROYED] = "destroyed",
+	};
+
 	guard(spinlock_irqsave)(&cq->lock);
 
 	info->entries = BIT(cq->ring.order);
 	info->queues_ready = list_count_nodes(&cq->ready);
-	if (cq->overflowed || cq->destroyed) {
-		info->state = cq->destroyed ? "destroyed" : "overflowed";
+	if (!mana_hwcq_live(cq)) {
+		info->state = names[cq->state];
 		info->unread = 0;
 	} else {
 		info->state = READ_ONCE(cq->kcq->armed) ? "armed" : "unarmed";
@@ -64,14 +70,16 @@ void mana_ib_hwcq_query(struct mana_hwcq *cq, struct mana_hwcq_info *info)
 	}
 }
 
-static bool mana_hwcq_peek_error(struct mana_hwcq *cq, const struct mana_kqp *qp,
+static bool mana_hwcq_find_cause(struct mana_hwcq *cq, const struct mana_kqp *qp,
 				 struct mana_cause *cause)
 {
 	u32 index, end;
 
 	guard(spinlock_irqsave)(&cq->lock);
 
-	if (cq->overflowed)
+	if (cq->state == MANA_HWCQ_OVERFLOWED)
+		*cause = (struct mana_cause) { "completion", "OVERFLOW" };
+	if (!mana_hwcq_live(cq))
 		return false;
 
 	end = mana_ib_cq_ring_produced(&cq->ring);
@@ -92,8 +100,7 @@ struct mana_cause mana_ib_kqp_find_cause(const struct mana_kqp *qp)
 {
 	struct mana_cause cause = {};
 
-	if (!mana_hwcq_peek_error(qp->sq.cq, qp, &cause) &&
-	    !mana_hwcq_peek_error(qp->rq.cq, qp, &cause) && mana_kqp_overflowed(qp))
-		return (struct mana_cause) { "completion", "OVERFLOW" };
+	if (!mana_hwcq_find_cause(qp->sq.cq, qp, &cause))
+		mana_hwcq_find_cause(qp->rq.cq, qp, &cause);
 	return cause;
 }

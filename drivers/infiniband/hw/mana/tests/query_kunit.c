@@ -149,6 +149,28 @@ static void overflow_is_counted_once_and_shown(struct kunit *test)
 	KUNIT_EXPECT_STREQ(test, info.state, "overflowed");
 }
 
+static void detached_cq_is_not_taken_for_an_overflowed_one(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+	struct rig_cq *cq = qp->recv_cq;
+	struct mana_hwcq_info info;
+
+	rig_recv(qp);
+	fake_receive(qp, CQE_SEND, 0, 0);
+	mana_ib_hwcq_detach(cq->k);
+
+	mana_ib_hwcq_query(cq->k, &info);
+	KUNIT_EXPECT_STREQ(test, info.state, "detached");
+	KUNIT_EXPECT_EQ(test, info.unread, 0);
+	KUNIT_EXPECT_NULL(test, mana_ib_kqp_find_cause(qp->k).name);
+
+	/* The CQE is not read, and no doorbell is rung. */
+	KUNIT_EXPECT_EQ(test, rig_arm(cq), 0);
+	KUNIT_EXPECT_EQ(test, cq->rig->nr_doorbells, 0);
+	rig_stop(qp);
+	EXPECT_WCS(test, cq, "1:flush");
+}
+
 static void unacknowledged_requests_show_in_the_psns(struct kunit *test)
 {
 	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
@@ -224,6 +246,7 @@ static struct kunit_case query_cases[] = {
 	KUNIT_CASE(receive_that_skips_one_is_out_of_order),
 	KUNIT_CASE(misdirected_and_unknown_cqes_are_told_apart),
 	KUNIT_CASE(overflow_is_counted_once_and_shown),
+	KUNIT_CASE(detached_cq_is_not_taken_for_an_overflowed_one),
 	KUNIT_CASE(unacknowledged_requests_show_in_the_psns),
 	KUNIT_CASE(cq_that_nobody_polls_shows_what_it_holds),
 	KUNIT_CASE(cause_of_a_failure_is_found_without_being_consumed),
