@@ -348,7 +348,7 @@ struct mana_hwcq *mana_ib_kcq_find_room(struct mana_kcq *kcq, u32 depth, u32 ext
 
 		if (cq->extra)
 			cqes += cq->extra + extra;
-		if (cqes <= BIT(cq->ring.order))
+		if (cqes <= BIT(cq->ring.order) && mana_hwcq_live(cq))
 			break;
 	}
 	return cq;

@@ -96,7 +96,7 @@ static void mana_kqp_free(struct mana_kqp *qp)
  * @attr: describes it
  *
  * Context: sleeps.
- * Return: 0, -ENOMEM, or -EIO if one of its CQs has overflowed.
+ * Return: 0, -ENOMEM, or -EIO if a CQ ring has overflowed since it was chosen.
  */
 int mana_ib_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
 {

@@ -219,6 +219,32 @@ static void small_cq_grows_with_its_qps(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, ring->mem.mask + 1, 256 * 64);
 }
 
+static void overflowed_ring_gets_no_new_qp(struct kunit *test)
+{
+	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
+	struct rig_cq *cq = rig_cq(test, 16), *ring;
+	struct rig_qp *qp;
+	u32 i;
+
+	for (i = 0; i <= cq->entries; i++)
+		fake_nop(cq);
+	EXPECT_WCS(test, cq, "");
+
+	shape.send_cq = cq;
+	shape.recv_cq = cq;
+	ring = expect_ring(cq, 256);
+	qp = rig_create_qp(test, &shape);
+	cq->rig->fw.new_cq = NULL;
+	qp->send_cq = ring;
+	qp->recv_cq = ring;
+	rig_connect(qp);
+
+	deliver(qp, 1);
+	KUNIT_ASSERT_EQ(test, ib_poll_cq(cq->ibcq, 64, cq->rig->wcs), 1);
+	KUNIT_EXPECT_EQ(test, cq->rig->wcs[0].status, IB_WC_SUCCESS);
+	KUNIT_EXPECT_EQ(test, qp->faults, 0);
+}
+
 static void refused_ring_fails_only_its_qp(struct kunit *test)
 {
 	struct rig_cq *cq = large_cq(test);
@@ -259,6 +285,7 @@ static struct kunit_case limits_cases[] = {
 	KUNIT_CASE(one_period_of_moderation_covers_every_ring),
 	KUNIT_CASE(destroyed_qp_gives_its_room_back),
 	KUNIT_CASE(small_cq_grows_with_its_qps),
+	KUNIT_CASE(overflowed_ring_gets_no_new_qp),
 	KUNIT_CASE(refused_ring_fails_only_its_qp),
 	KUNIT_CASE(queue_gets_no_ring_that_it_could_overflow),
 	{}
