@@ -20,6 +20,7 @@ FEATURES = {4: "error_cqe", 5: "dev_counters", 6: "multi_port", 7: "msn_in_wqe",
 KERNEL_RC = {"extended_wqe": "the extended WQE format", "pow2_sq": "power-of-two send queues"}
 
 PORT_ACTIVE = "4:"
+MAX_GIDS = 16  # MANA_MAX_GIDS; the table has more slots, for addresses that have gone
 PORT_CM_SUPPORTED = 1 << 16
 # What the RDMA core sets aside for headers when it derives a path MTU
 ROCE_HEADERS = 96
@@ -88,12 +89,13 @@ def _read_firmware(directory: Path) -> Firmware | None:
 def _read_port(function: Path, port: Path) -> Port:
     gids = Gids()
     netdev = None
-    free = 0
-    for entry in sorted(port.glob("gids/*"), key=lambda path: int(path.name)):
+    entries = sorted(port.glob("gids/*"), key=lambda path: int(path.name))
+    free = min(len(entries), MAX_GIDS)
+    for entry in entries:
         gid = ipaddress.IPv6Address(read(entry) or "::")
         if gid.is_unspecified:
-            free += 1
             continue
+        free -= 1
         netdev = netdev or read(port / "gid_attrs/ndevs" / entry.name)
         if gid.ipv4_mapped:
             gids.ipv4 += 1

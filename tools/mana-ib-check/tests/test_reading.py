@@ -129,6 +129,12 @@ def test_device_that_cannot_be_seen(machine, kind, code):
     machine.refuses(code)
 
 
+def test_gid_table_is_full_with_16_however_many_slots_it_has(machine):
+    for index in range(len(GIDS), 128):
+        machine.write(machine.port / f"gids/{index}", GIDS[0] if index < 17 else NO_GID)
+    assert machine.objections("--consumer=rds") == {"rds": ["yes", "gid_table_full"]}
+
+
 def test_full_gid_table_is_a_note_unless_no_routable_address_is_in_it(machine):
     machine.write(machine.port / "gids/1", GIDS[0])
     assert machine.objections("--consumer=rds") == {"rds": ["yes", "gid_table_full"]}
