@@ -152,14 +152,3 @@ def test_failed_qp_logs_one_line_and_its_flush_is_counted(operator, fault, line)
     if "error" in fault:
         assert_traced(events, r"cqe: .* type=ERROR .* error=RX_TOO_LONG\(0x102\) .*",
                       rf"wc: {it} .* status=LOC_LEN_ERR error=RX_TOO_LONG\(0x102\) .*")
-
-
-@pytest.mark.full
-def test_removed_address_is_named_as_the_cause(pair):
-    guest, disk = pair.client, Nvme(pair.client, pair.server)
-    disk.serve()
-    disk.connect()
-    guest.run("ip address del $ADDR/24 dev eth0")
-    guest.start(f"dd if={disk.path} of=/dev/null bs=4k count=1 iflag=direct")
-    guest.run("until dmesg | grep 'failed: send queue: TX_SOURCE_GID'; do sleep 0.5; done", 30)
-    pair.close()

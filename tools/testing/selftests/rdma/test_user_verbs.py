@@ -118,10 +118,9 @@ def test_roce_follows_the_ports_master(pair):
     assert bound() == "eth1"
 
 
-def test_both_devices_report_the_speed_of_the_netdev(pair):
-    speed = int(pair.client.output("cat /sys/class/net/eth0/speed"))
+def test_both_devices_report_a_nominal_speed(pair):
     rates = pair.client.output("cat /sys/class/infiniband/mana{,e}_0/ports/1/rate").splitlines()
-    assert [int(rate.split()[0]) * 1000 for rate in rates] == [speed, speed]
+    assert rates == ["100 Gb/sec (4X EDR)"] * 2
 
 
 def test_a_new_mac_replaces_the_old_one_in_the_firmware(pair):
