@@ -300,6 +300,31 @@ static void release_slowly(struct rig *rig)
 	KUNIT_EXPECT_EQ(rig->test, mana_state(&rig->dev->ad), MANA_STATE_DRAINING);
 }
 
+static struct ib_pd *nvme_pd;
+
+static void free_nvme_pd(struct work_struct *work)
+{
+	ib_dealloc_pd(xchg(&nvme_pd, NULL));
+}
+
+static void expect_no_nvme_pd(struct rig *rig)
+{
+	KUNIT_EXPECT_NULL(rig->test, READ_ONCE(nvme_pd));
+}
+
+static void device_stays_registered_until_nvme_has_freed_its_pd(struct kunit *test)
+{
+	static DECLARE_DELAYED_WORK(work, free_nvme_pd);
+	struct rig *rig = test->priv;
+
+	nvme_pd = __ib_alloc_pd(&rig->dev->ibdev, 0, "nvme_rdma");
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, nvme_pd);
+	schedule_delayed_work(&work, 10 * rig->dev->ad.second);
+	rig->on_removal = expect_no_nvme_pd;
+	fake_unplug(rig);
+	flush_delayed_work(&work);
+}
+
 static void slow_consumer_keeps_the_hardware(struct kunit *test)
 {
 	struct rig *rig = test->priv;
@@ -439,6 +464,7 @@ static struct kunit_case removal_cases[] = {
 	KUNIT_CASE(only_gids_in_the_firmware_count_against_its_limit),
 	KUNIT_CASE(failed_gsi_qp_loses_each_mad_once_and_refuses_its_retry),
 	KUNIT_CASE(mad_is_refused_its_retry_before_unregistration_but_not_in_it),
+	KUNIT_CASE(device_stays_registered_until_nvme_has_freed_its_pd),
 	KUNIT_CASE(slow_consumer_keeps_the_hardware),
 	KUNIT_CASE(stuck_consumer_does_not_keep_the_adapter),
 	KUNIT_CASE(nothing_is_flushed_until_a_reset_has_ended_dma),

@@ -72,12 +72,6 @@ void mana_ib_close_connections(struct mana_ib_dev *dev, const struct ib_gid_attr
 	mana_ib_wait_connections(dev, gid, mana_ib_qp_close, seconds);
 }
 
-/* After that, wait for the owners that would not survive the device's unregistration. */
-void mana_ib_wait_for_late_closes(struct mana_ib_dev *dev)
-{
-	mana_ib_wait_connections(dev, NULL, mana_ib_quirk_must_close, MANA_NVME_TIMEOUT_S);
-}
-
 /* During removal. On return no kernel QP of any type rings a doorbell, nor will again. */
 void mana_ib_fail_all_qps(struct mana_ib_dev *dev)
 {

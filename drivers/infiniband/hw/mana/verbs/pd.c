@@ -27,8 +27,10 @@ int mana_ib_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 		return err;
 
 	mutex_init(&pd->raw_lock);
-	if (!udata)
+	if (!udata) {
+		mana_ib_quirk_count_pd(ibpd, 1);
 		return 0;
+	}
 
 	resp.pdn = pd->pdn;
 	err = ib_respond_udata(udata, resp);
@@ -45,7 +47,11 @@ int mana_ib_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
 	int err = ib_no_udata_io(udata);
 
-	if (!err)
-		mana_ib_object_destroy(&to_mdev(ibpd->device)->ad, &to_mpd(ibpd)->hw);
-	return err;
+	if (err)
+		return err;
+
+	mana_ib_object_destroy(&to_mdev(ibpd->device)->ad, &to_mpd(ibpd)->hw);
+	if (!udata)
+		mana_ib_quirk_count_pd(ibpd, -1);
+	return 0;
 }

@@ -91,17 +91,21 @@ u32 mana_ib_quirk_unflushed(const struct ib_qp *qp)
 }
 
 /**
- * mana_ib_quirk_must_close() - would this QP's owner lose data if the device were unregistered?
- * @qp: a kernel RC QP
+ * mana_ib_quirk_count_pd() - keep count of the PDs that removal has to know of
+ * @pd: being allocated or freed
+ * @change: 1 or -1
  *
- * The NVMe host deletes each controller that still has a queue on a device that is removed.
- * nvme_rdma_remove_one() would have to start error recovery instead.
- *
- * Return: true if removal should wait for the QP, for up to MANA_NVME_TIMEOUT_S.
+ * Two consumers must have freed their PD, which is their last object, before the device is
+ * unregistered. The NVMe host otherwise deletes its controllers; nvme_rdma_remove_one() would
+ * have to start error recovery instead. The iSER target goes on using the device after it has
+ * destroyed its last rdma_cm id, which is all that the core waits for; it would need an ib_client.
  */
-bool mana_ib_quirk_must_close(struct mana_ib_qp *qp)
+void mana_ib_quirk_count_pd(const struct ib_pd *pd, int change)
 {
-	return mana_owned_by(&qp->ibqp.pd->res, "nvme_rdma");
+	struct mana_ib_dev *dev = to_mdev(pd->device);
+
+	if (mana_owned_by(&pd->res, "nvme_rdma") || mana_owned_by(&pd->res, "ib_isert"))
+		atomic_add(change, &dev->blocking_pds);
 }
 
 /**
@@ -117,7 +121,8 @@ bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp)
 {
 	unsigned long setup = MANA_NVME_SETUP_S * to_mdev(qp->ibqp.device)->ad.second;
 
-	return READ_ONCE(qp->attr.qp_state) == IB_QPS_RTS && mana_ib_quirk_must_close(qp) &&
+	return READ_ONCE(qp->attr.qp_state) == IB_QPS_RTS &&
+	       mana_owned_by(&qp->ibqp.pd->res, "nvme_rdma") &&
 	       jiffies - READ_ONCE(qp->connected_at) < setup;
 }
 

@@ -32,31 +32,33 @@
 
 #define MANA_CLOSE_S		3
 #define MANA_MAD_S		7	/* a little more than rdma_cm waits for an answer */
+#define MANA_LONG_WAIT_S	75	/* and than NVMe does, or rdma_cm if the peer asks for time */
 
 /* Not WQ_MEM_RECLAIM: consumers' remove callbacks flush workqueues that are not. */
 static struct workqueue_struct *mana_removal_wq;
 
-/* Returns true once no message waits for an answer. mana_ib_gsi_admit() sees to that. */
-static bool mana_ib_wait_for_mads(struct mana_ib_dev *dev)
+static bool mana_ib_wait_for_zero(struct mana_ib_dev *dev, atomic_t *count, unsigned int seconds)
 {
-	unsigned long deadline = jiffies + MANA_MAD_S * dev->ad.second;
+	unsigned long deadline = jiffies + seconds * dev->ad.second;
 
-	while (atomic_read(&dev->mads) && time_before(jiffies, deadline))
+	while (atomic_read(count) && time_before(jiffies, deadline))
 		msleep(20);
-	return !atomic_read(&dev->mads);
+	return !atomic_read(count);
 }
 
 /* Leave the core's remove callbacks nothing to do, since they race with all of this. */
 static void mana_ib_drain(struct mana_ib_dev *dev)
 {
 	mana_ib_close_connections(dev, NULL, MANA_CLOSE_S);
-	mana_ib_wait_for_late_closes(dev);
 
-	/* A message's timeout starts only when it has been sent, so the GSI QP may have stalled. */
-	if (!mana_ib_wait_for_mads(dev)) {
+	/*
+	 * mana_ib_gsi_admit() ends each message at its first timeout. That starts only when the
+	 * message has been sent, so the GSI QP may have stalled.
+	 */
+	if (!mana_ib_wait_for_zero(dev, &dev->mads, MANA_MAD_S))
 		mana_ib_fail_all_qps(dev);
-		mana_ib_wait_for_mads(dev);
-	}
+	mana_ib_wait_for_zero(dev, &dev->blocking_pds, MANA_LONG_WAIT_S);
+	mana_ib_wait_for_zero(dev, &dev->mads, MANA_MAD_S);
 
 	/*
 	 * A consumer may still be handling the end of such a message, or be about to be refused a

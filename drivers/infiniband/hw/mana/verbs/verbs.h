@@ -106,6 +106,7 @@ struct mana_ib_port {
  * @kernel_cqs: their rings, which removal may have to detach from the adapter
  * @contexts: likewise
  * @mads: messages that the GSI QP has sent, and whose senders are not done with them
+ * @blocking_pds: those that must go before the device; see mana_ib_quirk_count_pd()
  * @removal: see removal.c
  * @removal.work: closes connections, and unregisters the device
  * @removal.task: runs that, with a reference
@@ -134,6 +135,7 @@ struct mana_ib_dev {
 	struct list_head kernel_cqs;
 	struct list_head contexts;
 	atomic_t mads;
+	atomic_t blocking_pds;
 	struct {
 		struct work_struct work;
 		struct task_struct *task;
@@ -399,9 +401,8 @@ int mana_ib_dma_check_qp(struct mana_ib_qp *qp);
 
 /* quirks.c */
 #define MANA_NVME_SETUP_S	2
-#define MANA_NVME_TIMEOUT_S	70	/* a little more than that of an admin command */
 
-bool mana_ib_quirk_must_close(struct mana_ib_qp *qp);
+void mana_ib_quirk_count_pd(const struct ib_pd *pd, int change);
 bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp);
 void mana_ib_quirk_retire_gid(const struct ib_gid_attr *gid);
 bool mana_ib_owned_by_nfs(const struct rdma_restrack_entry *res);
@@ -413,7 +414,6 @@ int mana_ib_quirk_dmac(const struct rdma_ah_attr *ah, u8 *dmac);
 /* close.c */
 void mana_ib_close_connections(struct mana_ib_dev *dev, const struct ib_gid_attr *gid,
 			       unsigned int seconds);
-void mana_ib_wait_for_late_closes(struct mana_ib_dev *dev);
 void mana_ib_fail_all_qps(struct mana_ib_dev *dev);
 bool mana_ib_qp_set_source(struct mana_ib_qp *qp, const struct ib_gid_attr *gid);
 
