@@ -270,6 +270,8 @@ static void retry_when_stopped(struct rig *rig, const char *word)
 
 	rig->on_command = NULL;
 	KUNIT_EXPECT_EQ(rig->test, rig_try_send(rig->context, IB_WR_SEND, SIGNALED), -ECONNABORTED);
+	/* Its sender would now destroy the address handle. */
+	atomic_dec(&rig->dev->mads);
 }
 
 static void retry_in_the_callback(struct rig *rig)

@@ -58,7 +58,7 @@ static void mana_ib_drain(struct mana_ib_dev *dev)
 	if (!mana_ib_wait_for_zero(dev, &dev->mads, MANA_MAD_S))
 		mana_ib_fail_all_qps(dev);
 	mana_ib_wait_for_zero(dev, &dev->blocking_pds, MANA_LONG_WAIT_S);
-	mana_ib_wait_for_zero(dev, &dev->mads, MANA_MAD_S);
+	mana_ib_wait_for_zero(dev, &dev->mads, MANA_LONG_WAIT_S);
 
 	/*
 	 * A consumer may still be handling the end of such a message, or be about to be refused a
