@@ -35,8 +35,8 @@ bool mana_ib_has_gsi(struct mana_ib_dev *dev)
  * cannot leave or that hold a removal up. Each of its messages has an address
  * handle of its own, which is how we recognise a retransmission.
  *
- * Refuse none while the core unregisters the device. cm_process_send_error() calls its consumer
- * without a reference, and rdma_cm may then be destroying that id for the removal.
+ * Refuse none once the core may have told rdma_cm of the removal. cm_process_send_error() calls
+ * its consumer without a reference, and rdma_cm may be destroying that id.
  *
  * Context: any. The MAD layer serialises the posts of one message.
  * Return: false to refuse it.
@@ -55,8 +55,9 @@ bool mana_ib_gsi_admit(struct mana_ib_qp *qp, const struct ib_send_wr *wr)
 		atomic_inc(&dev->mads);
 		return true;
 	}
-	return mutex_is_locked(&dev->ibdev.unregistration_lock) ||
-	       (!mana_removing(&dev->ad) && READ_ONCE(qp->attr.qp_state) != IB_QPS_ERR);
+	if (mutex_is_locked(&dev->ibdev.unregistration_lock))
+		return !atomic_read(&dev->srpt_pds);
+	return !mana_removing(&dev->ad) && READ_ONCE(qp->attr.qp_state) != IB_QPS_ERR;
 }
 
 /* One state change of the restart. Retry a refusal: the port's connections depend on it. */

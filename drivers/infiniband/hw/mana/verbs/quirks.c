@@ -99,6 +99,10 @@ u32 mana_ib_quirk_unflushed(const struct ib_qp *qp)
  * unregistered. The NVMe host otherwise deletes its controllers; nvme_rdma_remove_one() would
  * have to start error recovery instead. The iSER target goes on using the device after it has
  * destroyed its last rdma_cm id, which is all that the core waits for; it would need an ib_client.
+ *
+ * The SRP target ignores a failed QP, disconnects only in its remove callback, and waits there for
+ * the answer; srpt_recv_done() would have to disconnect. It frees its PD before the core comes to
+ * rdma_cm, so retransmissions can safely be refused until then.
  */
 void mana_ib_quirk_count_pd(const struct ib_pd *pd, int change)
 {
@@ -106,6 +110,8 @@ void mana_ib_quirk_count_pd(const struct ib_pd *pd, int change)
 
 	if (mana_owned_by(&pd->res, "nvme_rdma") || mana_owned_by(&pd->res, "ib_isert"))
 		atomic_add(change, &dev->blocking_pds);
+	else if (mana_owned_by(&pd->res, "ib_srpt"))
+		atomic_add(change, &dev->srpt_pds);
 }
 
 /**

@@ -107,6 +107,7 @@ struct mana_ib_port {
  * @contexts: likewise
  * @mads: messages that the GSI QP has sent, and whose senders are not done with them
  * @blocking_pds: those that must go before the device; see mana_ib_quirk_count_pd()
+ * @srpt_pds: those of the SRP target; likewise
  * @removal: see removal.c
  * @removal.work: closes connections, and unregisters the device
  * @removal.task: runs that, with a reference
@@ -136,6 +137,7 @@ struct mana_ib_dev {
 	struct list_head contexts;
 	atomic_t mads;
 	atomic_t blocking_pds;
+	atomic_t srpt_pds;
 	struct {
 		struct work_struct work;
 		struct task_struct *task;
