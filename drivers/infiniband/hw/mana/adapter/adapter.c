@@ -278,13 +278,13 @@ void mana_ib_adapter_close(struct mana_adapter *ad)
 		err = mana_ib_cmd_on_handle(ad, MANA_CMD_DESTROY_ADAPTER, ad->handle);
 		mana_ib_function_rnic_closed(ad, err);
 		mana_ib_eqs_destroy(ad);
-		if (!READ_ONCE(ad->firmware_dead))
+		if (READ_ONCE(ad->firmware) == MANA_FIRMWARE_ALIVE)
 			mana_rnic_deregister(ad->gd);
 	}
 	mana_ib_cq_table_withdraw(ad);
 
-	scoped_guard(mutex, &ad->cmd_lock)
-		ad->firmware_dead = true;
+	/* Pairs with the acquire in mana_reset_pending(). Only this task can write it by now. */
+	smp_store_release(&ad->firmware, MANA_FIRMWARE_DEAD);
 	if (ad->state == MANA_STATE_DRAINING)
 		mana_ib_set_state(ad, MANA_STATE_UNPLUGGED);
 }

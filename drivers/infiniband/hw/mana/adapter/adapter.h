@@ -70,6 +70,13 @@ enum mana_state {
 	MANA_STATE_UNPLUGGED,
 };
 
+/* What removal has learnt of the firmware. Unless it is alive, commands fail at once. */
+enum mana_firmware {
+	MANA_FIRMWARE_ALIVE,
+	MANA_FIRMWARE_RESETTING,	/* silent, and mana.ko will reset it after remove() */
+	MANA_FIRMWARE_DEAD,		/* silent, or no longer ours */
+};
+
 /**
  * struct mana_adapter - one auxiliary device of a PCI function
  * @gc: the function
@@ -93,8 +100,7 @@ enum mana_state {
  * @activity: numbers the commands
  * @unanswered: the activity id of the last one that timed out, or 0
  * @echoed: kinds of command whose answers have echoed their activity id and code
- * @firmware_dead: commands fail at once: one has timed out during removal, or the
- *	adapter is closed
+ * @firmware: whether it is worth asking
  * @closer: once set, the only task whose commands are sent
  * @objects_lock: protects @objects
  * @objects: &struct mana_object, newest first
@@ -131,7 +137,7 @@ struct mana_adapter {
 	u32 activity;
 	__le32 unanswered;
 	DECLARE_BITMAP(echoed, 4 * MANA_CMDS_PER_DEVICE);
-	bool firmware_dead;
+	enum mana_firmware firmware;
 	struct task_struct *closer;
 	struct mutex objects_lock;	/* see above */
 	struct list_head objects;
@@ -174,6 +180,16 @@ static inline enum mana_state mana_state(const struct mana_adapter *ad)
 static inline bool mana_removing(const struct mana_adapter *ad)
 {
 	return mana_state(ad) != MANA_STATE_LIVE;
+}
+
+/* Might the adapter do DMA that no command can stop, but that a reset will? */
+static inline bool mana_reset_pending(const struct mana_adapter *ad)
+{
+	/* Pairs with the release in mana_ib_adapter_close(), which follows WAIT_RESET. */
+	bool resetting = smp_load_acquire(&ad->firmware) == MANA_FIRMWARE_RESETTING;
+	enum mana_state state = mana_state(ad);
+
+	return state == MANA_STATE_WAIT_RESET || (state == MANA_STATE_DRAINING && resetting);
 }
 
 /* Well within the minute that the host allows for an eject */

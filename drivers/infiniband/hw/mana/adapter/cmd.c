@@ -53,7 +53,7 @@ int mana_ib_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req
 
 	/* mana.ko runs one command at a time too, but those that queue there cannot be recalled. */
 	guard(mutex)(&ad->cmd_lock);
-	if (ad->firmware_dead || (ad->closer && ad->closer != current))
+	if ((ad->closer && ad->closer != current) || READ_ONCE(ad->firmware) != MANA_FIRMWARE_ALIVE)
 		return -ETIMEDOUT;
 
 	mana_cmd_describe(&req->req, code, req_size);
@@ -84,9 +84,13 @@ int mana_ib_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req
 	if (err == -ETIMEDOUT)
 		ad->unanswered = req->activity;
 
-	/* An older mana.ko waits the whole timeout each time, and a removal can take thousands. */
+	/*
+	 * An older mana.ko waits the whole timeout each time, and a removal can take thousands.
+	 * A device with raw-packet queues may be unable to release the hardware for a reset.
+	 */
 	if (err == -ETIMEDOUT && mana_removing(ad))
-		WRITE_ONCE(ad->firmware_dead, true);
+		WRITE_ONCE(ad->firmware, !ad->raw && mana_rnic_in_teardown(ad->gd) ?
+			   MANA_FIRMWARE_RESETTING : MANA_FIRMWARE_DEAD);
 
 	trace_mana_ib_cmd(ad, code, le32_to_cpu(resp->status), err);
 	return err;

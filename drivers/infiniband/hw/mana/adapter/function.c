@@ -291,8 +291,8 @@ void mana_ib_wait_dma_end(struct mana_adapter *ad)
  * @ad: the adapter
  * @err: the command's result
  *
- * In WAIT_RESET this sleeps until that state ends. So a destroy verb does not return, and its
- * consumer keeps its own buffers mapped for that long too.
+ * While a reset is pending, this sleeps until it is over. So a destroy verb does not return, and
+ * its consumer keeps its own buffers mapped for that long too.
  *
  * Return: true if the adapter will not touch the object's memory again.
  */
@@ -302,7 +302,7 @@ bool mana_ib_dma_stopped(struct mana_adapter *ad, int err)
 		return true;
 
 	/* With a timeout, to avoid a hung-task warning: a reset may take minutes. */
-	while (mana_state(ad) == MANA_STATE_WAIT_RESET)
+	while (mana_reset_pending(ad))
 		if (wait_for_completion_timeout(&ad->dma_ended, HZ))
 			break;
 	return completion_done(&ad->dma_ended);

@@ -411,12 +411,10 @@ static void stuck_consumer_does_not_keep_the_adapter(struct kunit *test)
 		msleep(20);
 }
 
-static void nothing_is_flushed_until_a_reset_has_ended_dma(struct kunit *test)
+static void expect_no_flush_until_dma_ends(struct kunit *test, struct rig_qp *qp)
 {
-	struct rig_qp *qp = busy_qp(test);
 	struct rig *rig = qp->rig;
 
-	fake_begin_reset(rig);
 	remove_with(qp, expect_closed_already);
 	/* As a drain begins */
 	rig_stop(qp);
@@ -434,6 +432,31 @@ static void nothing_is_flushed_until_a_reset_has_ended_dma(struct kunit *test)
 	KUNIT_EXPECT_TRUE(test, successor_comes(rig, 5000));
 	KUNIT_EXPECT_NULL(test, rig->dev);
 	KUNIT_EXPECT_STREQ(test, dev_name(&fake_binding(rig)->dev->ibdev.dev), "mana_0");
+}
+
+static void nothing_is_flushed_until_a_reset_has_ended_dma(struct kunit *test)
+{
+	struct rig_qp *qp = busy_qp(test);
+
+	fake_begin_reset(qp->rig);
+	expect_no_flush_until_dma_ends(test, qp);
+}
+
+static void reset_at_the_stop(struct rig *rig, const char *word)
+{
+	if (strcmp(word, "ERR"))
+		return;
+
+	rig->on_command = NULL;
+	fake_begin_reset(rig);
+}
+
+static void reset_that_comes_during_the_removal_holds_flushes_too(struct kunit *test)
+{
+	struct rig_qp *qp = busy_qp(test);
+
+	qp->rig->on_command = reset_at_the_stop;
+	expect_no_flush_until_dma_ends(test, qp);
 }
 
 /* As when the module is being unloaded */
@@ -470,6 +493,7 @@ static struct kunit_case removal_cases[] = {
 	KUNIT_CASE(slow_consumer_keeps_the_hardware),
 	KUNIT_CASE(stuck_consumer_does_not_keep_the_adapter),
 	KUNIT_CASE(nothing_is_flushed_until_a_reset_has_ended_dma),
+	KUNIT_CASE(reset_that_comes_during_the_removal_holds_flushes_too),
 	KUNIT_CASE(end_of_a_reset_is_noticed_without_a_probe),
 	{}
 };

@@ -111,7 +111,7 @@ void mana_ib_qp_clear_faults(struct mana_ib_qp *qp)
  * we flush all the same: consumers would hang otherwise. We assume that an
  * adapter in that condition moves no data either.
  *
- * In WAIT_RESET this only stops doorbells. Removal fails every QP again when that state ends.
+ * While a reset is pending this only stops doorbells. Removal fails every QP again afterwards.
  */
 void mana_ib_qp_to_error(struct mana_ib_qp *qp)
 {
@@ -127,7 +127,7 @@ void mana_ib_qp_to_error(struct mana_ib_qp *qp)
 			mana_ib_kqp_halt(&qp->k);
 			err = mana_ib_qp_set_state(qp, IB_QPS_RESET);
 		}
-		if (err && mana_state(ad) == MANA_STATE_WAIT_RESET) {
+		if (err && mana_reset_pending(ad)) {
 			mana_ib_kqp_halt(&qp->k);
 			return;
 		}

@@ -81,18 +81,33 @@ static void mana_ib_removal_work(struct work_struct *work)
 	struct mana_ib_dev *dev = container_of(work, struct mana_ib_dev, removal.work);
 
 	WRITE_ONCE(dev->removal.task, get_task_struct(current));
-	if (mana_state(&dev->ad) == MANA_STATE_WAIT_RESET) {
-		mana_ib_wait_dma_end(&dev->ad);
-		mana_ib_fail_all_qps(dev);
-	}
-	if (dev->ad.rnic)
-		mana_ib_drain(dev);
+	do {
+		while (mana_reset_pending(&dev->ad))
+			msleep(20);
+		if (dev->ad.rnic)
+			mana_ib_drain(dev);
+	} while (mana_reset_pending(&dev->ad));
 	ib_unregister_device(&dev->ibdev);
 
 	if (mana_state(&dev->ad) == MANA_STATE_UNPLUGGED && mana_removal_stuck(&dev->ad))
 		ibdev_notice(&dev->ibdev, "removal has ended\n");
 	complete(&dev->removal.done);
 	mana_ib_removal_put(dev);
+}
+
+/* The device is UNPLUGGED. Flush the QPs that a pending reset had left halted. */
+static void mana_ib_finish_unplug(struct mana_ib_dev *dev)
+{
+	mana_ib_fail_all_qps(dev);
+	mana_ib_removal_put(dev);
+}
+
+static void mana_ib_reset_work(struct work_struct *work)
+{
+	struct mana_ib_dev *dev = container_of(work, struct mana_ib_dev, removal.reset_work);
+
+	mana_ib_wait_dma_end(&dev->ad);
+	mana_ib_finish_unplug(dev);
 }
 
 /* Raw-packet queues live in the netdev's port, and only their destroy verbs release that. */
@@ -143,17 +158,22 @@ static void mana_ib_log_holders(struct mana_ib_dev *dev)
 		sched_show_task(task);
 }
 
-/* Returns when the work has finished, or is stuck and can do without the hardware. */
+/* Returns when it is time to unplug the device. */
 static void mana_ib_watch(struct mana_ib_dev *dev)
 {
-	while (!wait_for_completion_timeout(&dev->removal.done, dev->ad.second)) {
+	while (!mana_reset_pending(&dev->ad)) {
+		if (wait_for_completion_timeout(&dev->removal.done, dev->ad.second)) {
+			/* So that the device is freed, and the next probe need not wait. */
+			flush_work(&dev->removal.work);
+			return;
+		}
 		if (mana_removal_stuck(&dev->ad) && mana_ib_can_unplug(dev)) {
 			mana_ib_log_holders(dev);
 			return;
 		}
 	}
-	/* So that the device is freed before remove() returns, and the next probe need not wait. */
-	flush_work(&dev->removal.work);
+	if (mana_state(&dev->ad) == MANA_STATE_DRAINING)
+		mana_ib_set_state(&dev->ad, MANA_STATE_WAIT_RESET);
 }
 
 /* Returns when the hardware is released. @dev is freed by then, or will be. */
@@ -163,6 +183,7 @@ void mana_ib_device_remove(struct mana_ib_dev *dev)
 	bool alive;
 
 	INIT_WORK(&dev->removal.work, mana_ib_removal_work);
+	INIT_WORK(&dev->removal.reset_work, mana_ib_reset_work);
 	init_completion(&dev->removal.done);
 	refcount_set(&dev->removal.users, 2);
 
@@ -170,19 +191,19 @@ void mana_ib_device_remove(struct mana_ib_dev *dev)
 	mana_ib_withdraw_gids(dev);
 	alive = mana_ib_adapter_alive(ad);
 
-	if (!alive && mana_ib_adapter_resetting(ad) && mana_ib_can_unplug(dev)) {
+	if (!alive && mana_ib_adapter_resetting(ad) && mana_ib_can_unplug(dev))
 		mana_ib_set_state(ad, MANA_STATE_WAIT_RESET);
-		mana_ib_unplug(dev);
-		queue_work(mana_removal_wq, &dev->removal.work);
-	} else {
-		/* No message can leave, so do not wait for any to be sent. */
-		if (!alive || !mana_ib_any_link_up(dev))
-			mana_ib_fail_all_qps(dev);
-		queue_work(mana_removal_wq, &dev->removal.work);
-		mana_ib_watch(dev);
-		mana_ib_unplug(dev);
-	}
-	mana_ib_removal_put(dev);
+	else if (!alive || !mana_ib_any_link_up(dev))
+		mana_ib_fail_all_qps(dev);	/* or the GSI QP would wait to send */
+
+	queue_work(mana_removal_wq, &dev->removal.work);
+	mana_ib_watch(dev);
+	mana_ib_unplug(dev);
+
+	if (mana_state(ad) == MANA_STATE_WAIT_RESET)
+		queue_work(mana_removal_wq, &dev->removal.reset_work);
+	else
+		mana_ib_finish_unplug(dev);
 }
 
 int __init mana_ib_removal_init(void)

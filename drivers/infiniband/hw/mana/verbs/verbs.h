@@ -110,9 +110,10 @@ struct mana_ib_port {
  * @srpt_pds: those of the SRP target; likewise
  * @removal: see removal.c
  * @removal.work: closes connections, and unregisters the device
+ * @removal.reset_work: waits for the end of a reset
  * @removal.task: runs that, with a reference
  * @removal.done: completed when it has finished
- * @removal.users: the work, and the caller of remove(); the last one frees the device
+ * @removal.users: @removal.work, and remove() or @removal.reset_work; the last frees the device
  * @stats: software counters
  * @connections_made: RC QPs that have reached RTS
  * @connections_refused: steps towards that which the firmware has refused
@@ -140,6 +141,7 @@ struct mana_ib_dev {
 	atomic_t srpt_pds;
 	struct {
 		struct work_struct work;
+		struct work_struct reset_work;
 		struct task_struct *task;
 		struct completion done;
 		refcount_t users;
