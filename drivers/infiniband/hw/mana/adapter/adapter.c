@@ -152,7 +152,10 @@ static u32 mana_probed_ports(const struct mana_context *eth)
 /* Once for each probe(), and from inside it */
 void mana_ib_adapter_probed(struct auxiliary_device *adev)
 {
-	mana_clear_stale_teardown(container_of(adev, struct mana_adev, adev)->mdev);
+	struct gdma_dev *gd = container_of(adev, struct mana_adev, adev)->mdev;
+
+	if (gd == &gd->gdma_context->mana)
+		mana_clear_stale_teardown(gd->gdma_context);
 }
 
 /**

@@ -61,19 +61,20 @@ static inline bool mana_rnic_in_teardown(const struct gdma_dev *gd)
 
 /*
  * After a reset or a sleep, Linux 6.17 leaves rdma_teardown set, and then ignores all servicing.
- * Clear it at the next probe, as Linux 7.3 does. Context: probe() of @gd's auxiliary device.
+ * Clear it, as Linux 7.3 does. Context: probe() of the Ethernet auxiliary device, which unlike
+ * the RNIC's is never added while a teardown can begin.
  */
-static inline void mana_clear_stale_teardown(struct gdma_dev *gd)
+static inline void mana_clear_stale_teardown(struct gdma_context *gc)
 {
 #ifndef MANA_NO_RDMA_TEARDOWN
-	struct gdma_context *gc = gd->gdma_context;
-	/* Otherwise mana.ko is adding the device, and so is not tearing it down. */
-	bool late = READ_ONCE(gd->adev);
+	struct gdma_dev *gd = &gc->mana_ib;
+	/* Otherwise mana.ko is adding the device now. */
+	bool late = READ_ONCE(gc->mana.adev);
 
 	if (!READ_ONCE(gd->rdma_teardown))
 		return;
 	/* Every teardown but a reset's runs under this lock. */
-	if (late && !device_trylock(gc->dev))
+	if (late && (mana_in_reset(gc) || !device_trylock(gc->dev)))
 		return;
 
 	WRITE_ONCE(gd->is_suspended, false);

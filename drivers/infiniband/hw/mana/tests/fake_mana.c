@@ -122,7 +122,7 @@ static struct auxiliary_device *add_adev(struct rig *rig, const char *name)
 	struct mana_adev *madev = kzalloc_obj(*madev);
 
 	KUNIT_ASSERT_NOT_NULL(rig->test, madev);
-	madev->mdev = &rig->mana.gc.mana_ib;
+	madev->mdev = strcmp(name, "rdma") ? &rig->mana.gc.mana : &rig->mana.gc.mana_ib;
 	madev->adev.name = name;
 	madev->adev.dev.parent = rig->mana.gc.dev;
 	madev->adev.dev.release = release_adev;
@@ -151,11 +151,16 @@ void fake_begin_reset(struct rig *rig)
 void fake_end_reset(struct rig *rig)
 {
 	struct gdma_context *gc = &rig->mana.gc;
+	struct auxiliary_device *eth;
 
 	delete_adev(gc->mana.adev);
+	gc->mana.adev = NULL;
 	fake_firmware_forget(rig);
 	fake_script(rig, FAKE_ANY, FAKE_OBEY, 0, 0);
-	gc->mana.adev = add_adev(rig, "no_driver");
+	eth = add_adev(rig, "no_driver");
+	/* All that its probe would do for the RNIC */
+	mana_ib_adapter_probed(eth);
+	gc->mana.adev = eth;
 }
 
 struct mana_binding *fake_binding(struct rig *rig)
@@ -234,6 +239,7 @@ void fake_mana_init(struct rig *rig)
 	gc->db_page_base = rig->db;
 	gc->db_page_size = SZ_4K;
 	gc->pf_cap_flags1 = GDMA_DRV_CAP_FLAG_1_GDMA_PAGES_4MB_1GB_2GB;
+	gc->mana.gdma_context = gc;
 	gc->mana.driver_data = &mana->eth;
 	gc->mana_ib.gdma_context = gc;
 	gc->mana_ib.dev_id.type = GDMA_DEVICE_MANA_IB;
