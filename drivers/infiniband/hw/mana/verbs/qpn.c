@@ -16,13 +16,12 @@
 #define MANA_STALE_QPNS		64
 #define MANA_STALE_TIME		(100 * HZ)
 
-/* The latest, of all devices: a peer's memory outlasts a reset or an eject. */
+/* Of all devices: a peer's memory outlasts a reset or an eject. */
 static struct mana_stale_qpn {
 	u8 mac[ETH_ALEN];
 	u32 qpn;
 	u64 until;
 } mana_stale_qpns[MANA_STALE_QPNS];
-static unsigned int mana_stale_next;
 static DEFINE_SPINLOCK(mana_stale_lock);
 
 struct mana_placeholder {
@@ -41,6 +40,20 @@ static struct mana_stale_qpn *mana_stale_find(struct mana_ib_dev *dev, u32 qpn)
 	return NULL;
 }
 
+/* An entry that has expired, or else the highest number: firmware is likelier to reuse low ones. */
+static struct mana_stale_qpn *mana_stale_evict(void)
+{
+	struct mana_stale_qpn *entry, *highest = mana_stale_qpns;
+
+	for (entry = mana_stale_qpns; entry < mana_stale_qpns + MANA_STALE_QPNS; entry++) {
+		if (entry->until <= get_jiffies_64())
+			return entry;
+		if (entry->qpn > highest->qpn)
+			highest = entry;
+	}
+	return highest;
+}
+
 /* The peer of this kernel QP may not hear that their connection has ended. Does not sleep. */
 void mana_ib_qpn_set_stale(struct mana_ib_qp *qp)
 {
@@ -51,8 +64,7 @@ void mana_ib_qpn_set_stale(struct mana_ib_qp *qp)
 		return;
 
 	guard(spinlock_irqsave)(&mana_stale_lock);
-	entry = mana_stale_find(dev, qp->id) ?:
-		&mana_stale_qpns[mana_stale_next++ % MANA_STALE_QPNS];
+	entry = mana_stale_find(dev, qp->id) ?: mana_stale_evict();
 	ether_addr_copy(entry->mac, dev->ports->mac);
 	entry->qpn = qp->id;
 	entry->until = get_jiffies_64() + MANA_STALE_TIME;
