@@ -11,6 +11,7 @@ from pathlib import Path
 
 from faults import RESET_TIMEOUT
 from manalab import Guest, Pair, build
+from manalab.channel import wait_for
 from manalab.consumers import MIB, Consumer, Iser, Nfs, Nvme
 from storage import FUNCTION, VerifiedIo, await_true
 
@@ -98,7 +99,7 @@ class Site:
             return len(seconds) == len(wanted)
 
         try:
-            await_true(self.initiator, all_flow, "I/O", 120)
+            wait_for(all_flow, "I/O", 120 * self.initiator.kernel.slowdown, self._pair.check)
         finally:
             print("I/O after", seconds)
         return seconds
