@@ -141,7 +141,11 @@ class Nfs(Consumer):
             options, path = f"{options},nolock,mountproto=tcp{family}", self.store
         if self.connections > 1:
             options += f",nconnect={self.connections}"
-        enter = f"nsenter --net=/run/netns/{namespace} " if namespace else ""
+        enter = ""
+        if namespace:
+            enter = f"nsenter --net=/run/netns/{namespace} "
+            # Otherwise a container's mount fails I/O while it has no route, even if it is hard.
+            options += ",fatal_neterrors=none"
         self.initiator.run(f"""
             modprobe -a nfsv{self.version[0]} rpcrdma
             mkdir -p {nfs.MOUNT}
