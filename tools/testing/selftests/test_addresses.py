@@ -8,7 +8,7 @@ import pytest
 
 from kernel_memory import TIDY_NFS, assert_flat, census
 from manalab.consumers import Nfs, Nvme
-from servicing import ADD_ADDRESS, DELETE_ADDRESS, Site, retire
+from servicing import ADD_ADDRESS, DELETE_ADDRESS, Site, by_commands, retire
 from storage import VerifiedIo, await_true, connected, rc_qps, round_trip
 
 pytestmark = pytest.mark.lab(kernel="6.17", azure=True)
@@ -26,7 +26,6 @@ ADD_ADDRESS6 = "ip address add $ADDR6/64 dev eth0 nodad"
 OF_THE_PORT = [
     (DELETE_ADDRESS, ADD_ADDRESS),
     ("ip -4 address flush dev eth0", ADD_ADDRESS),
-    ("ip link set eth0 down", "ip link set eth0 up"),
 ]
 OF_AN_IPVLAN = [
     ("ip link del pod0", f"{ADD_IPVLAN}; {UP_IPVLAN}"),
@@ -36,6 +35,7 @@ OF_AN_IPVLAN = [
 OF_IPV6 = [
     ("ip address del $ADDR6/64 dev eth0", ADD_ADDRESS6),
     ("ip -6 address flush dev eth0 scope global", ADD_ADDRESS6),
+    ("ip link set eth0 down", "ip link set eth0 up"),
     ("sysctl net.ipv6.conf.eth0.disable_ipv6=1",
      f"sysctl net.ipv6.conf.eth0.disable_ipv6=0; {ADD_ADDRESS6}"),
 ]
@@ -66,6 +66,9 @@ def take_away(guest, ways, await_io):
 def test_an_address_of_the_port_goes(pair, where):
     site = Site(pair)
     take_away(getattr(site, where), OF_THE_PORT, site.await_io)
+    # An interface that is down keeps its IPv4 addresses, and so their GIDs and connections.
+    site.outlive(by_commands("ip link set eth0 down; sleep 2; gid 4", "ip link set eth0 up"),
+                 getattr(site, where))
     site.close()
 
 
@@ -179,7 +182,7 @@ def test_unused_addresses_cost_no_wait_and_break_no_connection(pair):
 def test_rtnl_is_held_for_a_second_at_most_even_if_the_peer_is_silent(pair, record_property):
     site = Site(pair, nfs_connections=4)
     guest, seconds = site.initiator, []
-    for leave, come_back in OF_THE_PORT[:2]:
+    for leave, come_back in OF_THE_PORT:
         guest.model.set(loss=100)
         seconds.append(max(netlink_seconds(guest, leave)))
         guest.model.set(loss=0)
