@@ -98,8 +98,8 @@ enum mana_firmware {
  * @second: the unit of removal's timeouts, in jiffies; tests shorten it
  * @cmd_lock: serialises commands, and protects the next five fields
  * @activity: numbers the commands
- * @unanswered: the activity id of the last one that timed out, or 0
- * @echoed: kinds of command whose answers have echoed their activity id and code
+ * @timed_out: the activity id of the last one that timed out, or 0
+ * @echoed: kinds of command whose responses have echoed their activity id and code
  * @firmware: whether it is worth asking
  * @closer: once set, the only task whose commands are sent
  * @objects_lock: protects @objects
@@ -135,7 +135,7 @@ struct mana_adapter {
 	unsigned long second;
 	struct mutex cmd_lock;		/* see above */
 	u32 activity;
-	__le32 unanswered;
+	__le32 timed_out;
 	DECLARE_BITMAP(echoed, 4 * MANA_CMDS_PER_DEVICE);
 	enum mana_firmware firmware;
 	struct task_struct *closer;

@@ -12,7 +12,7 @@
 #define MANA_CMD_FIRST_OF_ETHERNET	0x20000
 #define MANA_CMD_FIRST_OF_RNIC		0x30000
 
-/* No firmware uses this status. If it is still there afterwards, no answer was copied. */
+/* No firmware uses this status. If it is still there afterwards, no response was copied. */
 #define MANA_CMD_STATUS_NONE		0xfffffffe
 
 static void mana_cmd_describe(struct mana_cmd_msg *msg, u32 code, u32 size)
@@ -24,15 +24,14 @@ static void mana_cmd_describe(struct mana_cmd_msg *msg, u32 code, u32 size)
 }
 
 /*
- * If a command times out and its answer comes later, mana.ko takes that for the
- * answer to the next command. The activity id and code in an answer show this, but
+ * If a command times out and its response comes later, mana.ko takes that for the
+ * response to the next command. The activity id and code in a response show this, but
  * only Ethernet commands are known to echo them, and others may leave anything
  * there. So a mismatch counts only if this kind of command has echoed before, or if
  * the id is that of our command that timed out.
  */
-static bool mana_cmd_answer_is_late(struct mana_adapter *ad, u32 code,
-				    const struct mana_cmd_req *req,
-				    const struct mana_cmd_resp *resp)
+static bool mana_cmd_response_late(struct mana_adapter *ad, u32 code,
+				   const struct mana_cmd_req *req, const struct mana_cmd_resp *resp)
 {
 	u32 kind = (code >> 16) * MANA_CMDS_PER_DEVICE + code % MANA_CMDS_PER_DEVICE;
 
@@ -42,7 +41,7 @@ static bool mana_cmd_answer_is_late(struct mana_adapter *ad, u32 code,
 	}
 	if (!resp->activity && !resp->resp.code)
 		return false;
-	return test_bit(kind, ad->echoed) || (ad->unanswered && resp->activity == ad->unanswered);
+	return test_bit(kind, ad->echoed) || (ad->timed_out && resp->activity == ad->timed_out);
 }
 
 /* This allocates nothing, so that teardown works under memory pressure. */
@@ -65,24 +64,24 @@ int mana_ib_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req
 	/* The top bit tells our activity ids from 0, and from those of the netdev. */
 	req->activity = cpu_to_le32(++ad->activity | BIT(31));
 
-	/* Older firmware answers with less, and the rest has to read as 0. */
+	/* Older firmware responds with less, and the rest has to read as 0. */
 	memset(resp, 0, resp_size);
 	resp->status = cpu_to_le32(MANA_CMD_STATUS_NONE);
 	err = mana_gd_send_request(ad->gc, req_size, req, resp_size, resp);
 
 	/*
-	 * After a late answer our own result is unknown, so report a timeout. If that
-	 * answer was too long, or came just before we began to wait, mana.ko returns
+	 * After a late response our own result is unknown, so report a timeout. If that
+	 * response was too long, or came just before we began to wait, mana.ko returns
 	 * without copying anything.
 	 */
 	if (resp->status == cpu_to_le32(MANA_CMD_STATUS_NONE)) {
 		if (!err || err == -EPROTO)
 			err = -ETIMEDOUT;
-	} else if (mana_cmd_answer_is_late(ad, code, req, resp)) {
+	} else if (mana_cmd_response_late(ad, code, req, resp)) {
 		err = -ETIMEDOUT;
 	}
 	if (err == -ETIMEDOUT)
-		ad->unanswered = req->activity;
+		ad->timed_out = req->activity;
 
 	/*
 	 * An older mana.ko waits the whole timeout each time, and a removal can take thousands.

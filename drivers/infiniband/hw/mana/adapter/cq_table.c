@@ -27,7 +27,7 @@ static DEFINE_SPINLOCK(mana_adapters_lock);
 
 /*
  * Readers are counted, although the interrupt holds rcu_read_lock(). A grace period
- * for each CQ that is destroyed would let a program with many hold a removal up.
+ * for each CQ that is destroyed would let a process with many hold a removal up.
  */
 static struct mana_cq_sink *mana_cq_stub_enter(struct mana_cq_stub *stub)
 {
@@ -109,7 +109,7 @@ void mana_ib_cq_table_withdraw(struct mana_adapter *ad)
 	synchronize_rcu();
 }
 
-/* The CQs of a device that lingers use their stubs until they are destroyed. */
+/* The CQs of an unplugged device use their stubs until they are destroyed. */
 void mana_ib_cq_table_free(struct mana_adapter *ad)
 {
 	struct mana_cq_stub *stub;

@@ -15,7 +15,7 @@
  * @count: pages in it
  * @room: the most that it takes
  * @left: pages not yet added
- * @handle: 0 until the first command has been answered
+ * @handle: 0 until the first command has succeeded
  */
 struct mana_region_builder {
 	struct mana_adapter *ad;
@@ -261,7 +261,7 @@ static void mana_ring_free_pages(struct device *dma_dev, void *memory)
 }
 
 /**
- * mana_ib_ring_release() - give back a ring, or quarantine it if that is not safe
+ * mana_ib_ring_release() - free a ring, or quarantine it if that is not safe
  * @ad: the adapter
  * @ring: is zeroed on return; releasing a zeroed one does nothing
  * @safe: no object of the adapter uses it, see mana_ib_dma_stopped()

@@ -124,7 +124,7 @@ void mana_ib_dma_sync(struct mana_kqp *qp, u64 addr, u32 length, enum mana_sync 
 	}
 }
 
-/* Returns 0 if the adapter will see a program's own pages, which nobody syncs. */
+/* Returns 0 if the adapter will see the pages of user space, which nobody syncs. */
 int mana_ib_dma_check_user(struct mana_ib_dev *dev)
 {
 	struct device *function = dev->ad.dma_dev;

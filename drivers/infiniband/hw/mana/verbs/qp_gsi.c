@@ -29,7 +29,7 @@ bool mana_ib_has_gsi(struct mana_ib_dev *dev)
  * @wr: the send
  *
  * The connection manager sends a request 16 times, over 4 seconds apart, before it
- * tells its consumer that there is no answer. If a retransmission is refused, it
+ * tells its consumer that there is no response. If a retransmission is refused, it
  * does so at once. If the first transmission is refused, it never does, and NFS
  * then keeps the device for ever. So accept the first, and refuse later ones that
  * cannot leave or that hold a removal up. Each of its messages has an address

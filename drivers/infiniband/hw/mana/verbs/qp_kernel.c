@@ -121,7 +121,7 @@ static int mana_ib_build_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 
 /*
  * The CQEs of a work queue that stand for no work completion: an error for each of its
- * rings, and on an RC send queue the answer to an arm.
+ * rings, and on an RC send queue the ACK CQE of an arm.
  */
 static u32 mana_extra_cqes(const struct mana_ib_qp *qp, bool send)
 {

@@ -31,7 +31,7 @@ bool mana_ib_owned_by_nfs(const struct rdma_restrack_entry *res)
  * SMC-R forgets that a receive buffer needs syncs when it reuses one, and then delivers zeros.
  * Without MRs it falls back to TCP. It would have to keep is_dma_need_sync in smc_buf_create().
  *
- * RDS unmaps a program's pages long after the program has freed their MR, which copies old
+ * RDS unmaps user pages long after their process has freed their MR, which copies old
  * bytes over new ones. Its plain messages need no MR. It would have to unmap when it frees.
  *
  * Return: 0 or -EOPNOTSUPP.
@@ -101,7 +101,7 @@ u32 mana_ib_quirk_unflushed(const struct ib_qp *qp)
  * destroyed its last rdma_cm id, which is all that the core waits for; it would need an ib_client.
  *
  * The SRP target ignores a failed QP, disconnects only in its remove callback, and waits there for
- * the answer; srpt_recv_done() would have to disconnect. It frees its PD before the core comes to
+ * the reply; srpt_recv_done() would have to disconnect. It frees its PD before the core comes to
  * rdma_cm, so retransmissions can safely be refused until then.
  */
 void mana_ib_quirk_count_pd(const struct ib_pd *pd, int change)

@@ -12,8 +12,8 @@
  *
  * - The device is unregistered.
  * - Consumers have stopped releasing objects. The device stays registered, as software only.
- * - mana.ko is about to reset an adapter that does not answer. Consumers hear nothing until that
- *   is over, since the adapter may still write to their buffers.
+ * - mana.ko is about to reset an adapter that does not respond. Consumers hear nothing until
+ *   that is over, since the adapter may still write to their buffers.
  *
  * ::
  *
@@ -21,7 +21,7 @@
  *	  remove()   |          unregistered, or stuck           ^
  *	             |                                           | DMA has ended
  *	             +-------------------------> WAIT_RESET -----+
- *	               no answer, and a reset follows
+ *	               no response, and a reset follows
  */
 
 #include <linux/delay.h>
@@ -31,7 +31,7 @@
 #include "verbs/verbs.h"
 
 #define MANA_CLOSE_S		3
-#define MANA_MAD_S		7	/* a little more than rdma_cm waits for an answer */
+#define MANA_MAD_S		7	/* a little more than rdma_cm waits for a reply */
 #define MANA_LONG_WAIT_S	75	/* and than NVMe does, or rdma_cm if the peer asks for time */
 
 /* Not WQ_MEM_RECLAIM: consumers' remove callbacks flush workqueues that are not. */
