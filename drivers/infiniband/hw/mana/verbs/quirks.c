@@ -17,11 +17,6 @@ static bool mana_owned_by(const struct rdma_restrack_entry *res, const char *mod
 	return !strcmp(res->kern_name ?: "", module);
 }
 
-bool mana_ib_owned_by_nfs(const struct rdma_restrack_entry *res)
-{
-	return mana_owned_by(res, "rpcrdma");
-}
-
 /**
  * mana_ib_quirk_mr() - refuse a fast MR whose memory the consumer would not sync properly
  * @pd: of the MR
@@ -85,7 +80,7 @@ u32 mana_ib_quirk_unflushed(const struct ib_qp *qp)
 {
 	if (qp->qp_type == IB_QPT_GSI)
 		return BIT(MANA_SHADOW_SEND);
-	if (mana_ib_needs_sync(to_mdev(qp->device)) && mana_ib_owned_by_nfs(&qp->pd->res))
+	if (mana_ib_needs_sync(to_mdev(qp->device)) && mana_owned_by(&qp->pd->res, "rpcrdma"))
 		return BIT(MANA_SHADOW_LOCAL_INV);
 	return 0;
 }

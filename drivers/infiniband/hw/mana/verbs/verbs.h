@@ -409,7 +409,6 @@ int mana_ib_dma_check_qp(struct mana_ib_qp *qp);
 void mana_ib_quirk_count_pd(const struct ib_pd *pd, int change);
 bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp);
 void mana_ib_quirk_retire_gid(const struct ib_gid_attr *gid);
-bool mana_ib_owned_by_nfs(const struct rdma_restrack_entry *res);
 int mana_ib_quirk_mr(struct ib_pd *pd);
 u32 mana_ib_quirk_mr_pages(const struct ib_pd *pd, u32 pages);
 u32 mana_ib_quirk_unflushed(const struct ib_qp *qp);
