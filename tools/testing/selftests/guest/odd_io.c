@@ -94,7 +94,9 @@ static void read_once(const struct target *target)
 
 static struct target open_target(const char *path, bool direct)
 {
-	struct target target = { .name = direct ? "direct" : "buffered", .block = 1, .alignment = 1 };
+	struct target target = {
+		.name = direct ? "direct" : "buffered", .block = 1, .alignment = 1,
+	};
 	int sector;
 
 	target.fd = open(path, O_RDWR | (direct ? O_DIRECT : 0));

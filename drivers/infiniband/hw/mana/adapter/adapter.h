@@ -168,7 +168,7 @@ void mana_ib_adapter_close(struct mana_adapter *ad);
 void mana_ib_adapter_free(struct mana_adapter *ad);
 
 /* mana_ib_adapter_get() for the rest of a scope. The variable is NULL if it fails. */
-DEFINE_CLASS(mana_live, struct mana_adapter *, if (_T) mana_ib_adapter_put(_T),
+DEFINE_CLASS(mana_live, struct mana_adapter *, _T ? mana_ib_adapter_put(_T) : (void)0,
 	     mana_ib_adapter_get(ad) ? ad : NULL, struct mana_adapter *ad)
 
 static inline enum mana_state mana_state(const struct mana_adapter *ad)

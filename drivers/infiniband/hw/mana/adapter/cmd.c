@@ -138,9 +138,9 @@ int mana_ib_cmd_create_pd(struct mana_adapter *ad, const struct mana_pd_spec *sp
 				     (spec->short_pdn ? MANA_PD_SHORT_PDN : 0)),
 	};
 	struct mana_cmd_object_resp resp;
-	CLASS(mana_live, live)(ad);
 	int err;
 
+	CLASS(mana_live, live)(ad);
 	if (!live)
 		return MANA_ERR_REMOVING;
 
@@ -159,9 +159,9 @@ int mana_ib_cmd_create_mr(struct mana_adapter *ad, const struct mana_mr_spec *sp
 	__le32 access = cpu_to_le32(mana_access_bits(spec->access));
 	struct mana_cmd_create_mr_resp resp;
 	struct mana_cmd_create_mr_req req;
-	CLASS(mana_live, live)(ad);
 	int err;
 
+	CLASS(mana_live, live)(ad);
 	if (!live)
 		return MANA_ERR_REMOVING;
 
@@ -213,9 +213,9 @@ int mana_ib_cmd_alloc_dm(struct mana_adapter *ad, const struct ib_dm_alloc_attr 
 		.flags = cpu_to_le32(attr->flags),
 	};
 	struct mana_cmd_handle_resp resp;
-	CLASS(mana_live, live)(ad);
 	int err;
 
+	CLASS(mana_live, live)(ad);
 	if (!live)
 		return MANA_ERR_REMOVING;
 

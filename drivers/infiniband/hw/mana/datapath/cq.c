@@ -364,7 +364,7 @@ void mana_ib_kcq_silence(struct mana_kcq *kcq)
 }
 
 /* For destroying a CQ. @fn may free its ring. */
-void mana_ib_kcq_for_each_ring(struct mana_kcq *kcq, void (*fn)(struct mana_hwcq *cq))
+void mana_ib_kcq_walk_rings(struct mana_kcq *kcq, void (*fn)(struct mana_hwcq *cq))
 {
 	struct mana_hwcq *cq, *next;
 

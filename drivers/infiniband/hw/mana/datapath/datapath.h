@@ -481,7 +481,7 @@ int mana_ib_kcq_arm(struct mana_kcq *kcq, enum ib_cq_notify_flags flags);
 void mana_ib_kcq_moderate(struct mana_kcq *kcq, u32 period);
 enum hrtimer_restart mana_ib_kcq_timer(struct hrtimer *timer);
 void mana_ib_kcq_silence(struct mana_kcq *kcq);
-void mana_ib_kcq_for_each_ring(struct mana_kcq *kcq, void (*fn)(struct mana_hwcq *cq));
+void mana_ib_kcq_walk_rings(struct mana_kcq *kcq, void (*fn)(struct mana_hwcq *cq));
 void mana_ib_hwcq_event(struct mana_hwcq *cq);
 bool mana_ib_hwcq_recover_event(struct mana_hwcq *cq);
 

@@ -12,7 +12,7 @@ static int mana_scatter_init(struct mana_kwq *wq, u32 max_sge)
 }
 
 /* Sleeps. Even after a failure, the caller frees both scatter arrays. */
-int mana_ib_sync_init(struct mana_kqp *qp, mana_sync_fn *sync)
+int mana_ib_sync_init(struct mana_kqp *qp, mana_sync_fn sync)
 {
 	qp->sync = sync;
 	return mana_scatter_init(&qp->sq, qp->max_read_sge) ?:

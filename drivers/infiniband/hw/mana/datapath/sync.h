@@ -24,7 +24,7 @@
 
 #include "datapath/datapath.h"
 
-int mana_ib_sync_init(struct mana_kqp *qp, mana_sync_fn *sync);
+int mana_ib_sync_init(struct mana_kqp *qp, mana_sync_fn sync);
 int mana_ib_sync_send(struct mana_kqp *qp, const struct ib_send_wr *wr, u32 index);
 int mana_ib_sync_recv(struct mana_kqp *qp, const struct ib_recv_wr *wr, u32 index);
 void mana_ib_sync_reads(struct mana_kqp *qp, u32 ahead);

@@ -452,7 +452,7 @@ static void check_completion(struct world *w, const struct ib_wc *wc)
 	/* Ids rise in posting order, across both queues. */
 	if (q != receives && ref->qp->send_cq == ref->qp->recv_cq)
 		CHECK(w, receives->head == receives->tail ||
-			 at(receives, receives->head)->id > wr->id);
+		      at(receives, receives->head)->id > wr->id);
 	CHECK(w, !wr->certain || (q->failed && wr->signaled));
 	CHECK(w, wr->error ? wc->vendor_err == wr->error : wc->status == IB_WC_WR_FLUSH_ERR);
 	q->failed = true;

@@ -92,7 +92,8 @@ static void receive_is_synced_as_far_as_it_was_filled(struct kunit *test)
 
 	for (i = 0; i < 4; i++)
 		receive_mixed(qp);
-	EXPECT_SYNCS(test, "for 1.0+8 for 1.2+8 for 2.0+8 for 2.2+8 for 3.0+8 for 3.2+8 for 4.0+8 for 4.2+8");
+	EXPECT_SYNCS(test,
+		     "for 1.0+8 for 1.2+8 for 2.0+8 for 2.2+8 for 3.0+8 for 3.2+8 for 4.0+8 for 4.2+8");
 
 	fake_receive(qp, CQE_SEND, 5, 0);
 	fake_receive(qp, CQE_SEND_INV, 19, 0);
@@ -237,7 +238,8 @@ static void invalidation_of_nfs_succeeds_once_the_qp_has_stopped(struct kunit *t
 		EXPECT_WCS(test, qps[i]->send_cq, "");
 		rig_stop(qps[i]);
 		rig_send(qps[i], IB_WR_LOCAL_INV, SIGNALED);
-		EXPECT_WCS(test, qps[i]->send_cq, i == 1 ? "1:flush 2 3" : "1:flush 2:flush 3:flush");
+		EXPECT_WCS(test, qps[i]->send_cq,
+			   i == 1 ? "1:flush 2 3" : "1:flush 2:flush 3:flush");
 	}
 }
 

@@ -163,7 +163,7 @@ static void mana_hwcq_stop_events(struct mana_hwcq *k)
 /* No handler is called after this, but the CQ can still be polled and armed. */
 int mana_ib_silence_cq(struct ib_cq *ibcq)
 {
-	mana_ib_kcq_for_each_ring(&to_mcq(ibcq)->k, mana_hwcq_stop_events);
+	mana_ib_kcq_walk_rings(&to_mcq(ibcq)->k, mana_hwcq_stop_events);
 	mana_ib_kcq_silence(&to_mcq(ibcq)->k);
 	return 0;
 }
@@ -177,7 +177,7 @@ static void mana_hwcq_free(struct mana_hwcq *k)
 
 void mana_ib_free_cq(struct ib_cq *ibcq)
 {
-	mana_ib_kcq_for_each_ring(&to_mcq(ibcq)->k, mana_hwcq_free);
+	mana_ib_kcq_walk_rings(&to_mcq(ibcq)->k, mana_hwcq_free);
 }
 
 void mana_ib_destroy_kernel_cq(struct mana_ib_cq *cq)

@@ -27,10 +27,10 @@ static struct ib_mr *mana_ib_reg_umem(struct ib_pd *ibpd, struct ib_umem *umem,
 		.access = access,
 		.start = iova,
 	};
-	CLASS(mana_live, live)(ad);
 	struct mana_ib_mr *mr;
 	int err;
 
+	CLASS(mana_live, live)(ad);
 	err = live ? mana_ib_region_create(ad, umem, iova, &spec.backing) : MANA_ERR_REMOVING;
 	if (err) {
 		ib_umem_release(umem);

@@ -263,7 +263,7 @@ void mana_ib_ports_rescan(struct mana_ib_dev *dev)
 	rtnl_lock();
 	for (port = 1; port <= dev->ad.nr_ports; port++) {
 		ib_get_cached_port_state(&dev->ibdev, port, &cached);
-		if (mana_ib_port(dev, port)->up != (cached == IB_PORT_ACTIVE))
+		if (cached != (mana_ib_port(dev, port)->up ? IB_PORT_ACTIVE : IB_PORT_DOWN))
 			mana_ib_report_link(dev, port);
 	}
 	rtnl_unlock();

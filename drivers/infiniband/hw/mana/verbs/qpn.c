@@ -46,7 +46,7 @@ static struct mana_stale_qpn *mana_stale_evict(void)
 	struct mana_stale_qpn *entry, *highest = mana_stale_qpns;
 
 	for (entry = mana_stale_qpns; entry < mana_stale_qpns + MANA_STALE_QPNS; entry++) {
-		if (entry->until <= get_jiffies_64())
+		if (time_is_before_eq_jiffies64(entry->until))
 			return entry;
 		if (entry->qpn > highest->qpn)
 			highest = entry;
@@ -76,7 +76,7 @@ bool mana_ib_qpn_is_stale(struct mana_ib_dev *dev, u32 qpn)
 
 	guard(spinlock_irqsave)(&mana_stale_lock);
 	entry = mana_stale_find(dev, qpn);
-	return entry && get_jiffies_64() < entry->until;
+	return entry && time_is_after_jiffies64(entry->until);
 }
 
 static void mana_placeholder_free(struct mana_adapter *ad, struct mana_placeholder *holder,

@@ -32,7 +32,7 @@
 
 #define MANA_CLOSE_S		3
 #define MANA_MAD_S		7	/* a little more than rdma_cm waits for a reply */
-#define MANA_LONG_WAIT_S	75	/* and than NVMe does, or rdma_cm if the peer asks for time */
+#define MANA_LONG_WAIT_S	75	/* and than NVMe does, or rdma_cm after an MRA */
 
 /* Not WQ_MEM_RECLAIM: consumers' remove callbacks flush workqueues that are not. */
 static struct workqueue_struct *mana_removal_wq;
