@@ -133,7 +133,7 @@ struct mana_kcq {
 enum mana_post_mode {
 	MANA_POST_REFUSE,	/* returns -EINVAL */
 	MANA_POST_NORMAL,	/* writes a WQE, and rings the doorbell */
-	MANA_POST_HELD,		/* writes a WQE, but no doorbell yet: GSI restart */
+	MANA_POST_HELD,		/* writes a WQE, but no doorbell yet */
 	MANA_POST_SYNC,		/* as NORMAL, after DMA syncs; see sync.h */
 	MANA_POST_SHADOW,	/* writes only a shadow entry, to be flushed */
 };
@@ -290,6 +290,7 @@ struct mana_kqp {
 	u32 mtu_shift;
 	u32 qkey;
 	u32 unwatched;		/* RC: packets since a long message was last made a waiter */
+	u32 passed;		/* RC: the last doorbell of mana_ib_kqp_pass_sends() */
 	struct mana_key_use *key_uses;	/* RC: as many as the shadow queue has entries */
 	bool local_fence;	/* the next request must wait for the MMQ */
 
@@ -431,6 +432,8 @@ int mana_ib_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr);
 void mana_ib_kqp_cleanup(struct mana_kqp *qp);
 void mana_ib_kqp_open_recv(struct mana_kqp *qp);
 void mana_ib_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu, bool endless_rnr);
+void mana_ib_kqp_hold_sends(struct mana_kqp *qp);
+bool mana_ib_kqp_pass_sends(struct mana_kqp *qp, bool for_good);
 void mana_ib_kqp_set_qkey(struct mana_kqp *qp, u32 qkey);
 void mana_ib_kqp_detach(struct mana_kqp *qp);
 void mana_ib_kqp_attach(struct mana_kqp *qp);

@@ -363,7 +363,7 @@ static __always_inline int mana_put_wr(struct mana_kqp *qp,
 }
 
 static __always_inline int mana_put_chain(struct mana_kqp *qp, const struct ib_send_wr *wr,
-					  const struct ib_send_wr **bad_wr, bool sync)
+					  const struct ib_send_wr **bad_wr, bool sync, bool held)
 {
 	struct mana_kwq *sq = &qp->sq;
 	u32 tail, needs = 0;
@@ -392,7 +392,7 @@ static __always_inline int mana_put_chain(struct mana_kqp *qp, const struct ib_s
 		if (needs & MANA_NEED_MMQ_DB)
 			mana_ring_send_db(&qp->mm_ring, qp->db);
 	}
-	if (needs & MANA_NEED_SQ_DB)
+	if (needs & MANA_NEED_SQ_DB && !held)
 		mana_ring_send_db(&sq->ring, qp->db);
 
 	/* A consumer that has filled the queue with unsignaled requests waits for room. */
@@ -408,8 +408,8 @@ static noinline int mana_post_rc_slow(struct mana_kqp *qp, enum mana_post_mode m
 				      const struct ib_send_wr *wr,
 				      const struct ib_send_wr **bad_wr)
 {
-	if (mode == MANA_POST_SYNC)
-		return mana_put_chain(qp, wr, bad_wr, true);
+	if (mode == MANA_POST_SYNC || mode == MANA_POST_HELD)
+		return mana_put_chain(qp, wr, bad_wr, qp->sync, mode == MANA_POST_HELD);
 	return mana_ib_post_send_stopped(&qp->sq, mode, wr, bad_wr);
 }
 
@@ -421,7 +421,7 @@ int mana_ib_kqp_post_rc(struct mana_kqp *qp, const struct ib_send_wr *wr,
 	int err;
 
 	if (likely(mode == MANA_POST_NORMAL))
-		err = mana_put_chain(qp, wr, bad_wr, false);
+		err = mana_put_chain(qp, wr, bad_wr, false, false);
 	else
 		err = mana_post_rc_slow(qp, mode, wr, bad_wr);
 

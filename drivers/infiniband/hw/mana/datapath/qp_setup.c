@@ -189,6 +189,7 @@ void mana_ib_kqp_attach(struct mana_kqp *qp)
 	qp->mm_ahead = 0;
 	qp->mm_failed = false;
 	qp->unwatched = 0;
+	qp->passed = 0;
 	qp->local_fence = false;
 	/* Each use is then one request before the first. */
 	if (qp->key_uses)
@@ -227,9 +228,9 @@ static void mana_kwq_check_cq(struct mana_kwq *wq)
 		mana_kqp_fault(wq->qp, MANA_FAULT_FATAL, NULL);
 }
 
-static void mana_kwq_open(struct mana_kwq *wq)
+static enum mana_post_mode mana_open_mode(const struct mana_kqp *qp)
 {
-	mana_kwq_set_mode(wq, wq->qp->sync ? MANA_POST_SYNC : MANA_POST_NORMAL);
+	return qp->sync ? MANA_POST_SYNC : MANA_POST_NORMAL;
 }
 
 /* Allow receives. The adapter's QP has gone from RESET to INIT. */
@@ -237,7 +238,7 @@ void mana_ib_kqp_open_recv(struct mana_kqp *qp)
 {
 	mana_kwq_check_cq(&qp->sq);
 	mana_kwq_check_cq(&qp->rq);
-	mana_kwq_open(&qp->rq);
+	mana_kwq_set_mode(&qp->rq, mana_open_mode(qp));
 }
 
 /**
@@ -267,7 +268,34 @@ void mana_ib_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu, bool endless_r
 			mana_sq_arm_at(qp, psn);
 	}
 
-	mana_kwq_open(&qp->sq);
+	mana_kwq_set_mode(&qp->sq, mana_open_mode(qp));
+}
+
+/* Keep the SENDs of a new connection from the adapter. The QP must not be a serialised one. */
+void mana_ib_kqp_hold_sends(struct mana_kqp *qp)
+{
+	mana_kwq_set_mode(&qp->sq, MANA_POST_HELD);
+}
+
+/*
+ * Let those SENDs go: @for_good, or else only the present ones, and only while at most two
+ * receives are posted. Returns false if it did not. This may run beside a change of state.
+ */
+bool mana_ib_kqp_pass_sends(struct mana_kqp *qp, bool for_good)
+{
+	const struct mana_shadow *recvs = &qp->rq.shadow;
+
+	guard(spinlock_irqsave)(&qp->sq.lock);
+	if (qp->sq.mode != MANA_POST_HELD ||
+	    (!for_good && (s32)(mana_shadow_published(recvs) - mana_shadow_freed(recvs)) > 2))
+		return false;
+
+	if (for_good)
+		mana_kwq_store_mode(&qp->sq, mana_open_mode(qp));
+	if (qp->passed != qp->sq.ring.tail)
+		mana_ring_send_db(&qp->sq.ring, qp->db);
+	qp->passed = qp->sq.ring.tail;
+	return true;
 }
 
 void mana_ib_kqp_set_qkey(struct mana_kqp *qp, u32 qkey)

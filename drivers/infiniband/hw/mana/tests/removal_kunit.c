@@ -233,6 +233,34 @@ static void number_of_an_unfinished_connection_is_not_used_again(struct kunit *t
 	}
 }
 
+static void only_the_last_login_response_of_the_iser_target_is_delayed(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	struct rig_qp *qp;
+	u32 i, size;
+
+	rig->pd->res.kern_name = "ib_isert";
+	qp = rig_qp(test, IB_QPT_RC);
+	rig->pd->res.kern_name = KBUILD_MODNAME;
+	size = fake_slot_size(qp);
+
+	rig_recv(qp);
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	for (i = 0; i < 100 && !READ_ONCE(qp->announced[SREQ]); i++)
+		msleep(20);
+	KUNIT_EXPECT_EQ(test, qp->announced[SREQ], size);
+
+	for (i = 0; i < 4; i++)
+		rig_recv(qp);
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	KUNIT_EXPECT_EQ(test, qp->announced[SREQ], size);
+	flush_work(&to_mqp(qp->ibqp)->login_work);
+	KUNIT_EXPECT_EQ(test, qp->announced[SREQ], 2 * size);
+
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	KUNIT_EXPECT_EQ(test, qp->announced[SREQ], 3 * size);
+}
+
 static void only_gids_in_the_firmware_count_against_its_limit(struct kunit *test)
 {
 	struct rig *rig = test->priv;
@@ -486,6 +514,7 @@ static struct kunit_case removal_cases[] = {
 	KUNIT_CASE(new_connections_get_an_error_that_consumers_retry),
 	KUNIT_CASE(deleted_gid_closes_its_connections_and_refuses_new_ones),
 	KUNIT_CASE(number_of_an_unfinished_connection_is_not_used_again),
+	KUNIT_CASE(only_the_last_login_response_of_the_iser_target_is_delayed),
 	KUNIT_CASE(only_gids_in_the_firmware_count_against_its_limit),
 	KUNIT_CASE(failed_gsi_qp_loses_each_mad_once_and_refuses_its_retry),
 	KUNIT_CASE(mad_is_refused_its_retry_before_unregistration_but_not_in_it),

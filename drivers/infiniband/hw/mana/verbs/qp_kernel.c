@@ -148,6 +148,7 @@ int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 
 	guard(mana_noio)();
 	qp->kernel = true;
+	INIT_WORK(&qp->login_work, mana_ib_quirk_login_work);
 	qp->send_hwcq = mana_ib_cq_reserve(to_mcq(qp->ibqp.send_cq), qp->attr.cap.max_send_wr,
 					   mana_extra_cqes(qp, true));
 	if (IS_ERR(qp->send_hwcq))
@@ -166,6 +167,7 @@ void mana_ib_destroy_kernel_qp(struct mana_ib_qp *qp)
 	/* Stop the error work first, or its flush could put the queues on cq->ready again. */
 	mana_ib_qp_disable_faults(qp);
 	mana_ib_kqp_detach(&qp->k);
+	cancel_work_sync(&qp->login_work);
 
 	/* The connection manager may have sent a request, but has no connection to close. */
 	if (qp->attr.qp_state != IB_QPS_RESET && !qp->connected_at)

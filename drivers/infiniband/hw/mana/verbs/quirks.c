@@ -5,12 +5,15 @@
  */
 
 #include <linux/etherdevice.h>
+#include <linux/delay.h>
 #include <linux/sizes.h>
 #include <rdma/ib_addr.h>
 
 #include "verbs/verbs.h"
 
 #define MANA_RESOLVE_MS	1000
+
+#define MANA_LOGIN_DELAY_MS	250
 
 static bool mana_owned_by(const struct rdma_restrack_entry *res, const char *module)
 {
@@ -125,6 +128,36 @@ bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp)
 	return READ_ONCE(qp->attr.qp_state) == IB_QPS_RTS &&
 	       mana_owned_by(&qp->ibqp.pd->res, "nvme_rdma") &&
 	       jiffies - READ_ONCE(qp->connected_at) < setup;
+}
+
+/* Ends soon after the QP has left RTS. */
+void mana_ib_quirk_login_work(struct work_struct *work)
+{
+	struct mana_ib_qp *qp = container_of(work, struct mana_ib_qp, login_work);
+
+	while (mana_ib_kqp_pass_sends(&qp->k, false))
+		msleep(20);
+	msleep(MANA_LOGIN_DELAY_MS);
+	mana_ib_kqp_pass_sends(&qp->k, true);
+}
+
+/**
+ * mana_ib_quirk_delay_login() - delay the iSER target's last login response
+ * @qp: a kernel QP that has just reached RTS
+ *
+ * Linux 6.17 sends that response before it has registered the session, and oopses if a command
+ * comes first. An initiator that reconnects has one ready. Linux 7.3 registers first.
+ *
+ * The target posts one receive at a time until it sends that response, which is how we know it.
+ * Nothing shows that the session is registered, so this makes the race unlikely, not impossible.
+ */
+void mana_ib_quirk_delay_login(struct mana_ib_qp *qp)
+{
+	if (!mana_owned_by(&qp->ibqp.pd->res, "ib_isert"))
+		return;
+
+	mana_ib_kqp_hold_sends(&qp->k);
+	queue_work(system_long_wq, &qp->login_work);
 }
 
 /**

@@ -280,6 +280,7 @@ struct mana_ib_cq {
  * @faults.pending: bits of &enum mana_fault that @error_work has not yet seen
  * @faults.cause: the first known cause since the QP last started
  * @error_work: moves it to the error state
+ * @login_work: kernel: see mana_ib_quirk_delay_login()
  * @source: the GID that it sends from; only for comparison, under the lock of &mana_ib_dev.qps
  * @connected_at: kernel: when it reached RTS, in jiffies; 0 before that
  */
@@ -303,6 +304,7 @@ struct mana_ib_qp {
 		struct mana_cause cause;
 	} faults;
 	struct work_struct error_work;
+	struct work_struct login_work;
 	const struct ib_gid_attr *source;
 	unsigned long connected_at;
 };
@@ -408,6 +410,8 @@ int mana_ib_dma_check_qp(struct mana_ib_qp *qp);
 
 void mana_ib_quirk_count_pd(const struct ib_pd *pd, int change);
 bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp);
+void mana_ib_quirk_login_work(struct work_struct *work);
+void mana_ib_quirk_delay_login(struct mana_ib_qp *qp);
 void mana_ib_quirk_retire_gid(const struct ib_gid_attr *gid);
 int mana_ib_quirk_mr(struct ib_pd *pd);
 u32 mana_ib_quirk_mr_pages(const struct ib_pd *pd, u32 pages);
