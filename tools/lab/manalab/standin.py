@@ -29,6 +29,8 @@ _WITH_RESET = {
     r"static void mana_gd_process_eqe\(":
         r"static void lab_notice(struct gdma_context *context, unsigned int event);\n\g<0>",
     r"\ttype = eqe_info\.type;\n": r"\g<0>\tlab_notice(gc, type);\n",
+    # A port must be torn down although its commands fail, or it cannot be attached again.
+    r"(Failed to disable vPort: .*\n)\t\treturn err;\n": r"\1",
     r"module_pci_driver\(.*": rf"\g<0>\n#include <{_RESET.name}>",
 }
 
