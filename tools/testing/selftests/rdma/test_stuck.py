@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A consumer that never lets go of a device takes nothing else with it."""
+"""A consumer that never releases a device takes nothing else with it."""
 
 import pytest
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A consumer that does not let go of the RoCE device that it finds when it is
+ * A consumer that does not release the RoCE device that it finds when it is
  * loaded, until the parameter "released" is set. It ignores later devices.
  */
 #include <linux/delay.h>
