@@ -35,11 +35,11 @@ def test_servicing_is_obeyed_after_a_restart(pair, first):
 @pytest.mark.full
 def test_after_a_restart_silent_firmware_is_not_taken_for_a_reset(pair):
     guest, mount = pair.client, Nfs(pair.client, pair.server)
+    # mana.ko asks for the timeout when it resumes.
+    guest.model.set(timeout_ms=2000)
     undergo(guest, "sleep")
     mount.serve()
     mount.connect()
-    guest.model.set(timeout_ms=1000)
-    guest.model.command("event timeout")
     guest.model.command("firmware dead-but-ethernet")
     guest.run("rmmod mana_ib", timeout=20)
     retire(pair)
