@@ -57,14 +57,15 @@ static void prepare_states(struct ct *t, struct ct_qp *qps[4])
 	}
 }
 
-static void fail_states(struct ct *t, struct ct_qp *qps[4])
+/* @first is the status of the receive that each had posted. */
+static void fail_states(struct ct *t, struct ct_qp *qps[4], enum ib_wc_status first)
 {
 	for (u32 i = 0; i < 4; i++) {
 		ct_move(qps[i], IB_QPS_ERR, NULL);
 		ct_equal(t, ct_query(qps[i]), IB_QPS_ERR);
 		if (i == 3)
 			ct_recv(qps[i], i, 0, 64);
-		ct_flushed(qps[i], IB_WC_RECV, i, 1);
+		ct_expect(qps[i], i, IB_WC_RECV, i == 3 ? IB_WC_WR_FLUSH_ERR : first);
 		ct_post(qps[i], ct_write(t, i, 0, 0, 0, NULL));
 		ct_flushed(qps[i], IB_WC_SEND, i, 1);
 	}
@@ -75,7 +76,7 @@ static void every_state_moves_to_error_and_flushes(struct ct *t)
 	struct ct_qp *qps[4];
 
 	prepare_states(t, qps);
-	fail_states(t, qps);
+	fail_states(t, qps, IB_WC_WR_FLUSH_ERR);
 }
 
 static void every_state_moves_to_error_though_firmware_refuses(struct ct *t)
@@ -84,7 +85,7 @@ static void every_state_moves_to_error_though_firmware_refuses(struct ct *t)
 
 	prepare_states(t, qps);
 	ct_ask(t, "refuse-moves");
-	fail_states(t, qps);
+	fail_states(t, qps, IB_WC_WR_FLUSH_ERR);
 	ct_ask(t, "allow-moves");
 }
 
@@ -113,6 +114,9 @@ static void flush_and_teardown_are_safe_in_memory_reclaim(struct ct *t)
 
 static void drain_during_removal(struct ct *t, bool firmware_dead)
 {
+	/* Our driver has closed the QPs by the time that it asks a consumer. */
+	enum ib_wc_status first = t->dev->ops.driver_id == RDMA_DRIVER_RXE ? IB_WC_WR_FLUSH_ERR :
+									     IB_WC_FATAL_ERR;
 	struct ct_qp *qps[4];
 
 	prepare_states(t, qps);
@@ -126,8 +130,10 @@ static void drain_during_removal(struct ct *t, bool firmware_dead)
 	ct_post(t->a, ct_send(t, 5, 0, 0, 64));
 	ib_drain_qp(t->a->qp);
 	ct_check_drained(t->a, IB_WC_SEND, 6);
-	ct_check_drained(t->a, IB_WC_RECV, 5);
-	fail_states(t, qps);
+	ct_equal(t, kfifo_len(&t->a->rcq->done), 5);
+	ct_expect(t->a, 100, IB_WC_RECV, first);
+	ct_flushed(t->a, IB_WC_RECV, 101, 4);
+	fail_states(t, qps, first);
 }
 
 static void removal_completes_every_request(struct ct *t)
