@@ -8,7 +8,7 @@ import time
 import pytest
 
 from manalab import nfs
-from manalab.consumers import Nfs, Nvme
+from manalab.consumers import Nfs
 from storage import await_true, rc_qps
 
 TRACING = "/sys/kernel/debug/tracing"
