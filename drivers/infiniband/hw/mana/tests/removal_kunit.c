@@ -355,6 +355,20 @@ static void device_stays_registered_until_nvme_has_freed_its_pd(struct kunit *te
 	flush_delayed_work(&work);
 }
 
+/* The core warns of each object that is left, which fails the run. */
+static void what_the_nfs_server_has_leaked_is_freed(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	struct rig_cq *cq = rig_cq(test, 1);
+
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, __ib_alloc_pd(&rig->dev->ibdev, 0, "rpcrdma"));
+	cq->ibcq->res.kern_name = "rpcrdma";
+	cq->ibcq->poll_ctx = IB_POLL_DIRECT;
+	cq->ibcq = NULL;
+	fake_unplug(rig);
+	KUNIT_EXPECT_TRUE(test, list_empty(&rig->fw.objects));
+}
+
 static void slow_consumer_keeps_the_hardware(struct kunit *test)
 {
 	struct rig *rig = test->priv;
@@ -519,6 +533,7 @@ static struct kunit_case removal_cases[] = {
 	KUNIT_CASE(failed_gsi_qp_loses_each_mad_once_and_refuses_its_retry),
 	KUNIT_CASE(mad_is_refused_its_retry_before_unregistration_but_not_in_it),
 	KUNIT_CASE(device_stays_registered_until_nvme_has_freed_its_pd),
+	KUNIT_CASE(what_the_nfs_server_has_leaked_is_freed),
 	KUNIT_CASE(slow_consumer_keeps_the_hardware),
 	KUNIT_CASE(stuck_consumer_does_not_keep_the_adapter),
 	KUNIT_CASE(nothing_is_flushed_until_a_reset_has_ended_dma),

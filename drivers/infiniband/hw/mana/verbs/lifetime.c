@@ -57,6 +57,7 @@ struct mana_ib_dev *mana_ib_device_create(struct auxiliary_device *adev)
 	mutex_init(&dev->lists_lock);
 	INIT_LIST_HEAD(&dev->kernel_cqs);
 	INIT_LIST_HEAD(&dev->contexts);
+	INIT_LIST_HEAD(&dev->kernel_pds);
 	mutex_init(&dev->reg_lock);
 	INIT_LIST_HEAD(&dev->reg_pages);
 

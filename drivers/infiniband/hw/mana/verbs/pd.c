@@ -29,6 +29,8 @@ int mana_ib_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 	mutex_init(&pd->raw_lock);
 	if (!udata) {
 		mana_ib_quirk_count_pd(ibpd, 1);
+		scoped_guard(mutex, &dev->lists_lock)
+			list_add(&pd->node, &dev->kernel_pds);
 		return 0;
 	}
 
@@ -51,7 +53,10 @@ int mana_ib_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 		return err;
 
 	mana_ib_object_destroy(&to_mdev(ibpd->device)->ad, &to_mpd(ibpd)->hw);
-	if (!udata)
+	if (!udata) {
+		scoped_guard(mutex, &to_mdev(ibpd->device)->lists_lock)
+			list_del(&to_mpd(ibpd)->node);
 		mana_ib_quirk_count_pd(ibpd, -1);
+	}
 	return 0;
 }

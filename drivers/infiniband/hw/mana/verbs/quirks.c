@@ -112,6 +112,46 @@ void mana_ib_quirk_count_pd(const struct ib_pd *pd, int change)
 		atomic_add(change, &dev->srpt_pds);
 }
 
+static struct ib_cq *mana_find_nfs_cq(struct mana_ib_dev *dev)
+{
+	struct mana_ib_hwcq *hwcq;
+
+	guard(mutex)(&dev->lists_lock);
+	list_for_each_entry(hwcq, &dev->kernel_cqs, node)
+		if (mana_owned_by(&hwcq->k.kcq->ibcq->res, "rpcrdma"))
+			return hwcq->k.kcq->ibcq;
+	return NULL;
+}
+
+static struct ib_pd *mana_find_nfs_pd(struct mana_ib_dev *dev)
+{
+	struct mana_ib_pd *pd;
+
+	guard(mutex)(&dev->lists_lock);
+	list_for_each_entry(pd, &dev->kernel_pds, node)
+		if (mana_owned_by(&pd->ibpd.res, "rpcrdma"))
+			return &pd->ibpd;
+	return NULL;
+}
+
+/**
+ * mana_ib_quirk_free_leaks() - free the CQs and PDs that the NFS server has leaked
+ * @dev: unregistered, so every consumer has declared itself done with it
+ *
+ * In Linux 6.17, svc_rdma_accept() takes one reference too many when it fails, as it does if a
+ * removal overtakes it. The core would warn of what is left. Linux 7.3 frees it.
+ */
+void mana_ib_quirk_free_leaks(struct mana_ib_dev *dev)
+{
+	struct ib_cq *cq;
+	struct ib_pd *pd;
+
+	while ((cq = mana_find_nfs_cq(dev)))
+		ib_free_cq(cq);
+	while ((pd = mana_find_nfs_pd(dev)))
+		ib_dealloc_pd(pd);
+}
+
 /**
  * mana_ib_quirk_still_connecting() - is it too early to close this QP?
  * @qp: a kernel RC QP

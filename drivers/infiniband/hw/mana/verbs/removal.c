@@ -88,6 +88,7 @@ static void mana_ib_removal_work(struct work_struct *work)
 			mana_ib_drain(dev);
 	} while (mana_reset_pending(&dev->ad));
 	ib_unregister_device(&dev->ibdev);
+	mana_ib_quirk_free_leaks(dev);
 
 	if (mana_state(&dev->ad) == MANA_STATE_UNPLUGGED && mana_removal_stuck(&dev->ad))
 		ibdev_notice(&dev->ibdev, "removal has ended\n");

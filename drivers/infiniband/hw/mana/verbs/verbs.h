@@ -102,9 +102,10 @@ struct mana_ib_port {
  * @raw_numbers: for raw-packet QPs, WQs and tables, which have none otherwise
  * @workqueue: runs error works and deferred CQ events; WQ_MEM_RECLAIM,
  *	because writeback may wait for them
- * @lists_lock: protects the next two
+ * @lists_lock: protects the next three
  * @kernel_cqs: their rings, which removal may have to detach from the adapter
  * @contexts: likewise
+ * @kernel_pds: see mana_ib_quirk_free_leaks()
  * @mads: messages that the GSI QP has sent, and whose senders are not done with them
  * @blocking_pds: those that must go before the device; see mana_ib_quirk_count_pd()
  * @srpt_pds: those of the SRP target; likewise
@@ -136,6 +137,7 @@ struct mana_ib_dev {
 	struct mutex lists_lock;	/* see above */
 	struct list_head kernel_cqs;
 	struct list_head contexts;
+	struct list_head kernel_pds;
 	atomic_t mads;
 	atomic_t blocking_pds;
 	atomic_t srpt_pds;
@@ -190,6 +192,7 @@ struct mana_ib_ucontext {
  * @ibpd: the core's part
  * @hw: the firmware's object
  * @pdn: its number
+ * @node: kernel: in &mana_ib_dev.kernel_pds
  * @raw_lock: protects the fields below
  * @raw_users: raw-packet QPs; while there are any, the PD holds a port
  * @raw_port: that port
@@ -200,6 +203,7 @@ struct mana_ib_pd {
 	struct ib_pd ibpd;
 	struct mana_object hw;
 	u32 pdn;
+	struct list_head node;
 	struct mutex raw_lock;	/* see above */
 	u32 raw_users;
 	u32 raw_port;
@@ -409,6 +413,7 @@ int mana_ib_dma_check_qp(struct mana_ib_qp *qp);
 #define MANA_NVME_SETUP_S	2
 
 void mana_ib_quirk_count_pd(const struct ib_pd *pd, int change);
+void mana_ib_quirk_free_leaks(struct mana_ib_dev *dev);
 bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp);
 void mana_ib_quirk_login_work(struct work_struct *work);
 void mana_ib_quirk_delay_login(struct mana_ib_qp *qp);
