@@ -275,15 +275,13 @@ static void mana_function_look_for_channel(struct mana_function *fn)
 		mana_function_forget_channel(fn);
 }
 
-/* Move from WAIT_RESET to UNPLUGGED, when DMA has ended or no reset is going to end it. */
+/* Returns when DMA has ended, or no reset is going to end it. */
 void mana_ib_wait_dma_end(struct mana_adapter *ad)
 {
 	unsigned int waited = 0;
 
 	while (!wait_for_completion_timeout(&ad->dma_ended, HZ) && ++waited < MANA_RESET_WAIT_S)
 		mana_function_look_for_channel(ad->function);
-
-	mana_ib_set_state(ad, MANA_STATE_UNPLUGGED);
 }
 
 /**

@@ -108,6 +108,7 @@ static void mana_ib_reset_work(struct work_struct *work)
 	struct mana_ib_dev *dev = container_of(work, struct mana_ib_dev, removal.reset_work);
 
 	mana_ib_wait_dma_end(&dev->ad);
+	mana_ib_set_state(&dev->ad, MANA_STATE_UNPLUGGED);
 	mana_ib_finish_unplug(dev);
 }
 
