@@ -296,7 +296,7 @@ int mana_ib_hwcq_poll(struct mana_hwcq *cq, int budget, struct ib_wc *wc)
 	if (likely(mana_hwcq_live(cq)))
 		next = mana_ib_poll_ring(cq, next, end);
 
-	if (unlikely(!list_empty(&cq->ready))) {
+	if (unlikely(!list_empty(&cq->ready)) && next != end) {
 		/* Flushes that were waiting for the CQEs just read */
 		next = mana_poll_ready(cq, next, end);
 		/* Flushes of sends that were waiting for those of receives */
