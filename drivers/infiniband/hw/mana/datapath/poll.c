@@ -52,8 +52,7 @@ static __always_inline void mana_rc_received(const struct mana_cqe *cqe, u32 typ
 }
 
 /* The RDMA core takes the addresses from the network header in the buffer. */
-static __always_inline void mana_ud_received(const struct mana_kqp *qp,
-					     const struct mana_cqe *cqe, u32 type,
+static __always_inline void mana_ud_received(const struct mana_cqe *cqe, u32 type,
 					     struct ib_wc *wc)
 {
 	wc->wc_flags = IB_WC_GRH;
@@ -62,7 +61,7 @@ static __always_inline void mana_ud_received(const struct mana_kqp *qp,
 	wc->pkey_index = 0;
 	wc->sl = 0;
 	wc->dlid_path_bits = 0;
-	wc->port_num = qp->ibqp->port;
+	wc->port_num = wc->qp->port;
 	if (unlikely(type == MANA_CQE_UD_IMM)) {
 		wc->wc_flags |= IB_WC_WITH_IMM;
 		wc->ex.imm_data = cpu_to_be32(le32_to_cpu(cqe->recv.imm));
@@ -81,7 +80,7 @@ mana_rq_succeed(struct mana_kqp *qp, u32 head, const struct mana_cqe *cqe, u32 t
 	if (rc)
 		mana_rc_received(cqe, type, wc);
 	else
-		mana_ud_received(qp, cqe, type, wc);
+		mana_ud_received(cqe, type, wc);
 
 	mana_shadow_free(&qp->rq.shadow, head + 1);
 	return wc + 1;

@@ -139,10 +139,9 @@ struct ib_wc *mana_ib_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
  * @qp: the QP
  *
  * ACKs go unreported while no PSN is armed: if no request is waited for, or if the last
- * ACK CQE has not been polled. A move to ERR would then flush requests that were delivered,
- * and removal would take the QP for stalled. So handle such a CQE now, and arm. The new
- * one is normally in the CQ before the firmware has stopped the QP, and the flush waits
- * for it.
+ * ACK CQE has not been polled. A move to ERR would then flush requests that were delivered.
+ * So handle such a CQE now, and arm. The new one is normally in the CQ before the firmware has
+ * stopped the QP, and the flush waits for it.
  */
 void mana_ib_kqp_catch_up(struct mana_kqp *qp)
 {
