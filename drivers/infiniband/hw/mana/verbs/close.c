@@ -72,6 +72,20 @@ void mana_ib_close_connections(struct mana_ib_dev *dev, const struct ib_gid_attr
 	mana_ib_wait_connections(dev, gid, mana_ib_qp_close, seconds);
 }
 
+static bool mana_ib_may_await_reply(struct mana_ib_qp *qp)
+{
+	return atomic_read(&to_mdev(qp->ibqp.device)->mads);
+}
+
+/*
+ * Wait while the connection manager may have a message outstanding for a kernel QP. During
+ * removal, mana_ib_gsi_admit() ends each at its first timeout.
+ */
+void mana_ib_wait_for_replies(struct mana_ib_dev *dev, unsigned int seconds)
+{
+	mana_ib_wait_connections(dev, NULL, mana_ib_may_await_reply, seconds);
+}
+
 /* During removal. On return no kernel QP of any type rings a doorbell, nor will again. */
 void mana_ib_fail_all_qps(struct mana_ib_dev *dev)
 {

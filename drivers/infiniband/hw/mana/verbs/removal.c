@@ -50,18 +50,16 @@ static bool mana_ib_wait_for_zero(struct mana_ib_dev *dev, atomic_t *count, unsi
 static void mana_ib_drain(struct mana_ib_dev *dev)
 {
 	mana_ib_close_connections(dev, NULL, MANA_CLOSE_S);
+	mana_ib_wait_for_replies(dev, MANA_MAD_S);
 
-	/*
-	 * mana_ib_gsi_admit() ends each message at its first timeout. That starts only when the
-	 * message has been sent, so the GSI QP may have stalled.
-	 */
-	if (!mana_ib_wait_for_zero(dev, &dev->mads, MANA_MAD_S))
+	/* What is left is user space's, or is unsent because the GSI QP has stalled. */
+	if (!mana_ib_wait_for_zero(dev, &dev->mads, 1))
 		mana_ib_fail_all_qps(dev);
 	mana_ib_wait_for_zero(dev, &dev->blocking_pds, MANA_LONG_WAIT_S);
-	mana_ib_wait_for_zero(dev, &dev->mads, MANA_LONG_WAIT_S);
+	mana_ib_wait_for_replies(dev, MANA_LONG_WAIT_S);
 
 	/*
-	 * A consumer may still be handling the end of such a message, or be about to be refused a
+	 * A consumer may still be handling the end of its message, or be about to be refused a
 	 * CQ, having chosen this device just before its GIDs went. Neither shows in the driver.
 	 */
 	schedule_timeout_uninterruptible(dev->ad.second / 4);
