@@ -157,16 +157,19 @@ void mana_ib_quirk_free_leaks(struct mana_ib_dev *dev)
  * @qp: a kernel RC QP
  *
  * While the NVMe host sets a controller up, it ignores errors, and waits a minute for the command
- * that was lost. nvme_rdma_error_recovery() would have to cancel that command.
+ * that was lost. nvme_rdma_error_recovery() would have to cancel that command. If it is the target
+ * that closes the admin queue then, and a later queue connects all the same, the target refuses
+ * that for good, and the host deletes the controller. It would have to start over instead.
  *
  * Return: true if that set-up may be under way, and can still finish.
  */
 bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp)
 {
 	unsigned long setup = MANA_NVME_SETUP_S * to_mdev(qp->ibqp.device)->ad.second;
+	const struct rdma_restrack_entry *owner = &qp->ibqp.pd->res;
 
 	return READ_ONCE(qp->attr.qp_state) == IB_QPS_RTS &&
-	       mana_owned_by(&qp->ibqp.pd->res, "nvme_rdma") &&
+	       (mana_owned_by(owner, "nvme_rdma") || mana_owned_by(owner, "nvmet_rdma")) &&
 	       jiffies - READ_ONCE(qp->connected_at) < setup;
 }
 

@@ -187,6 +187,9 @@ void mana_ib_device_remove(struct mana_ib_dev *dev)
 	init_completion(&dev->removal.done);
 	refcount_set(&dev->removal.users, 2);
 
+	/* While they can still get their QPs */
+	mana_ib_wait_for_setups(dev, NULL);
+
 	mana_ib_set_state(ad, MANA_STATE_DRAINING);
 	mana_ib_withdraw_gids(dev);
 	alive = mana_ib_adapter_alive(ad);

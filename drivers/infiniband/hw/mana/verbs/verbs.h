@@ -424,6 +424,7 @@ u32 mana_ib_quirk_unflushed(const struct ib_qp *qp);
 int mana_ib_quirk_dmac(const struct rdma_ah_attr *ah, u8 *dmac);
 
 /* close.c */
+void mana_ib_wait_for_setups(struct mana_ib_dev *dev, const struct ib_gid_attr *gid);
 void mana_ib_close_connections(struct mana_ib_dev *dev, const struct ib_gid_attr *gid,
 			       unsigned int seconds);
 void mana_ib_wait_for_replies(struct mana_ib_dev *dev, unsigned int seconds);
