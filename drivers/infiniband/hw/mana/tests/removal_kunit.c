@@ -261,6 +261,33 @@ static void only_the_last_login_response_of_the_iser_target_is_delayed(struct ku
 	KUNIT_EXPECT_EQ(test, qp->announced[SREQ], 3 * size);
 }
 
+static struct rig_qp *nvme_queue(struct kunit *test, u32 num_sge)
+{
+	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
+	struct rig_qp *qp = rig_create_qp(test, &shape);
+	struct rig_wr wr;
+
+	rig_enter(qp, IB_QPS_INIT);
+	rig_make_recv(qp, &wr);
+	wr.recv.num_sge = num_sge;
+	KUNIT_ASSERT_EQ(test, rig_post_recv(qp, &wr.recv, NULL), 0);
+	return qp;
+}
+
+static void nvme_io_queue_is_refused_without_an_admin_queue(struct kunit *test)
+{
+	struct rig_qp *admin = nvme_queue(test, 1), *io = nvme_queue(test, 2);
+	struct rig *rig = test->priv;
+
+	rig->pd->res.kern_name = "nvmet_rdma";
+	KUNIT_EXPECT_EQ(test, rig_try_state(io, IB_QPS_RTR), -ECONNABORTED);
+	rig_enter(admin, IB_QPS_RTR);
+	rig_enter(admin, IB_QPS_RTS);
+	KUNIT_EXPECT_EQ(test, rig_try_state(io, IB_QPS_RTR), 0);
+	rig_stop(admin);
+	KUNIT_EXPECT_EQ(test, rig_try_state(nvme_queue(test, 2), IB_QPS_RTR), -ECONNABORTED);
+}
+
 static void only_gids_in_the_firmware_count_against_its_limit(struct kunit *test)
 {
 	struct rig *rig = test->priv;
@@ -529,6 +556,7 @@ static struct kunit_case removal_cases[] = {
 	KUNIT_CASE(deleted_gid_closes_its_connections_and_refuses_new_ones),
 	KUNIT_CASE(number_of_an_unfinished_connection_is_not_used_again),
 	KUNIT_CASE(only_the_last_login_response_of_the_iser_target_is_delayed),
+	KUNIT_CASE(nvme_io_queue_is_refused_without_an_admin_queue),
 	KUNIT_CASE(only_gids_in_the_firmware_count_against_its_limit),
 	KUNIT_CASE(failed_gsi_qp_loses_each_mad_once_and_refuses_its_retry),
 	KUNIT_CASE(mad_is_refused_its_retry_before_unregistration_but_not_in_it),

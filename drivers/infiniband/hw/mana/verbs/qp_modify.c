@@ -182,7 +182,8 @@ static int mana_ib_qp_advance(struct mana_ib_qp *qp, const struct ib_qp_attr *at
 		const struct rdma_ah_attr *ah = &attr->ah_attr;
 		u32 peer = mask & IB_QP_DEST_QPN ? attr->dest_qp_num : qp->attr.dest_qp_num;
 
-		if (!mana_ib_qp_set_source(qp, ah->grh.sgid_attr))
+		if (!mana_ib_qp_set_source(qp, ah->grh.sgid_attr) ||
+		    mana_ib_quirk_orphan_queue(qp, &ah->grh.dgid))
 			return MANA_ERR_REMOVING;
 
 		change.udp_sport = rdma_get_udp_sport(ah->grh.flow_label, qp->ibqp.qp_num, peer);

@@ -157,9 +157,8 @@ void mana_ib_quirk_free_leaks(struct mana_ib_dev *dev)
  * @qp: a kernel RC QP
  *
  * While the NVMe host sets a controller up, it ignores errors, and waits a minute for the command
- * that was lost. nvme_rdma_error_recovery() would have to cancel that command. If it is the target
- * that closes the admin queue then, and a later queue connects all the same, the target refuses
- * that for good, and the host deletes the controller. It would have to start over instead.
+ * that was lost. nvme_rdma_error_recovery() would have to cancel that command. So the target
+ * should not close a queue then either.
  *
  * Return: true if that set-up may be under way, and can still finish.
  */
@@ -171,6 +170,40 @@ bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp)
 	return READ_ONCE(qp->attr.qp_state) == IB_QPS_RTS &&
 	       (mana_owned_by(owner, "nvme_rdma") || mana_owned_by(owner, "nvmet_rdma")) &&
 	       jiffies - READ_ONCE(qp->connected_at) < setup;
+}
+
+/**
+ * mana_ib_quirk_orphan_queue() - is this an NVMe target's I/O queue whose controller has gone?
+ * @qp: about to be connected
+ * @peer: to this address
+ *
+ * A host that is setting a controller up ignores the loss of its admin queue. If its next queue
+ * connects all the same, as to the next device, the target says never to retry, and the host
+ * deletes the disk. It would have to start over instead, as it does if we refuse the connection.
+ *
+ * Return: true if @qp's receives have room for inline data, as only an I/O queue's do, and the
+ * target has no working connection to @peer.
+ */
+bool mana_ib_quirk_orphan_queue(struct mana_ib_qp *qp, const union ib_gid *peer)
+{
+	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
+	const struct mana_kwq *rq = &qp->k.rq;
+	struct mana_ib_qp *other;
+	bool found = false;
+	unsigned long id;
+
+	/* A receive with one SGE takes one unit of the ring. */
+	if (!qp->kernel || !mana_owned_by(&qp->ibqp.pd->res, "nvmet_rdma") ||
+	    rq->ring.tail <= mana_shadow_published(&rq->shadow) * MANA_WQE_UNIT)
+		return false;
+
+	xa_lock_irq(&dev->qps);
+	xa_for_each(&dev->qps, id, other)
+		found |= other->ibqp.pd == qp->ibqp.pd &&
+			 READ_ONCE(other->attr.qp_state) == IB_QPS_RTS &&
+			 !memcmp(&other->attr.ah_attr.grh.dgid, peer, sizeof(*peer));
+	xa_unlock_irq(&dev->qps);
+	return !found;
 }
 
 /* Ends soon after the QP has left RTS. */

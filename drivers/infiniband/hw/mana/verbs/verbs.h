@@ -415,6 +415,7 @@ int mana_ib_dma_check_qp(struct mana_ib_qp *qp);
 void mana_ib_quirk_count_pd(const struct ib_pd *pd, int change);
 void mana_ib_quirk_free_leaks(struct mana_ib_dev *dev);
 bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp);
+bool mana_ib_quirk_orphan_queue(struct mana_ib_qp *qp, const union ib_gid *peer);
 void mana_ib_quirk_login_work(struct work_struct *work);
 void mana_ib_quirk_delay_login(struct mana_ib_qp *qp);
 void mana_ib_quirk_retire_gid(const struct ib_gid_attr *gid);
