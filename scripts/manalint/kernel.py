@@ -22,7 +22,7 @@ TRACE_HEADER = ("--ignore=PARENTHESIS_ALIGNMENT,OPEN_ENDED_LINE,"
 SHIMS = ("--ignore=MACRO_ARG_UNUSED,MACRO_ARG_REUSE",)
 KBUILD = """\
 NOSTDINC_FLAGS += -I$(src)/include -I$(src)/include/uapi
-ccflags-y += -I$(src)/drivers/infiniband/hw/mana
+ccflags-y += -I$(src)/drivers/infiniband/hw/mana -I$(src)/tools/mana-ib-check/module
 ccflags-y += -DMANA_IB_VERSION='"0"' -DMANA_IB_COMMIT='"0"'
 # For the tests, which the stock kernel is not configured for
 ccflags-y += -DCONFIG_KUNIT_MODULE
