@@ -161,13 +161,20 @@ static void mana_ib_log_holders(struct mana_ib_dev *dev)
 /* Returns when it is time to unplug the device. */
 static void mana_ib_watch(struct mana_ib_dev *dev)
 {
+	unsigned int seconds = 0;
+
 	while (!mana_reset_pending(&dev->ad)) {
 		if (wait_for_completion_timeout(&dev->removal.done, dev->ad.second)) {
 			/* So that the device is freed, and the next probe need not wait. */
 			flush_work(&dev->removal.work);
 			return;
 		}
-		if (mana_removal_stuck(&dev->ad) && mana_ib_can_unplug(dev)) {
+		if (!mana_ib_can_unplug(dev))
+			continue;
+		/* During system sleep a consumer may be frozen, as the NFS server is. */
+		if (++seconds >= MANA_CLOSE_S && dev->ad.dma_dev->power.is_prepared)
+			return;
+		if (mana_removal_stuck(&dev->ad)) {
 			mana_ib_log_holders(dev);
 			return;
 		}
