@@ -53,7 +53,7 @@ static void mana_ib_wait_connections(struct mana_ib_dev *dev, const struct ib_gi
 /* Let consumers finish a set-up that spans several connections, each of which renews the wait. */
 void mana_ib_wait_for_setups(struct mana_ib_dev *dev, const struct ib_gid_attr *gid)
 {
-	mana_ib_wait_connections(dev, gid, mana_ib_quirk_still_connecting, 3 * MANA_NVME_SETUP_S);
+	mana_ib_wait_connections(dev, gid, mana_ib_quirk_still_connecting, 3 * MANA_SETUP_S);
 }
 
 /* Closing a QP again does no harm. */

@@ -160,15 +160,20 @@ void mana_ib_quirk_free_leaks(struct mana_ib_dev *dev)
  * that was lost. nvme_rdma_error_recovery() would have to cancel that command. So the target
  * should not close a queue then either.
  *
+ * If the NFS server closes a connection before it has handled the client's "ready to use", it sends
+ * a reject. The client then keeps its QP for ever; rpcrdma_cm_event_handler() would have to take a
+ * late reject for a disconnection.
+ *
  * Return: true if that set-up may be under way, and can still finish.
  */
 bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp)
 {
-	unsigned long setup = MANA_NVME_SETUP_S * to_mdev(qp->ibqp.device)->ad.second;
+	unsigned long setup = MANA_SETUP_S * to_mdev(qp->ibqp.device)->ad.second;
 	const struct rdma_restrack_entry *owner = &qp->ibqp.pd->res;
 
 	return READ_ONCE(qp->attr.qp_state) == IB_QPS_RTS &&
-	       (mana_owned_by(owner, "nvme_rdma") || mana_owned_by(owner, "nvmet_rdma")) &&
+	       (mana_owned_by(owner, "nvme_rdma") || mana_owned_by(owner, "nvmet_rdma") ||
+		mana_owned_by(owner, "rpcrdma")) &&
 	       jiffies - READ_ONCE(qp->connected_at) < setup;
 }
 

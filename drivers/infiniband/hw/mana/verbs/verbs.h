@@ -410,7 +410,7 @@ int mana_ib_dma_check_mr(struct mana_ib_dev *dev);
 int mana_ib_dma_check_qp(struct mana_ib_qp *qp);
 
 /* quirks.c */
-#define MANA_NVME_SETUP_S	2
+#define MANA_SETUP_S	2
 
 void mana_ib_quirk_count_pd(const struct ib_pd *pd, int change);
 void mana_ib_quirk_free_leaks(struct mana_ib_dev *dev);
