@@ -9,7 +9,6 @@
 #include <linux/module.h>
 #include <linux/pci.h>
 #include <linux/rtnetlink.h>
-#include <linux/version.h>
 
 #define OPEN_DELAY	(HZ / 10)
 
@@ -100,7 +99,7 @@ static int enslave(struct net_device *vf)
 		return err;
 
 	vf->flags |= IFF_SLAVE;
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 2, 0)
+#ifndef NO_ADDRCONF_FLAG
 	vf->priv_flags |= IFF_NO_ADDRCONF;
 #endif
 	err = netdev_master_upper_dev_link(vf, master, NULL, NULL, NULL);
