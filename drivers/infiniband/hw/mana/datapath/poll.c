@@ -268,6 +268,19 @@ mana_ib_poll_ring(struct mana_hwcq *cq, struct ib_wc *wc, struct ib_wc *end)
 	return wc;
 }
 
+/* After the ring has been read */
+static noinline struct ib_wc *mana_poll_ready_again(struct mana_hwcq *cq, struct ib_wc *next,
+						    struct ib_wc *end)
+{
+	if (next == end)
+		return next;
+
+	/* Flushes that were waiting for the CQEs just read */
+	next = mana_poll_ready(cq, next, end);
+	/* Flushes of sends that were waiting for those of receives */
+	return mana_poll_ready(cq, next, end);
+}
+
 static noinline __cold void mana_trace_wcs(const struct ib_wc *wc, const struct ib_wc *end)
 {
 	for (; wc != end; wc++)
@@ -295,12 +308,8 @@ int mana_ib_hwcq_poll(struct mana_hwcq *cq, int budget, struct ib_wc *wc)
 	if (likely(mana_hwcq_live(cq)))
 		next = mana_ib_poll_ring(cq, next, end);
 
-	if (unlikely(!list_empty(&cq->ready)) && next != end) {
-		/* Flushes that were waiting for the CQEs just read */
-		next = mana_poll_ready(cq, next, end);
-		/* Flushes of sends that were waiting for those of receives */
-		next = mana_poll_ready(cq, next, end);
-	}
+	if (unlikely(!list_empty(&cq->ready)))
+		next = mana_poll_ready_again(cq, next, end);
 
 	/* Still under the lock, which keeps the QPs of these completions alive. */
 	if (trace_mana_ib_wc_enabled())
