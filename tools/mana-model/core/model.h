@@ -83,6 +83,7 @@ struct settings {
 	u32 delay;
 	u32 delay_us;
 	u32 impair;
+	u32 impair_datagrams;
 };
 
 struct model {

@@ -5,6 +5,7 @@
 
 #define LOOPBACK_FULL	64
 #define DELAYED_MAX	4096
+#define TRANSPORT_UD	3
 /* A packet that waits to change places goes on alone after this long. */
 #define REORDER_WAIT	NSEC_PER_MSEC
 
@@ -126,12 +127,22 @@ static void release(struct model *m, struct held *held)
 	g_free(held);
 }
 
+/* @frame is RoCE. The top bits of its opcode name the transport. */
+static bool is_datagram(const u8 *frame, size_t len)
+{
+	struct frame_info info;
+
+	frame_parse(frame, len, false, &info);
+	return info.payload < len && frame[info.payload] >> 5 == TRANSPORT_UD;
+}
+
 static void impair(struct model *m, enum way direction, const u8 *frame, size_t len)
 {
 	struct core_counters *count = &m->core->count;
 	struct net *net = m->core->net;
 
-	if (m->opt.impair == (direction == OUT ? IMPAIR_RECEIVE : IMPAIR_SEND)) {
+	if (m->opt.impair == (direction == OUT ? IMPAIR_RECEIVE : IMPAIR_SEND) ||
+	    (!m->opt.impair_datagrams && is_datagram(frame, len))) {
 		pass(m, direction, frame, len);
 	} else if (model_chance(m, m->opt.loss)) {
 		count->injected_losses++;

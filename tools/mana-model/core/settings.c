@@ -73,5 +73,6 @@ const struct option_def core_options[] = {
 	NUMBER(delay_us, 2000, 1, 60000000, NULL, "how long a delayed packet is held"),
 	CHOICE(impair, "both|send|receive", NULL,
 	       "the directions to which loss, duplicate, reorder and delay apply"),
+	BOOL(impair_datagrams, 1, NULL, "they apply to UD packets too, and so to connection set-up"),
 	{}
 };

@@ -486,6 +486,26 @@ static void loss_takes_its_share_of_roce_packets_only(void **state)
 	host_free(h);
 }
 
+static void datagrams_can_be_spared(void **state)
+{
+	struct host *h = host_new(1, "loss=100,impair_datagrams=0");
+	u8 frame[100];
+	u32 len = packet(frame, 2, false, 17, 20);
+
+	/* The opcodes of a SEND on an RC QP, and on a UD QP */
+	frame[42] = 0x04;
+	net_send_roce(h->m, frame, len);
+	assert_int_equal(h->sent.length, 0);
+	frame[42] = 0x64;
+	net_send_roce(h->m, frame, len);
+	assert_int_equal(h->sent.length, 1);
+
+	assert_true(host_control(h, "set impair_datagrams=1"));
+	net_send_roce(h->m, frame, len);
+	assert_int_equal(h->sent.length, 1);
+	host_free(h);
+}
+
 static void a_link_that_is_down_passes_nothing(void **state)
 {
 	struct host *h = host_new(1, NULL);
@@ -517,6 +537,7 @@ static const struct CMUnitTest ethernet_tests[] = {
 	cmocka_unit_test(damaged_frames_are_parsed_within_their_bounds),
 	cmocka_unit_test(packets_are_duplicated_reordered_and_delayed_on_request),
 	cmocka_unit_test(loss_takes_its_share_of_roce_packets_only),
+	cmocka_unit_test(datagrams_can_be_spared),
 	cmocka_unit_test(a_link_that_is_down_passes_nothing),
 };
 
