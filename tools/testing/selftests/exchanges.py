@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 """Running a server on one guest and its client on the other."""
 
+import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 from manalab import Guest
+from manalab.model import Model
 
 # Gives the shell commands that go before a guest's program.
 Prelude = Callable[[Guest], str]
@@ -28,3 +30,21 @@ def rping(ends: tuple[Guest, Guest], count: int, size: int, address: str,
                          "rdma 7174", prelude)
     rounds = re.findall(r"ping data: rdma-ping-(\d+):", output)
     assert rounds == [str(n) for n in range(count)], output
+
+
+@contextlib.contextmanager
+def losing(models: Sequence[Model], percent: int, **options: object) -> Iterator[None]:
+    """Lose RC packets, but none of the connection manager's.
+
+    rping's client exits as soon as it has sent its disconnect request, so nothing repeats that.
+    Its server would wait for ever if that one were lost.
+    """
+    lossy = {"loss": percent, "impair_datagrams": 0, **options}
+    before = [model.command("options") for model in models]
+    for model in models:
+        model.set(**lossy)
+    try:
+        yield
+    finally:
+        for model, old in zip(models, before):
+            model.set(**{name: old[name] for name in lossy})

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from exchanges import exchange, rping
+from exchanges import exchange, losing, rping
 
 pytestmark = [pytest.mark.lab(driver="in-tree"), pytest.mark.usefixtures("libmana_56")]
 
@@ -39,12 +39,9 @@ def test_rping_survives_two_percent_packet_loss(pair, ends):
         return sum(model.counters()["injected_losses"] for model in models)
 
     before = lost()
-    for model in models:
-        model.set(loss=2)
     # Some 1,400 packets: the chance that none is dropped is below one in 10^12.
-    rping(ends, 20, 32768, ends.passive.address)
-    for model in models:
-        model.set(loss=0)
+    with losing(models, 2):
+        rping(ends, 20, 32768, ends.passive.address)
     assert lost() > before
 
 

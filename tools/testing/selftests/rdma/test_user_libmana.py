@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from exchanges import exchange, rping
+from exchanges import exchange, losing, rping
 from user_programs import use_libmana
 
 versions = pytest.mark.parametrize("version", [56, 65], ids=["libmana56", "libmana65"])
@@ -76,9 +76,8 @@ def test_perftest_completes(ends, version, program):
 def test_the_rollback_trailer_is_right_at_each_retransmission(pair, version):
     """The model logs a violation, which fails any test, for a trailer that is wrong."""
     model = pair.server.model
-    options, before = model.command("options"), model.counters()
-    model.set(loss=3, ack_floor_ms=100)
+    before = model.counters()
     # The server sends some 600 packets of WRITEs and SENDs.
-    rping((pair.client, pair.server), 20, 32768, pair.server.address, libmana(version))
-    model.set(loss=options["loss"], ack_floor_ms=options["ack_floor_ms"])
+    with losing([model], 3, ack_floor_ms=100):
+        rping((pair.client, pair.server), 20, 32768, pair.server.address, libmana(version))
     assert model.counters()["trailer_checks"] > before["trailer_checks"]
