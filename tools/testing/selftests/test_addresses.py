@@ -8,7 +8,7 @@ import pytest
 
 from kernel_memory import TIDY_NFS, assert_flat, census
 from manalab.consumers import Nfs, Nvme
-from servicing import ADD_ADDRESS, DELETE_ADDRESS, Site, by_commands, retire
+from servicing import ADD_ADDRESS, DELETE_ADDRESS, Site, retire
 from storage import VerifiedIo, await_true, connected, rc_qps, round_trip
 
 pytestmark = pytest.mark.lab(kernel="6.17", azure=True)
@@ -26,6 +26,7 @@ ADD_ADDRESS6 = "ip address add $ADDR6/64 dev eth0 nodad"
 OF_THE_PORT = [
     (DELETE_ADDRESS, ADD_ADDRESS),
     ("ip -4 address flush dev eth0", ADD_ADDRESS),
+    ("ip link set eth0 down", "ip link set eth0 up"),
 ]
 OF_AN_IPVLAN = [
     ("ip link del pod0", f"{ADD_IPVLAN}; {UP_IPVLAN}"),
@@ -66,9 +67,6 @@ def take_away(guest, ways, await_io):
 def test_an_address_of_the_port_goes(pair, where):
     site = Site(pair)
     take_away(getattr(site, where), OF_THE_PORT, site.await_io)
-    # An interface that is down keeps its IPv4 addresses, and so their GIDs and connections.
-    site.outlive(by_commands("ip link set eth0 down; sleep 2; gid 4", "ip link set eth0 up"),
-                 getattr(site, where))
     site.close()
 
 

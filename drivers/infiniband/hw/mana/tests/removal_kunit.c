@@ -288,6 +288,24 @@ static void nvme_io_queue_is_refused_without_an_admin_queue(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig_try_state(nvme_queue(test, 2), IB_QPS_RTR), -ECONNABORTED);
 }
 
+static void downed_port_closes_its_connections_and_refuses_new_ones(struct kunit *test)
+{
+	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
+	struct rig_qp *qp = busy_qp(test), *late = rig_create_qp(test, &shape);
+	struct rig *rig = qp->rig;
+
+	enable_work(&to_mqp(qp->ibqp)->error_work);
+	rtnl_lock();
+	call_netdevice_notifiers(NETDEV_GOING_DOWN, rig->mana.eth.ports[0]);
+	rtnl_unlock();
+	flush_workqueue(rig->dev->workqueue);
+
+	rig->context = qp;
+	expect_closed_already(rig);
+	rig_enter(late, IB_QPS_INIT);
+	KUNIT_EXPECT_EQ(test, rig_try_state(late, IB_QPS_RTR), -ECONNABORTED);
+}
+
 static void only_gids_in_the_firmware_count_against_its_limit(struct kunit *test)
 {
 	struct rig *rig = test->priv;
@@ -557,6 +575,7 @@ static struct kunit_case removal_cases[] = {
 	KUNIT_CASE(number_of_an_unfinished_connection_is_not_used_again),
 	KUNIT_CASE(only_the_last_login_response_of_the_iser_target_is_delayed),
 	KUNIT_CASE(nvme_io_queue_is_refused_without_an_admin_queue),
+	KUNIT_CASE(downed_port_closes_its_connections_and_refuses_new_ones),
 	KUNIT_CASE(only_gids_in_the_firmware_count_against_its_limit),
 	KUNIT_CASE(failed_gsi_qp_loses_each_mad_once_and_refuses_its_retry),
 	KUNIT_CASE(mad_is_refused_its_retry_before_unregistration_but_not_in_it),

@@ -78,6 +78,28 @@ void mana_ib_close_connections(struct mana_ib_dev *dev, const struct ib_gid_attr
 	mana_ib_wait_connections(dev, gid, mana_ib_qp_close, seconds);
 }
 
+static bool mana_ib_qp_close_if_down(struct mana_ib_qp *qp)
+{
+	/* A QP in RESET may have none yet. */
+	u32 port = READ_ONCE(qp->attr.port_num);
+
+	return port && !READ_ONCE(mana_ib_port(to_mdev(qp->ibqp.device), port)->up) &&
+	       mana_ib_qp_close(qp);
+}
+
+/*
+ * An interface that is taken down keeps its IPv4 addresses, and so their GIDs. The caller holds
+ * RTNL, so wait only for as long as a disconnect request should need to leave.
+ */
+void mana_ib_close_down_ports(struct mana_ib_dev *dev)
+{
+	unsigned long deadline = jiffies + dev->ad.second / 2;
+
+	while (mana_ib_count_connections(dev, NULL, mana_ib_qp_close_if_down) &&
+	       time_before(jiffies, deadline))
+		msleep(MANA_CLOSE_POLL_MS);
+}
+
 static bool mana_ib_may_await_reply(struct mana_ib_qp *qp)
 {
 	return atomic_read(&to_mdev(qp->ibqp.device)->mads);
@@ -114,8 +136,8 @@ void mana_ib_fail_all_qps(struct mana_ib_dev *dev)
 }
 
 /*
- * Record where @qp is about to send from. Returns false if that GID is retired. Otherwise the
- * lock makes sure that mana_ib_close_connections() will find the QP.
+ * Record where @qp is about to send from. Returns false if that GID is retired, or if the QP is
+ * the kernel's and its port is down. Otherwise the lock makes sure that it is found and closed.
  */
 bool mana_ib_qp_set_source(struct mana_ib_qp *qp, const struct ib_gid_attr *gid)
 {
@@ -124,7 +146,8 @@ bool mana_ib_qp_set_source(struct mana_ib_qp *qp, const struct ib_gid_attr *gid)
 
 	xa_lock_irq(&dev->qps);
 	qp->source = gid;
-	usable = !mana_gid_retired(gid);
+	usable = !mana_gid_retired(gid) &&
+		 (!qp->kernel || READ_ONCE(mana_ib_port(dev, gid->port_num)->up));
 	xa_unlock_irq(&dev->qps);
 	return usable;
 }

@@ -135,6 +135,15 @@ static void mana_ib_report_link(struct mana_ib_dev *dev, u32 port)
 	mana_ib_dispatch(dev, &event);
 }
 
+static void mana_ib_set_link(struct mana_ib_dev *dev, u32 port, bool up)
+{
+	if (mana_ib_port(dev, port)->up == up)
+		return;
+
+	WRITE_ONCE(mana_ib_port(dev, port)->up, up);
+	mana_ib_report_link(dev, port);
+}
+
 static int mana_ib_sync_mac(struct mana_ib_dev *dev, struct mana_ib_port *port,
 			    const u8 *mac)
 {
@@ -162,10 +171,7 @@ static int mana_ib_sync_port(struct mana_ib_dev *dev, u32 number)
 
 	ASSERT_RTNL();
 
-	if (port->up != mana_ib_link_is_up(ndev)) {
-		WRITE_ONCE(port->up, !port->up);
-		mana_ib_report_link(dev, number);
-	}
+	mana_ib_set_link(dev, number, mana_ib_link_is_up(ndev));
 	if (!dev->ad.rnic)
 		return 0;
 
@@ -193,12 +199,19 @@ static int mana_ib_netdev_event(struct notifier_block *notifier, unsigned long e
 	u32 number = port - dev->ports + 1;
 	int err;
 
+	if (ndev != mana_ib_adapter_netdev(&dev->ad, number))
+		return NOTIFY_DONE;
+
+	/* netvsc takes the VF down with itself. Unregistering the notifier replays this event. */
+	if (event == NETDEV_GOING_DOWN && mana_state(&dev->ad) == MANA_STATE_LIVE) {
+		mana_ib_set_link(dev, number, false);
+		mana_ib_close_down_ports(dev);
+		return NOTIFY_OK;
+	}
+
 	if (event != NETDEV_CHANGEUPPER && event != NETDEV_CHANGEMTU &&
 	    event != NETDEV_CHANGEADDR && event != NETDEV_CHANGE &&
 	    event != NETDEV_UP && event != NETDEV_DOWN)
-		return NOTIFY_DONE;
-
-	if (ndev != mana_ib_adapter_netdev(&dev->ad, number))
 		return NOTIFY_DONE;
 
 	err = mana_ib_sync_port(dev, number);

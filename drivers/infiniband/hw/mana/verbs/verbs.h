@@ -428,6 +428,7 @@ int mana_ib_quirk_dmac(const struct rdma_ah_attr *ah, u8 *dmac);
 void mana_ib_wait_for_setups(struct mana_ib_dev *dev, const struct ib_gid_attr *gid);
 void mana_ib_close_connections(struct mana_ib_dev *dev, const struct ib_gid_attr *gid,
 			       unsigned int seconds);
+void mana_ib_close_down_ports(struct mana_ib_dev *dev);
 void mana_ib_wait_for_replies(struct mana_ib_dev *dev, unsigned int seconds);
 void mana_ib_fail_all_qps(struct mana_ib_dev *dev);
 bool mana_ib_qp_set_source(struct mana_ib_qp *qp, const struct ib_gid_attr *gid);
