@@ -198,10 +198,14 @@ REMOVALS: dict[str, Removal] = {
 renewal = by_commands(DELETE_ADDRESS, ADD_ADDRESS)
 
 
+def load_module(guest: Guest, directory: str, name: str) -> None:
+    build.module(guest.kernel, Path(__file__).resolve().parent / directory, name,
+                 copy_to=guest.share / "files")
+    guest.run(f"insmod /lab/files/{name}.ko")
+
+
 def load_stuck_consumer(guest: Guest) -> None:
     """It holds up the removal of the present device until RELEASE_STUCK_CONSUMER."""
-    build.module(guest.kernel, Path(__file__).resolve().parent / "rdma/stuck", "stuck_consumer",
-                 copy_to=guest.share / "files")
     # Whatever waits for that removal is a hung task.
-    guest.run("echo 0 >/proc/sys/kernel/hung_task_timeout_secs\n"
-              "insmod /lab/files/stuck_consumer.ko")
+    guest.run("echo 0 >/proc/sys/kernel/hung_task_timeout_secs")
+    load_module(guest, "rdma/stuck", "stuck_consumer")

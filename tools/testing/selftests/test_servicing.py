@@ -6,7 +6,7 @@ import contextlib
 import pytest
 
 from manalab.consumers import Nfs, Nvme
-from servicing import REMOVALS, Site, await_return, kernel_log, retire, suspension
+from servicing import REMOVALS, Site, await_return, kernel_log, load_module, retire, suspension
 from storage import VerifiedIo
 
 pytestmark = [pytest.mark.full, pytest.mark.lab(kernel="6.17", azure=True, iommu=True)]
@@ -35,6 +35,8 @@ def test_with_default_options_each_removal_is_a_pause(pair, kernel, where, recor
     # Each end meets both orders of modules, on an old kernel and on a new one.
     nvme_first = (where == "target") == (kernel in ("lts", "6.17"))
     site = Site(pair, nvme_first=nvme_first, stock_timers=True)
+    if kernel == "old-core":
+        load_module(getattr(site, where), "keep_awake", "keep_awake")
     late = []
     for removal in KERNELS[kernel]:
         print(removal)
