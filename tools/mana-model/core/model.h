@@ -84,6 +84,8 @@ struct settings {
 	u32 delay_us;
 	u32 impair;
 	u32 impair_datagrams;
+	u32 wire_ns;
+	u32 interrupt_ns;
 };
 
 struct model {

@@ -111,7 +111,10 @@ void link_input(struct link *link)
 		}
 		if (stream->in->len - at - LENGTH_BYTES < len)
 			break;
-		net_receive(link->m, stream->in->data + at + LENGTH_BYTES, len);
+		if (link->receive)
+			link->receive(link->receiver, stream->in->data + at + LENGTH_BYTES, len);
+		else
+			net_receive(link->m, stream->in->data + at + LENGTH_BYTES, len);
 		at += LENGTH_BYTES + len;
 	}
 	stream_consume(stream, at);

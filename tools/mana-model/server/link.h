@@ -14,6 +14,9 @@ struct link {
 	int listener;		/* -1 on the side that connects */
 	const char *path;
 	u64 next_attempt;
+	/* If set, it gets what arrives, in place of the model. */
+	void (*receive)(void *receiver, const u8 *frame, size_t len);
+	void *receiver;
 };
 
 /* False, with errno set, if the socket can never work. */

@@ -8,6 +8,7 @@
 
 #include "server/console.h"
 #include "server/link.h"
+#include "server/lockstep.h"
 #include "server/pcap.h"
 #include "server/vfio_user.h"
 
@@ -19,10 +20,11 @@ struct server {
 	struct link link;
 	struct console console;
 	struct pcap pcap;
+	struct lockstep lockstep;
 };
 
 static struct {
-	char *vfio_user, *listen, *connect, *control, *pcap, *mac;
+	char *vfio_user, *listen, *connect, *control, *clock, *pcap, *mac;
 	char **set;
 	int snaplen;
 	gboolean list_options;
@@ -33,6 +35,7 @@ static const GOptionEntry arguments[] = {
 	{ "listen", 0, 0, G_OPTION_ARG_FILENAME, &args.listen, "Wait for the link's peer", "SOCK" },
 	{ "connect", 0, 0, G_OPTION_ARG_FILENAME, &args.connect, "Call the link's peer", "SOCK" },
 	{ "control", 0, 0, G_OPTION_ARG_FILENAME, &args.control, "Take control commands", "SOCK" },
+	{ "clock", 0, 0, G_OPTION_ARG_FILENAME, &args.clock, "Let a CPU set the time", "SOCK" },
 	{ "pcap", 0, 0, G_OPTION_ARG_FILENAME, &args.pcap, "Capture frames", "FILE" },
 	{ "snaplen", 0, 0, G_OPTION_ARG_INT, &args.snaplen, "Bytes kept of each (512)", "N" },
 	{ "mac", 0, 0, G_OPTION_ARG_STRING, &args.mac, "Address of port 0", "02:00:00:00:00:01" },
@@ -43,12 +46,17 @@ static const GOptionEntry arguments[] = {
 
 static sig_atomic_t stopping;
 
-static u64 server_now(void *host)
+static u64 host_now(void)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
+}
+
+static u64 server_now(void *host)
+{
+	return lockstep_now(&((struct server *)host)->lockstep, host_now());
 }
 
 static void *server_memory(void *host, u64 addr, size_t *len, bool write)
@@ -58,17 +66,17 @@ static void *server_memory(void *host, u64 addr, size_t *len, bool write)
 
 static void server_interrupt(void *host, u32 vector)
 {
-	vfio_user_interrupt(&((struct server *)host)->vfio, vector);
+	lockstep_interrupt(&((struct server *)host)->lockstep, vector);
 }
 
 static bool server_can_send(void *host)
 {
-	return link_can_send(&((struct server *)host)->link);
+	return lockstep_can_send(&((struct server *)host)->lockstep);
 }
 
 static void server_send(void *host, const u8 *frame, size_t len)
 {
-	link_send(&((struct server *)host)->link, frame, len);
+	lockstep_send(&((struct server *)host)->lockstep, frame, len);
 }
 
 static void server_capture(void *host, const u8 *frame, size_t len)
@@ -154,6 +162,8 @@ static void server_open(struct server *server)
 	check_open(vfio_user_open(&server->vfio, server->m, args.vfio_user), args.vfio_user);
 	check_open(link_open(&server->link, server->m, link, args.listen), link);
 	check_open(console_open(&server->console, server->m, args.control), args.control);
+	check_open(lockstep_open(&server->lockstep, server->m, &server->vfio, &server->link,
+				 args.clock), args.clock);
 	check_open(!args.pcap || pcap_open(&server->pcap, args.pcap, args.snaplen), args.pcap);
 }
 
@@ -180,25 +190,32 @@ static sigset_t catch_signals(void)
 /* Replies leave after the model has run: a register read proves earlier doorbells seen. */
 static u64 run_and_flush(struct server *server)
 {
-	u64 model = model_run(server->m);
-	u64 link = link_flush(&server->link, server->m->now);
-	u64 pcap = pcap_flush(&server->pcap, server->m->now);
+	u64 model, link, pcap;
+	bool stepping;
+
+	lockstep_run(&server->lockstep, host_now());
+	stepping = lockstep_on(&server->lockstep);
+	model = stepping ? TIME_NEVER : model_run(server->m);
+	link = link_flush(&server->link, server->m->now);
+	pcap = pcap_flush(&server->pcap, server->m->now);
 
 	vfio_user_flush(&server->vfio);
 	console_flush(&server->console);
-	return MIN(model, MIN(link, pcap));
+	/* Virtual time does not pass by waiting. */
+	return stepping && server->link.stream.fd >= 0 ? TIME_NEVER : MIN(model, MIN(link, pcap));
 }
 
 static void wait_for_input(struct server *server, u64 deadline, const sigset_t *signals)
 {
-	struct pollfd fds[2 + CONSOLE_FDS] = {
+	struct pollfd fds[3 + CONSOLE_FDS] = {
 		vfio_user_poll(&server->vfio), link_poll(&server->link),
+		lockstep_poll(&server->lockstep),
 	};
-	u32 consoles = console_poll(&server->console, fds + 2);
+	u32 consoles = console_poll(&server->console, fds + 3);
 	u64 now = server_now(server), wait = deadline > now ? deadline - now : 0;
 	struct timespec timeout = { wait / NSEC_PER_SEC, wait % NSEC_PER_SEC };
 
-	if (ppoll(fds, 2 + consoles, deadline == TIME_NEVER ? NULL : &timeout, signals) < 0) {
+	if (ppoll(fds, 3 + consoles, deadline == TIME_NEVER ? NULL : &timeout, signals) < 0) {
 		if (errno != EINTR)
 			die(EXIT_FAILURE, "ppoll: %s", g_strerror(errno));
 		return;
@@ -208,7 +225,9 @@ static void wait_for_input(struct server *server, u64 deadline, const sigset_t *
 		vfio_user_input(&server->vfio);
 	if (fds[1].revents & ~POLLOUT)
 		link_input(&server->link);
-	console_input(&server->console, fds + 2, consoles);
+	if (fds[2].revents)
+		lockstep_input(&server->lockstep);
+	console_input(&server->console, fds + 3, consoles);
 }
 
 int main(int argc, char **argv)
@@ -238,6 +257,7 @@ int main(int argc, char **argv)
 
 	model_free(server.m);
 	pcap_close(&server.pcap);
+	lockstep_close(&server.lockstep);
 	console_close(&server.console);
 	link_close(&server.link);
 	vfio_user_close(&server.vfio);

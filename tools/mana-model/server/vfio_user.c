@@ -20,6 +20,8 @@
 #define FLAG_NO_REPLY	BIT(4)
 #define FLAG_ERROR	BIT(5)
 
+#define DMA_READ	11
+
 #define UNMAP_ALL	BIT(1)
 /* A writable range this large is no ROM or small device buffer. */
 #define RAM_MIN		(32 << 20)
@@ -281,6 +283,11 @@ static void serve(struct vfio_user *vfio, const u8 *header, bool has_fds)
 	u8 answer[HEADER];
 	int error;
 
+	if (vfio->asked && (flags & FLAG_TYPE) == FLAG_REPLY && command == DMA_READ) {
+		vfio->asked = false;
+		return;
+	}
+
 	msg.body = header + HEADER;
 	msg.size = get_le32(header + 4) - HEADER;
 	msg.fds = vfio->stream.fds;
@@ -357,8 +364,36 @@ struct pollfd vfio_user_poll(const struct vfio_user *vfio)
 
 void vfio_user_interrupt(struct vfio_user *vfio, u32 vector)
 {
-	if (vfio->vectors[vector] >= 0)
-		eventfd_write(vfio->vectors[vector], 1);
+	if (vfio->vectors[vector] < 0)
+		return;
+	eventfd_write(vfio->vectors[vector], 1);
+	vfio->raised |= BIT(vector);
+	vfio->unsettled = true;
+}
+
+/*
+ * One thread of QEMU both reads the eventfds and serves our requests. So once it has read
+ * them, its reply to a request, here for no bytes, shows that it has also acted on them.
+ */
+bool vfio_user_settle(struct vfio_user *vfio)
+{
+	u8 request[HEADER + ACCESS_HEADER] = {};
+
+	if (vfio->asked || !vfio->unsettled)
+		return !vfio->asked;
+
+	for (u32 vector = 0; vector < VECTORS_MAX; vector++) {
+		struct pollfd event = { vfio->vectors[vector], POLLIN };
+
+		if (vfio->raised & BIT(vector) && !poll(&event, 1, 0))
+			vfio->raised &= ~BIT(vector);
+	}
+	vfio->unsettled = vfio->raised;
+	vfio->asked = true;
+	put_le16(request + 2, DMA_READ);
+	put_le32(request + 4, sizeof(request));
+	stream_put(&vfio->stream, request, sizeof(request));
+	return false;
 }
 
 bool vfio_user_open(struct vfio_user *vfio, struct model *m, const char *path)

@@ -13,6 +13,9 @@ struct vfio_user {
 	struct dma_map *map;
 	GArray *files;		/* guest RAM, each file mapped once */
 	int vectors[VECTORS_MAX];	/* eventfds, or -1 */
+	u32 raised;		/* vectors that QEMU may not have read yet */
+	bool unsettled;		/* it may not have passed one on to the CPU yet */
+	bool asked;		/* and owes us a reply */
 	bool ended;		/* the one client has gone */
 	bool failed;		/* and it was not in good order */
 };
@@ -24,5 +27,7 @@ struct pollfd vfio_user_poll(const struct vfio_user *vfio);
 void vfio_user_input(struct vfio_user *vfio);
 void vfio_user_flush(struct vfio_user *vfio);
 void vfio_user_interrupt(struct vfio_user *vfio, u32 vector);
+/* Whether every interrupt has reached the CPU. If not, flush, and ask again after input. */
+bool vfio_user_settle(struct vfio_user *vfio);
 
 #endif
