@@ -37,6 +37,7 @@ static struct error_cqe not_empty(const struct qp *qp, enum mana_rc_ring ring)
 static void halt(struct model *m, struct qp *qp)
 {
 	mmq_release_cqe(m, qp);
+	reply_release(m, qp);
 	qp->state = QP_ERR;
 	for (int ring = 0; ring < MANA_RC_RINGS; ring++)
 		qp_wq(qp, ring)->stopped = true;

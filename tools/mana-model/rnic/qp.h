@@ -128,6 +128,7 @@ struct responder {
 	bool reply_due;
 	u8 reply_syndrome;
 	u32 reply_psn;
+	u64 held_until;		/* 0 unless the reply is an ACK that comes late */
 	u32 fault;		/* that stops the QP once the reply has gone */
 };
 
@@ -287,6 +288,8 @@ void responder_receive(struct model *m, struct qp *qp, const struct roce_packet 
 
 /* reply.c */
 void reply_acknowledge(struct model *m, struct qp *qp, u8 syndrome, u32 psn);
+void reply_acknowledge_send(struct model *m, struct qp *qp, u32 psn);
+void reply_release(struct model *m, struct qp *qp);
 void reply_refuse(struct model *m, struct qp *qp, u32 code, u32 psn);
 u32 reply_accept_read(struct model *m, struct qp *qp, const struct roce_packet *pkt);
 void reply_repeat_read(struct model *m, struct qp *qp, const struct roce_packet *pkt);

@@ -357,6 +357,7 @@ u32 qp_destroy(struct model *m, struct command *cmd)
 		return STATUS_INVALID;
 	if (cmd->code != (qp_is_datagram(qp) ? MANA_CMD_DESTROY_UD_QP : MANA_CMD_DESTROY_QP))
 		return command_refuse(m, "qp-type", "QP %u is of the other kind", qp->number);
+	reply_release(m, qp);
 	qp_free(m, qp);
 	return STATUS_OK;
 }

@@ -177,6 +177,7 @@ u32 qp_set_state(struct model *m, struct command *cmd)
 		return refuse(m, qp, to, why, qp->kernel && !qp->failure.code);
 
 	if (to == QP_RESET) {
+		reply_release(m, qp);
 		qp_reset(qp);
 		return STATUS_OK;
 	}

@@ -40,7 +40,7 @@ static void send_reply_if_due(struct model *m, struct qp *qp)
 		.msn = resp->msn,
 	};
 
-	if (!resp->reply_due || qp->ring[MANA_RC_RESP_SQ].stalled)
+	if (!resp->reply_due || resp->held_until || qp->ring[MANA_RC_RESP_SQ].stalled)
 		return;
 	/* Measured back from the expected PSN, since READs can span more than 23 bits. */
 	read = unfinished_read(qp);
@@ -60,6 +60,33 @@ void reply_acknowledge(struct model *m, struct qp *qp, u8 syndrome, u32 psn)
 	qp->resp.reply_due = true;
 	qp->resp.reply_syndrome = syndrome;
 	qp->resp.reply_psn = psn;
+	qp->resp.held_until = 0;
+	send_reply_if_due(m, qp);
+}
+
+/* An ACK that is held back also covers the SENDs that arrive meanwhile. */
+void reply_acknowledge_send(struct model *m, struct qp *qp, u32 psn)
+{
+	struct responder *resp = &qp->resp;
+	u64 late = m->rnic->opt.ack_late_us * NSEC_PER_USEC;
+
+	if (!late) {
+		reply_acknowledge(m, qp, ROCE_SYN_ACK, psn);
+		return;
+	}
+	resp->reply_due = true;
+	resp->reply_syndrome = ROCE_SYN_ACK;
+	resp->reply_psn = psn;
+	if (!resp->held_until)
+		resp->held_until = m->now + late;
+}
+
+/* A late ACK is not a lost one, so this also comes before the QP stops. */
+void reply_release(struct model *m, struct qp *qp)
+{
+	if (!qp->resp.held_until)
+		return;
+	qp->resp.held_until = 0;
 	send_reply_if_due(m, qp);
 }
 
@@ -122,6 +149,7 @@ u32 reply_accept_read(struct model *m, struct qp *qp, const struct roce_packet *
 	if (error)
 		return error;
 	m->rnic->count.rx_read_requests++;
+	reply_release(m, qp);
 	g_queue_push_tail(&qp->resp.reads, g_memdup2(&read, sizeof(read)));
 	return 0;
 }
@@ -187,7 +215,7 @@ static void send_read_data(struct model *m, struct qp *qp, struct inbound_read *
 	read->served |= last;
 }
 
-u64 reply_run(struct model *m, struct qp *qp)
+static u64 send_replies(struct model *m, struct qp *qp)
 {
 	if (qp->ring[MANA_RC_RESP_SQ].stalled)
 		return TIME_NEVER;
@@ -203,4 +231,14 @@ u64 reply_run(struct model *m, struct qp *qp)
 		send_read_data(m, qp, read);
 	}
 	return m->now;
+}
+
+u64 reply_run(struct model *m, struct qp *qp)
+{
+	u64 next;
+
+	if (qp->resp.held_until <= m->now)
+		reply_release(m, qp);
+	next = send_replies(m, qp);
+	return MIN(next, qp->resp.held_until ?: TIME_NEVER);
 }

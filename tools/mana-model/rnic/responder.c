@@ -170,6 +170,8 @@ static void receive_reliable(struct model *m, struct qp *qp, const struct roce_p
 		reply_acknowledge(m, qp, ROCE_SYN_KIND_RNR | qp->attr.min_rnr_timer, pkt->psn);
 	} else if (error) {
 		reply_refuse(m, qp, error, pkt->psn);
+	} else if (pkt->ack_request && pkt->traits & ROCE_IS_SEND && pkt->traits & ROCE_ENDS) {
+		reply_acknowledge_send(m, qp, pkt->psn);
 	} else if (pkt->ack_request && !(pkt->traits & ROCE_IS_READ)) {
 		reply_acknowledge(m, qp, ROCE_SYN_ACK, pkt->psn);
 	}

@@ -58,6 +58,8 @@ const struct option_def rnic_options[] = {
 	       "packets of a message between requests for an ACK"),
 	CHOICE(ack_request, ACK_FOR_MESSAGE, "message|signaled", "message|signaled",
 	       "ask for an ACK after each message, or only after signaled ones and READs"),
+	NUMBER(ack_late_us, 0, 0, 10000000, "0|0|3000",
+	       "how long the ACK of a SEND is held back, so that a reply can overtake it"),
 	SWITCH(qp_access, 1, EITHER, "enforce the access flags of a QP"),
 	SWITCH(qp_mask_ignored, 0, EITHER,
 	       "read a kernel QP's access flags at RTR, and the GSI Q_Key up to RTS, unmasked"),

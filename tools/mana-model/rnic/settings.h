@@ -57,6 +57,7 @@ struct rnic_settings {
 	u32 window;
 	u32 ack_every;
 	u32 ack_request;
+	u32 ack_late_us;
 	u32 qp_access;
 	u32 qp_mask_ignored;
 

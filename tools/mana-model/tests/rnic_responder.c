@@ -40,6 +40,51 @@ static void acks_come_on_request_and_count_messages(void **state)
 	pair_free(&p);
 }
 
+static void a_late_ack_follows_the_reply_and_covers_later_sends(void **state)
+{
+	struct pair p = half_pair_new("ack_late_us=3000", kernel_qp);
+
+	post_receive(p.a, sge_of(&p.from, 0, 8));
+	post_receive(p.a, sge_of(&p.from, 0, 8));
+	peer_request(&p, ROCE_SEND_ONLY, 100, 8, 0);
+	assert_int_equal(expect_receive(p.a, MANA_CQE_SEND), 8);
+	post(p.a, (struct wr){ MANA_OP_SEND, { sge_of(&p.from, 0, 8) } });
+	expect_packet(p.a, ROCE_SEND_ONLY, 100);
+	host_advance(p.a->h, 2 * MS);
+	peer_request(&p, ROCE_SEND_ONLY, 101, 8, 0);
+	expect_silence(p.a);
+	host_advance(p.a->h, MS);
+	expect_reply(&p, ROCE_SYN_ACK, 101);
+	expect_silence(p.a);
+	pair_free(&p);
+}
+
+static void a_late_ack_delays_nothing_else_and_outlives_the_qp(void **state)
+{
+	static const enum qp_state ends[] = { QP_ERR, QP_RESET };
+
+	for (size_t i = 0; i < ARRAY_SIZE(ends); i++) {
+		struct pair p = half_pair_new("ack_late_us=3000", kernel_qp);
+
+		for (int receives = 0; receives < 3; receives++)
+			post_receive(p.a, sge_of(&p.from, 0, 8));
+		peer_request(&p, ROCE_SEND_ONLY, 100, 8, 0);
+		peer_request(&p, ROCE_WRITE_ONLY, 101, 8, 8);
+		expect_reply(&p, ROCE_SYN_ACK, 101);
+
+		peer_request(&p, ROCE_SEND_ONLY, 102, 8, 0);
+		peer_request(&p, ROCE_READ_REQUEST, 103, 0, 8);
+		expect_reply(&p, ROCE_SYN_ACK, 102);
+		expect_packet(p.a, ROCE_READ_ONLY, 103);
+
+		peer_request(&p, ROCE_SEND_ONLY, 104, 8, 0);
+		expect_silence(p.a);
+		assert_int_equal(test_qp_move(p.a, ends[i]), STATUS_OK);
+		expect_reply(&p, ROCE_SYN_ACK, 104);
+		pair_free(&p);
+	}
+}
+
 static void a_gap_draws_one_nak_and_a_duplicate_is_not_run(void **state)
 {
 	struct pair p = half_pair_new(NULL, kernel_qp);
@@ -274,6 +319,8 @@ static void random_packets_stay_inside_the_registered_memory(void **state)
 
 static const struct CMUnitTest rnic_responder[] = {
 	cmocka_unit_test(acks_come_on_request_and_count_messages),
+	cmocka_unit_test(a_late_ack_follows_the_reply_and_covers_later_sends),
+	cmocka_unit_test(a_late_ack_delays_nothing_else_and_outlives_the_qp),
 	cmocka_unit_test(a_gap_draws_one_nak_and_a_duplicate_is_not_run),
 	cmocka_unit_test(a_write_needs_a_receive_only_for_its_immediate),
 	cmocka_unit_test(a_repeated_read_resumes_with_a_middle_packet),
