@@ -43,7 +43,8 @@ help:
 	@echo '  make barriers     model-check the barriers under weak memory ordering'
 	@echo '  make builds       build for arm64, with clang, and in a kernel tree'
 	@echo '  make fuzz         fuzz the parsers of the device model'
-	@echo 'make bench        count instructions, locks and doorbells for each operation'
+	@echo 'make bench        count instructions, interrupts and doorbells for verbs and whole I/Os'
+	@echo '  make bench-io     only the whole I/Os of ROWS=...; ROWS=--help lists them'
 	@echo 'make clean        remove build/, but not the cache of the lab'
 
 include $(wildcard tools/make/*.mk)

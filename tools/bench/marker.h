@@ -11,6 +11,16 @@ enum bench_marker {
 	BENCH_CLOSE,
 	BENCH_DUMP,			/* write the counts out, and clear them */
 	BENCH_WIDEN,			/* count the core kernel too from now on */
+	BENCH_NARROW,			/* and no longer */
+	BENCH_ENTER,			/* enter lock step, once the peer does */
+	BENCH_LEAVE,			/* take both out of it */
+	BENCH_STAMP,			/* note the virtual time */
+	BENCH_IDLE,			/* takes time, and is not counted */
 };
+
+#define bench_mark_times(marker, times) \
+	asm volatile(".rept %c1; .byte 0x0f, 0x1f, 0x80; .long %c0; .endr" \
+		     : : "i" (marker), "i" (times) : "memory")
+#define bench_mark(marker)	bench_mark_times(marker, 1)
 
 #endif /* _BENCH_MARKER_H */

@@ -14,6 +14,8 @@
 
 void qemu_plugin_register_vcpu_tb_trans_cb(guint64 id, void (*cb)(void *block, void *data),
 					   void *data);
+void qemu_plugin_register_vcpu_tb_exec_cb(void *block, void (*cb)(guint cpu, void *data),
+					  int flags, void *data);
 void qemu_plugin_register_vcpu_insn_exec_cb(void *insn, void (*cb)(guint cpu, void *data),
 					    int flags, void *data);
 void qemu_plugin_register_vcpu_mem_cb(void *insn,

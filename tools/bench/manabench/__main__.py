@@ -5,55 +5,44 @@ import argparse
 import json
 import sys
 
-from manalab import LabError, host, kernel
+from manalab import LabError, host
 
-from . import chart, meter, storage, verbs
+from . import chart, loads, meter, quick, record, storage, verbs
+from .lockstep import ENDS, Bench
 from .meter import Row
 from .report import Report
 
-RECORD = meter.SOURCE / "recorded.json"
-GROWTH = 1.05
 
-
-def toolchain() -> str:
-    """Counts can be compared only between builds that have this in common."""
-    return f"{kernel.get('stock').release}, {host.run('gcc', '--version').splitlines()[0]}"
-
-
-def check_growth(report: Report, ours: dict[str, Row]) -> None:
-    recorded = json.loads(RECORD.read_text()).get(toolchain())
-    if not recorded:
-        print(f'SKIPPED the comparison with recorded counts: there are none for "{toolchain()}"')
-        report.skipped += 1
-        return
-    for name, row in ours.items():
-        report.at_most(f"{name} against its record", row.cost.instructions,
-                       recorded.get(name, 0) * GROWTH)
-
-
-def record(report: Report, ours: dict[str, Row]) -> None:
-    records = json.loads(RECORD.read_text())
-    records[toolchain()] = {name: round(row.cost.instructions, 1) for name, row in ours.items()}
-    RECORD.write_text(json.dumps(records, indent=2) + "\n")
-    (host.CHECKOUT / "Documentation/performance.svg").write_text(chart.draw(report.rows))
-    page = host.CHECKOUT / "Documentation/performance.rst"
-    page.write_text(report.fill_in(page.read_text()))
-
-
-def run_check(report: Report, profile: bool) -> None:
-    with meter.boot(exact_clock=True) as pair:
+def measure_verbs(report: Report) -> dict[str, Row]:
+    with meter.boot() as pair:
         counter = meter.Meter(pair.client)
         counter.widen()
         ours = verbs.measure(counter, (*verbs.ROWS, *verbs.SHARED_CQ))
     verbs.check_ours(report, ours)
-    check_growth(report, ours)
-    for name, row in ours.items() if profile else ():
+    return ours
+
+
+def run_check(report: Report) -> None:
+    ours, recorded = measure_verbs(report), record.read()
+    # Whole I/Os have no limits but the recorded ones.
+    guarded = loads.parse(*record.GUARDED) if "io" in recorded else []
+    record.check(report, recorded, ours, quick.as_json(Bench().measure(guarded)))
+
+
+def run_profile(report: Report) -> None:
+    for name, row in measure_verbs(report).items():
         functions = ", ".join(f"{key} {value:.1f}" for key, value in row.cost.profile.items())
         print(f"{name}: {row.cost.instructions:.1f} = {functions}")
 
 
+def run_quick_record(report: Report) -> None:
+    ours, rows = measure_verbs(report), quick.as_json(Bench().measure(record.LOADS))
+    print(quick.table(rows, list(ENDS), record.read().get("io", {})))
+    record.write(ours, rows)
+
+
 def run_all(report: Report, keep: bool) -> None:
-    with meter.boot(exact_clock=True) as pair:
+    with meter.boot() as pair:
         counter = meter.Meter(pair.client)
         verbs.check_objects(report, counter)
         verbs.check_stream(report, counter)
@@ -68,35 +57,44 @@ def run_all(report: Report, keep: bool) -> None:
     verbs.compare(report, ours, in_tree)
     verbs.check_tracepoints(report, ours, untraced)
 
-    with meter.boot(exact_clock=False) as pair:
-        storage.measure(report, pair)
-    with meter.boot(False, "swiotlb=force") as pair:
-        storage.measure_bouncing(report, pair)
+    bench = Bench()
+    rows = quick.as_json(bench.measure(storage.loads()))
+    storage.collect(report, bench)
+    storage.check_limits(report)
     storage.check_spread(report)
 
-    if keep:
-        record(report, ours)
-    else:
-        check_growth(report, ours)
     print(report.as_text())
-    print(f"Measured with {toolchain()}.")
+    print(quick.table(rows, list(ENDS), {}))
+    print(f"\nMeasured with {record.toolchain()}.")
     (host.CHECKOUT / "build/bench.json").write_text(json.dumps(report.as_json(), indent=2) + "\n")
-    (host.CHECKOUT / "build/bench.svg").write_text(chart.draw(report.rows))
+    if keep:
+        record.write(ours, rows)
+    else:
+        record.check(report, record.read(), ours, rows)
+    (host.CHECKOUT / "build/bench.svg").write_text(record.draw(rows))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="manabench", description=__doc__)
-    parser.add_argument("command", choices=["all", "record", "check", "profile"],
-                        help="record is all, and keeps the counts, tables and chart in the "
-                             "checkout; profile is check, and lists the cost of each function")
+    parser.add_argument("command", choices=["all", "record", "quick-record", "check", "profile"],
+                        help="record is all, and keeps the counts, table and chart in the "
+                             "checkout; quick-record measures only what is kept; profile lists "
+                             "the cost of each function in the rows of verbs")
     command = parser.parse_args().command
 
     report = Report()
     try:
-        if command in ("all", "record"):
-            run_all(report, keep=command == "record")
+        if command == "check":
+            run_check(report)
+        elif command == "profile":
+            run_profile(report)
         else:
-            run_check(report, profile=command == "profile")
+            # If it cannot be fetched, that should not show only after the run.
+            chart.library()
+            if command == "quick-record":
+                run_quick_record(report)
+            else:
+                run_all(report, keep=command == "record")
     except LabError as error:
         host.report(error)
         report.failed += 1

@@ -1,33 +1,41 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A bar chart of each row against its baseline, as SVG."""
+"""A bar chart as SVG, drawn by pygal."""
 
-from xml.sax.saxutils import escape
+import importlib
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
 
-_LEFT, _BAR, _WIDTH, _TOP, _PITCH = 150, 460, 730, 76, 26
-
-
-def _text(x: float, y: float, text: str, anchor: str = "start") -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{escape(text)}</text>'
-
-
-def _bar(y: int, share: float, colour: str) -> str:
-    return f'<rect x="{_LEFT}" y="{y}" width="{share * _BAR:.0f}" height="18" fill="{colour}"/>'
+from manalab import archive, host
+from manalab.errors import Unavailable
 
 
-def draw(rows: dict[str, dict[str, float]]) -> str:
-    height = _TOP + _PITCH * len(rows) + 8
-    parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '
-        'font-family="sans-serif" font-size="13">',
-        '<rect width="100%" height="100%" fill="white"/>',
-        _text(12, 22, "Instructions per operation (blue), as a share of the baseline (grey)"),
-        _text(12, 42, "Baselines: the in-tree driver for ud_* and poll_*, and our locked path for "
-                      "rc_send_td."),
-        _text(12, 60, "The others are the vendor's unreleased kernel RC code."),
-    ]
-    for index, (name, row) in enumerate(rows.items()):
-        y = _TOP + index * _PITCH
-        parts += [_text(_LEFT - 8, y + 14, name, "end"), _bar(y, 1, "#d9d9d9"),
-                  _bar(y, min(row["ours"] / row["baseline"], 1), "#1f66b0"),
-                  _text(_LEFT + _BAR + 8, y + 14, f"{row['ours']:,.0f} of {row['baseline']:,.0f}")]
-    return "\n".join([*parts, "</svg>", ""])
+def library() -> ModuleType:
+    """Debian's pygal. Only this chart needs it, so it is in the cache and not in the lab root."""
+    def fill(top: Path) -> None:
+        for suite in archive.suites(["trixie"]):
+            suite.unpack(["python3-pygal", "python3-importlib-metadata", "python3-zipp"], top)
+        if not (top / "usr").exists():
+            raise Unavailable("Debian's archive has no python3-pygal")
+
+    sys.path.append(str(host.cached("pygal", fill) / "usr/lib/python3/dist-packages"))
+    return importlib.import_module("pygal")
+
+
+def draw(title: str, labels: Sequence[str], series: Mapping[str, Sequence[float]]) -> str:
+    pygal = library()
+    style = pygal.style.Style(
+        background="white", plot_background="white", colors=("#5b9bd5", "#f2b366", "#c4c4c4"),
+        value_colors=("black",) * 3, opacity=1, font_family="sans-serif", title_font_size=15,
+        label_font_size=12, major_label_font_size=12, value_font_size=11, legend_font_size=13)
+    chart = pygal.Bar(title=title, x_labels=labels, style=style, width=820, height=380, js=[],
+                      explicit_size=True, legend_at_bottom=True, legend_at_bottom_columns=3,
+                      truncate_label=-1, truncate_legend=-1, print_values=True,
+                      print_values_position="top", formatter="{:.2f}".format, min_scale=2,
+                      max_scale=4, no_prefix=True, pretty_print=True)
+    # Otherwise the file would differ each time.
+    chart.uuid = "bench"
+    for name, values in series.items():
+        chart.add(name, [round(value, 2) for value in values])
+    return str(chart.render(is_unicode=True))

@@ -12,8 +12,6 @@ _MEMORY = re.compile(r"(__pi_)?(__)?mem(cpy|set|move)(_\w+)?")
 _LOCK = re.compile(r"_raw_(spin|read|write)_lock(_\w+)?")
 _LOCKING = re.compile(r"_raw_(spin|read|write)_(un)?lock(_\w+)?")
 
-Events = dict[str, float]
-
 
 @dataclass(frozen=True)
 class Symbol:
@@ -28,9 +26,10 @@ class Symbols:
         self._symbols = sorted((Symbol(int(words[0], 16), words[2], "".join(words[3:]))
                                 for words in lines if words[1] in "tTwW"),
                                key=lambda symbol: symbol.address)
+        self._addresses = [symbol.address for symbol in self._symbols]
 
     def at(self, address: int) -> Symbol:
-        index = bisect.bisect(self._symbols, address, key=lambda symbol: symbol.address)
+        index = bisect.bisect(self._addresses, address)
         return self._symbols[index - 1] if index else Symbol(0, "?", "")
 
 
@@ -56,19 +55,31 @@ def _sites(dump: str, symbols: Symbols) -> Iterator[tuple[Symbol, bool, list[int
         yield symbol, symbol.address == int(text, 16), list(map(int, numbers))
 
 
-def events(dump: str, symbols: Symbols, tick_cost: float) -> Events:
-    """What the whole kernel did, less `tick_cost` instructions for each timer tick."""
+@dataclass(frozen=True)
+class Window:
+    """What the whole kernel did, per operation."""
+
+    events: dict[str, float]
+    profile: dict[str, float]  # instructions by function
+
+
+def window(dump: str, symbols: Symbols, operations: int) -> Window:
     instructions: Counter[str] = Counter()
     stores: Counter[str] = Counter()
+    profile: Counter[str] = Counter()
     calls: Counter[str] = Counter()
     for symbol, first, (runs, _, _, mmio) in _sites(dump, symbols):
-        instructions[symbol.module] += runs
-        stores[symbol.module] += mmio
-        calls[symbol.name] += runs * first
+        # That module is the idle loop.
+        if symbol.module != "[mana_bench]":
+            instructions[symbol.module] += runs
+            stores[symbol.module] += mmio
+            profile[symbol.name + symbol.module] += runs
+            if first:
+                calls[symbol.name] += runs
 
     ticks = calls["tick_nohz_handler"]
-    return {
-        "instructions": instructions.total() - ticks * tick_cost,
+    events = {
+        "instructions": instructions.total(),
         "driver_instructions": instructions["[mana_ib]"],
         "interrupts": calls["mana_gd_intr"],
         "timers": max(calls["sysvec_apic_timer_interrupt"] - ticks, 0),
@@ -78,6 +89,8 @@ def events(dump: str, symbols: Symbols, tick_cost: float) -> Events:
         "ticks": ticks,
         "nfs_signaled": calls["rpcrdma_wc_send"],
     }
+    return Window({name: value / operations for name, value in events.items()},
+                  {name: runs / operations for name, runs in profile.most_common()})
 
 
 def tally(dump: str, symbols: Symbols, operations: int) -> Cost:

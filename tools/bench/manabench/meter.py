@@ -2,16 +2,18 @@
 """Guests that run under the counting plugin."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from manalab import Config, Guest, Pair, build, host, kernel
-from manalab.config import Driver
+from manalab.config import Driver, GuestConfig
 
-from .counts import Cost, Events, Symbols, events, tally
+from .counts import Cost, Symbols, tally
 
 SOURCE = host.CHECKOUT / "tools/bench"
-_PARAMETERS = "/sys/module/mana_bench/parameters"
+PARAMETERS = "/sys/module/mana_bench/parameters"
+SAVE_SYMBOLS = "cat /proc/kallsyms >/run/kallsyms; cp /run/kallsyms /lab/files"
 
 
 def _plugin() -> Path:
@@ -20,6 +22,10 @@ def _plugin() -> Path:
     host.run("gcc", "-O2", "-Wall", "-Werror", "-shared", "-fPIC", "-o", plugin,
              SOURCE / "plugin.c", *glib, failure="the counting plugin did not build")
     return plugin
+
+
+def saved_symbols(guest: Guest) -> Symbols:
+    return Symbols((guest.share / "files/kallsyms").read_text())
 
 
 @dataclass(frozen=True)
@@ -32,9 +38,6 @@ class Row:
 
 
 class Meter:
-    OPEN = f"echo open >{_PARAMETERS}/mark"
-    CLOSE = f"echo close >{_PARAMETERS}/mark"
-
     def __init__(self, guest: Guest) -> None:
         self.guest = guest
         self.guest.run("modprobe mana_bench")
@@ -42,8 +45,8 @@ class Meter:
         self._overhead = 0.0
 
     def read_symbols(self) -> None:
-        self.guest.run("cat /proc/kallsyms >/run/kallsyms; cp /run/kallsyms /lab/files")
-        self._symbols = Symbols((self.guest.share / "files/kallsyms").read_text())
+        self.guest.run(SAVE_SYMBOLS)
+        self._symbols = saved_symbols(self.guest)
 
     def _dump(self) -> str:
         return (self.guest.directory / "counts").read_text()
@@ -70,45 +73,42 @@ class Meter:
 
     def widen(self) -> None:
         """Count the core kernel too. Everything is slower from here on."""
-        self.guest.run(f"echo widen >{_PARAMETERS}/mark")
+        self.guest.run(f"echo widen >{PARAMETERS}/mark")
         self._overhead = self.row("empty").ticks
 
     def row(self, name: str, number: int = 0) -> Row:
-        script = f"echo {name} {number} >{_PARAMETERS}/run; cat {_PARAMETERS}/run"
+        script = f"echo {name} {number} >{PARAMETERS}/run; cat {PARAMETERS}/run"
         operations, windows, ticks, longest, memory, kept = map(
             int, self.guest.output(script, 900).split())
         return Row(tally(self._dump(), self._symbols, operations),
                    (ticks - windows * self._overhead) / operations, longest,
                    memory / operations, kept / operations)
 
-    def moderate(self, period: int) -> None:
-        self.guest.run(f"echo {period} >{_PARAMETERS}/period")
 
-    def events(self, tick_cost: float) -> Events:
-        """Those between the last OPEN and CLOSE."""
-        return events(self._dump(), self._symbols, tick_cost)
-
-    def tick_cost(self) -> float:
-        """The instructions of one timer tick: all that the kernel does under a busy program."""
-        # This timer ends time slices, which last for very few instructions under emulation.
-        self.guest.run("echo NO_HRTICK >/sys/kernel/debug/sched/features")
-
-        def spin(rounds: int) -> Events:
-            self.guest.run(f"{self.OPEN}; awk 'BEGIN {{ while (i++ < {rounds}); }}'; {self.CLOSE}")
-            return self.events(0)
-
-        _, short, long = spin(0), spin(0), spin(3_000_000)
-        return (long["instructions"] - short["instructions"]) / (long["ticks"] - short["ticks"])
-
-
-def boot(exact_clock: bool, *kernel_args: str) -> Pair:
-    """With `exact_clock` only the client is counted, and its time stamps count instructions."""
+def _counted(guest: GuestConfig, plugin_args: str, kernel_args: Sequence[str] = (),
+             qemu_args: Sequence[str] = ()) -> GuestConfig:
+    """Its time stamp counter counts instructions."""
     module = build.module(kernel.get("stock"), SOURCE / "module", "mana_bench")
     plugin = str(_plugin()).replace(",", ",,")
+    return replace(guest, modules=(module,),
+                   # On one CPU the kernel would patch its LOCK prefixes away.
+                   kernel_args=("noreplace-smp", *kernel_args),
+                   qemu_args=("-plugin", f"{plugin},{plugin_args}", "-icount", "shift=0",
+                              *qemu_args))
+
+
+def boot() -> Pair:
+    """For verbs. Only the client is counted, on the CPU that the vendor's figures are for."""
     config = Config.of(slub_debug=False)
-    counted = replace(config.client, modules=(module,),
-                      # On one CPU the kernel would patch its LOCK prefixes away.
-                      kernel_args=("noreplace-smp", *kernel_args),
-                      qemu_args=("-plugin", f"{plugin},out=counts",
-                                 *(("-icount", "shift=0") if exact_clock else ())))
-    return Pair(Config(counted, config.server if exact_clock else counted, pcap=False), "bench")
+    return Pair(Config(_counted(config.client, "out=counts"), config.server, pcap=False), "bench")
+
+
+def boot_lockstep(model: Sequence[str], kernel_args: Sequence[str]) -> Pair:
+    """For whole I/Os. Without FSRM, which servers have, each copy would be a loop."""
+    host.BUILD.mkdir(parents=True, exist_ok=True)
+    program = build.program(kernel.get("stock"), SOURCE / "io.c", host.BUILD)
+    guest = _counted(GuestConfig(slub_debug=False, clock=True, model=tuple(model),
+                                 files=(program,)),
+                     "out=counts,clock=clock.sock", ("idle=halt", *kernel_args),
+                     ("-cpu", "qemu64,+rdrand,+erms,+fsrm"))
+    return Pair(Config(guest, guest, pcap=False), "bench")

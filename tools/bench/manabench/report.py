@@ -1,15 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Collects figures and verdicts, for the terminal, for bench.json and for the manual."""
+"""Collects figures and verdicts, for the terminal and for bench.json."""
 
-import csv
-import io
-import re
-import textwrap
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 Figures = dict[str, float]
+
+
+def align(table: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*table)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 
 
 @dataclass
@@ -43,21 +44,12 @@ class Report:
 
     def as_json(self) -> dict[str, Any]:
         return {**self.rows, "io": self.io, "target_io": self.target_io,
-                "moderation": self.moderation, "bouncing": self.bouncing, "commands": self.commands}
+                "moderation": self.moderation, "bouncing": self.bouncing, "commands": self.commands,
+                "tables": {name: [dict(zip(table[0], line)) for line in table[1:]]
+                           for name, table in self._tables.items()}}
 
     def as_text(self) -> str:
         lines = []
         for name, table in self._tables.items():
-            widths = [max(map(len, column)) for column in zip(*table)]
-            lines += ["", f"{name}:", *("  ".join(map(str.ljust, row, widths)).rstrip()
-                                        for row in table)]
+            lines += ["", f"{name}:", *align(table)]
         return "\n".join([*lines, ""])
-
-    def fill_in(self, page: str) -> str:
-        """Replace the content of each csv-table of `page` that is named bench-TABLE."""
-        def content(match: re.Match[str]) -> str:
-            text = io.StringIO()
-            csv.writer(text, lineterminator="\n").writerows(self._tables[match[2]])
-            return match[1] + textwrap.indent(text.getvalue(), "   ")
-
-        return re.sub(r"(   :name: bench-([\w-]+)\n\n)(?:   .*\n)+", content, page)

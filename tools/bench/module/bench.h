@@ -65,11 +65,6 @@ struct bench {
 	u64 longest;
 };
 
-static __always_inline void bench_mark(enum bench_marker marker)
-{
-	asm volatile(".byte 0x0f, 0x1f, 0x80; .long %c0" : : "i" (marker) : "memory");
-}
-
 /* With interrupts off, all that runs in a window is the driver's doing. */
 static __always_inline void bench_open(struct bench *b)
 {
@@ -95,6 +90,10 @@ static __always_inline void bench_close(struct bench *b)
 #define BENCH_PLAIN		0
 #define BENCH_SERIALIZED	BIT(0)
 #define BENCH_DATAGRAM		BIT(1)
+
+/* idle.c */
+int bench_idle_register(void);
+void bench_idle_unregister(void);
 
 /* rig.c */
 void bench_check(struct bench *b, int err);

@@ -3,7 +3,7 @@
  * Drives the RDMA core's verbs for "make bench". Writing "ROW NUMBER" to the
  * parameter "run" measures that row on mana_0; reading it gives the operations,
  * windows, ticks, longest window, bytes taken and bytes kept. Writing to "mark"
- * steers the counting plugin by hand. Writing to "period" moderates the CQs that
+ * sets how much the plugin counts. Writing to "period" moderates the CQs that
  * consumers have by so many microseconds.
  */
 
@@ -46,16 +46,12 @@ static int bench_get_run(char *text, const struct kernel_param *param)
 
 static int bench_set_mark(const char *text, const struct kernel_param *param)
 {
-	if (sysfs_streq(text, "open")) {
-		bench_mark(BENCH_OPEN);
-	} else if (sysfs_streq(text, "close")) {
-		bench_mark(BENCH_CLOSE);
-		bench_mark(BENCH_DUMP);
-	} else if (sysfs_streq(text, "widen")) {
+	if (sysfs_streq(text, "widen"))
 		bench_mark(BENCH_WIDEN);
-	} else {
+	else if (sysfs_streq(text, "narrow"))
+		bench_mark(BENCH_NARROW);
+	else
 		return -EINVAL;
-	}
 	return 0;
 }
 
@@ -110,12 +106,20 @@ static struct ib_client bench_client = {
 
 static int __init bench_init(void)
 {
-	return ib_register_client(&bench_client);
+	int err = bench_idle_register();
+
+	if (err)
+		return err;
+	err = ib_register_client(&bench_client);
+	if (err)
+		bench_idle_unregister();
+	return err;
 }
 
 static void __exit bench_exit(void)
 {
 	ib_unregister_client(&bench_client);
+	bench_idle_unregister();
 }
 
 module_init(bench_init);

@@ -27,6 +27,7 @@ class GuestConfig:
     iommu: bool = False
     coherent: bool = True  # False, on arm64: the kernel is told that no DMA is cache-coherent
     whole_frames: bool = False  # in the capture, rather than their first bytes
+    clock: bool = False  # the model listens on clock.sock, for a CPU to take it into lock step
     slub_debug: bool = True
     kernel_args: tuple[str, ...] = ()
     qemu_args: tuple[str, ...] = ()

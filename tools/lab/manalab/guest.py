@@ -202,6 +202,7 @@ class Guest:
         argv = ["../mana-model", "--listen" if listen else "--connect", qemu.LINK,
                 "--mac", self.mac, *(["--pcap", pcap] if pcap else []),
                 *(["--snaplen", "65535"] if self.config.whole_frames else []),
+                *(["--clock", "clock.sock"] if self.config.clock else []),
                 *(word for option in options for word in ("--set", option))]
         self._model = Model(self.name, self.directory, argv)
         self._model.wait_until_ready()
