@@ -5,6 +5,10 @@ bench = @tools/lab/lab exec env -C tools/bench python3 -m manabench
 
 TEST_TARGETS += bench-check
 
+# A user's text travels in the environment, so that neither make nor the shell interprets it.
+bench-io: export BENCH_ROWS := $(value ROWS)
+unexport ROWS
+
 .PHONY: bench bench-record bench-check bench-profile bench-io
 
 bench:
@@ -20,5 +24,4 @@ bench-profile:
 	$(bench) profile
 
 bench-io:
-	@tools/lab/lab exec sh -c 'PYTHONPATH=tools/bench:$$PYTHONPATH exec "$$@"' sh \
-		python3 -m manabench.quick $(ROWS)
+	@tools/lab/lab exec sh -c 'PYTHONPATH=tools/bench:$$PYTHONPATH python3 -m manabench.quick'

@@ -65,7 +65,7 @@ class Load:
         """The I/Os of one run."""
         if self.buffered:
             return max(4 * MIB // max(self.size, _PAGE), 8)
-        most = 256 if self.depth < 4 else 768
+        most = max(256, 24 * self.depth)
         return max(min(most, 8 * MIB // self.size), self.depth)
 
     @property

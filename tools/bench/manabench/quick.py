@@ -3,6 +3,8 @@
 
 import argparse
 import json
+import os
+import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -58,7 +60,7 @@ def _profile(results: dict[str, Result], ends: list[str], functions: int) -> Non
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="manabench.quick", description=__doc__,
+    parser = argparse.ArgumentParser(prog="make bench-io ROWS=", description=__doc__,
                                      epilog=loads.SYNTAX,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", nargs="+", metavar="ROW")
@@ -78,25 +80,31 @@ def _parser() -> argparse.ArgumentParser:
 
 def main() -> int:
     parser = _parser()
-    args = parser.parse_args()
     try:
+        args = parser.parse_args(sys.argv[1:] or shlex.split(os.environ.get("BENCH_ROWS", "")))
         chosen = loads.parse(*args.rows)
         before = json.loads(args.against.read_text()) if args.against else {}
         args.save.parent.mkdir(parents=True, exist_ok=True)
     except (OSError, ValueError) as error:
         parser.error(str(error))
 
+    bench = Bench(args.model, args.prepare)
+    failed = False
     try:
-        results = Bench(args.model, args.prepare).measure(chosen)
+        bench.measure(chosen)
     except LabError as error:
         host.report(error)
-        return 1
+        failed = True
+
+    # After a failure, those that were finished
+    results = {load.name: bench.results[load.name] for load in chosen if load.name in bench.results}
     ends = [args.end] if args.end else list(ENDS)
-    print(table(as_json(results), ends, before))
+    if results:
+        print(table(as_json(results), ends, before))
+        args.save.write_text(json.dumps(as_json(results), indent=2) + "\n")
     if args.profile:
         _profile(results, ends, args.profile)
-    args.save.write_text(json.dumps(as_json(results), indent=2) + "\n")
-    return 0
+    return int(failed)
 
 
 if __name__ == "__main__":

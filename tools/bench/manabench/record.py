@@ -94,12 +94,13 @@ def table(rows: Saved) -> str:
 def draw(rows: Saved) -> str:
     places = {f"{title} {end}": (f"{consumer}_read_4k_d1", end)
               for end in ("initiator", "target") for consumer, title in _NAMES.items()}
-    return chart.draw("Interrupts and timers for each 4 KiB read at depth 1, on the model",
-                      list(places), {
+    series = {
         "Ours": [_interrupts(rows, name, end) for name, end in places.values()],
         "The vendor's, from its code": [_VENDOR_INTERRUPTS] * len(places),
         "TCP, at its better MTU": [min(_interrupts(rows, name + suffix, end) for suffix in _TCP)
-                                   for name, end in places.values()]})
+                                   for name, end in places.values()]}
+    return chart.draw("Interrupts and timers for each 4 KiB read at depth 1, on the model",
+                      list(places), series)
 
 
 def fill_in_page(page: str, rows: Saved) -> str:
