@@ -50,6 +50,25 @@ cached() {
 	} 9>"$path.lock"
 }
 
+# logged PATH COMMAND...: add its output to the log of the cache's entry PATH, and print only the
+# lines that announce a step. After a failure, print the end of the log.
+logged() {
+	local log=${1%.part}.log status=0 output filter
+
+	shift
+	# No pipeline: its subshell would carry on if this shell alone were killed.
+	exec {output}> >(tee -a "$log" | sed -unE 's/^(lab|I): ([^/]*)$/lab:   \2/p' >&2)
+	filter=$!
+	"$@" >&"$output" 2>&1 || status=$?
+	exec {output}>&-
+	wait "$filter"
+	if ((status)); then
+		tail -n 25 "$log" >&2
+		say "that step failed; all of its output is in $log"
+	fi
+	return "$status"
+}
+
 # contained COMMAND...: run it as root, such that no mount or process outlives it or us.
 contained() {
 	as_root setpriv --pdeathsig KILL unshare --mount --pid --fork --kill-child --mount-proc "$@"

@@ -45,8 +45,8 @@ install_host_packages() {
 	((${#missing[@]})) || return 0
 
 	say "installing on this host: ${missing[*]}"
-	as_root apt-get update
-	as_root env DEBIAN_FRONTEND=noninteractive \
+	logged "$MANA_LAB_CACHE/host" as_root apt-get update
+	logged "$MANA_LAB_CACHE/host" as_root env DEBIAN_FRONTEND=noninteractive \
 		apt-get install --yes --no-install-recommends "${missing[@]}"
 }
 
@@ -66,11 +66,12 @@ build_base_root() {
 	say "building Debian $SUITE with backports in ${root%.part}"
 	say "this happens once, takes a few minutes and downloads about 550 MB from $uri"
 	say "packages: $(packages base | xargs)"
+	say "the output of apt and dpkg goes to ${root%.part}.log"
 	as_root rm -rf --one-file-system "$root"
 	mkdir -p "$debs/partial"
 	# Downloads land in $debs, which outlives an interrupted run.
 	# shellcheck disable=SC2016 # mmdebstrap runs the hooks in a shell of their own
-	contained env INITRD=No LAB_DEBS="$debs" LAB_DIR="$LAB_DIR" \
+	logged "$root" contained env INITRD=No LAB_DEBS="$debs" LAB_DIR="$LAB_DIR" \
 		mmdebstrap --mode=root --variant=apt --format=directory --verbose \
 		--keyring="$KEYRING" "${options[@]}" \
 		--aptopt='Acquire::Check-Valid-Until "true"' --aptopt='Acquire::Check-Date "true"' \
@@ -94,11 +95,12 @@ build_full_root() {
 
 	mapfile -t list < <(packages full)
 	say "adding to a copy of the lab root: ${list[*]}"
+	say "the output of apt and dpkg goes to ${root%.part}.log"
 	as_root rm -rf --one-file-system "$root"
 	as_root cp -a --reflink=auto "$(base_root)" "$root"
 	as_root chown -hR --from="$(id -u)" 0:0 "$root"
 	# shellcheck disable=SC2016 # the inner shell expands these
-	contained sh -ec '
+	logged "$root" contained sh -ec '
 		root=$1 suite=$2 script=$3
 		shift 3
 		mount --rbind /dev "$root/dev"

@@ -67,3 +67,19 @@ def test_an_option_that_kconfig_dropped_or_changed_is_found():
     wanted = "# note\nCONFIG_A=y\nCONFIG_B=y\nCONFIG_C=y\n"
     assert kernel.dropped_options(wanted, "CONFIG_A=y\nCONFIG_B=m\n") == ["CONFIG_B=y",
                                                                           "CONFIG_C=y"]
+
+
+@pytest.mark.parametrize("status", [0, 3])
+def test_a_build_prints_its_steps_and_logs_the_rest(tmp_path, status):
+    builder = f"echo 'I: a step'; seq 1000; echo 'lab: the next' >&2; exit {status}"
+    script = 'set -eo pipefail; . "$1"; logged "$2" sh -c "$3"'
+    done = subprocess.run(["bash", "-c", script, "bash", host.LAB / "setup/common.sh",
+                           tmp_path / "root.part", builder], capture_output=True, text=True)
+    lines = done.stderr.splitlines()
+    assert (done.returncode, done.stdout) == (status, "")
+    assert len((tmp_path / "root.log").read_text().splitlines()) == 1002
+    assert lines[:2] == ["lab:   a step", "lab:   the next"]
+    if status:
+        assert "1000" in lines and "900" not in lines and f"{tmp_path}/root.log" in lines[-1]
+    else:
+        assert len(lines) == 2
