@@ -13,5 +13,6 @@ unexport PART JOBS
 .PHONY: test-full
 
 test-full:
+	@tools/lab/lab userland >/dev/null
 	@tools/lab/lab --full exec python3 -m manalab.full --part="$$LAB_PART" \
 		--select="$$LAB_SELECT" --jobs="$$LAB_JOBS" $(FULL_TARGETS)

@@ -22,6 +22,7 @@ class GuestConfig:
     azure: bool = False
     systemd: bool = False  # as process 1, up to basic.target; only with azure
     services: bool = False  # with systemd: it boots as usual, and starts all that is enabled
+    userland: str = ""  # "debian-12" or "debian-13", in place of the lab root
     cpus: int = 1
     memory: int = 1024  # MiB
     iommu: bool = False

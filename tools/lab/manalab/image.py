@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from . import archive, host
-from .errors import Unavailable
+from .errors import LabError, Unavailable
 from .kernel import Kernel
 
 _BOOT_MODULES = ("virtio_pci", "virtio_blk", "virtio_console", "ext4", "9pnet_virtio", "9p")
@@ -36,9 +36,17 @@ def guest_root(kernel: Kernel) -> Path:
     return host.cached(f"root-{kernel.arch}-{host.digest(*packages)}", fill)
 
 
-def root_disk(kernel: Kernel) -> Path:
+def _userland(name: str) -> Path:
+    """Building one takes root on the host, so the launcher must have done that."""
+    try:
+        return Path(host.run(host.LAB / "lab", "userland", name).splitlines()[-1])
+    except LabError as error:
+        raise Unavailable(f"no userland {name}: {error.detail.removeprefix('lab: ')}") from None
+
+
+def root_disk(kernel: Kernel, userland: str = "") -> Path:
     """Their root as a disk, which an emulated CPU reads far faster than a 9p share."""
-    root = guest_root(kernel)
+    root = _userland(userland) if userland else guest_root(kernel)
 
     def fill(directory: Path) -> None:
         host.say("making the guests' root disk, once")

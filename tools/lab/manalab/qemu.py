@@ -115,10 +115,11 @@ def _boot(config: GuestConfig, kernel: Kernel, machine_args: list[str]) -> list[
     args = [*machine_args, *_KERNEL_ARGS,
             *(["slub_debug=FZP", "hash_pointers=always"] if config.slub_debug else []),
             *config.kernel_args]
+    disk = image.root_disk(kernel, config.userland)
     return [
         "-kernel", str(kernel.image), "-initrd", str(image.initramfs(kernel)),
         "-append", " ".join(args),
-        "-drive", f"file={_escape(image.root_disk(kernel))},format=raw,if=virtio,snapshot=on",
+        "-drive", f"file={_escape(disk)},format=raw,if=virtio,snapshot=on",
     ]
 
 

@@ -29,7 +29,7 @@ digest() {
 	sha256sum | cut -c1-12
 }
 
-# cached PATH BUILDER: unless PATH exists, have "BUILDER PATH.part" make it.
+# cached PATH BUILDER [ARGUMENT...]: unless PATH exists, have "BUILDER PATH.part ..." make it.
 # PATH appears by a rename, so it is whole or absent. The builder finds what an
 # interrupted one left in PATH.part.
 cached() {
@@ -44,7 +44,7 @@ cached() {
 			flock 9
 		fi
 		if [[ ! -e $path ]]; then
-			"$builder" "$path.part" >&2
+			"$builder" "$path.part" "${@:3}" >&2
 			mv -T "$path.part" "$path"
 		fi
 	} 9>"$path.lock"
