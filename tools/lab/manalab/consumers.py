@@ -18,7 +18,7 @@ _NVMET = "/sys/kernel/config/nvmet"
 class Consumer(ABC):
     name: str
     store: str  # the target's directory: a new tmpfs, unless something is mounted there
-    transport = "rdma"  # NFS and NVMe also take "tcp"
+    transport = "rdma"  # NFS, iSER and NVMe also take "tcp"
     stock_timers = False  # otherwise iSER waits longer for its target, and NVMe retries sooner
 
     def __init__(self, initiator: Guest, target: Guest, size: int = 8 * MIB) -> None:
@@ -185,8 +185,13 @@ class Iser(_Scsi):
     _portal = "0.0.0.0:3260"
 
     @property
+    def _driver(self) -> str:
+        return "iser" if self.transport == "rdma" else "tcp"
+
+    @property
     def _node(self) -> str:
-        return f"iscsiadm -m node -T {self._IQN} -p {self.target.address}:3260"
+        interface = "iser" if self.transport == "rdma" else "default"
+        return f"iscsiadm -m node -T {self._IQN} -p {self.target.address}:3260 -I {interface}"
 
     def serve(self) -> None:
         self.target.run(f"""
@@ -195,7 +200,7 @@ class Iser(_Scsi):
             mkdir -p {self._GROUP}/{{lun/lun_0,np/{self._portal}}}
             cd {self._GROUP}
             ln -s $unit lun/lun_0/unit
-            echo 1 >np/{self._portal}/iser
+            [[ {self._driver} == tcp ]] || echo 1 >np/{self._portal}/iser
             echo 0 >attrib/authentication
             echo 1 >attrib/generate_node_acls
             echo 0 >attrib/demo_mode_write_protect
@@ -220,8 +225,14 @@ class Iser(_Scsi):
                 mkdir -p /run/lock/iscsi
                 echo InitiatorName=iqn.2003-01.com.example:$ROLE >/etc/iscsi/initiatorname.iscsi
                 iscsid
-                {self._node} -o new -I iser
+            fi
+            # A portal has one record, which a new one replaces.
+            if [[ ! -e /run/iscsi-{self._driver} ]]; then
+                rm -f /run/iscsi-{{iser,tcp}}
+                [[ {self._driver} == iser ]] || modprobe iscsi_tcp
+                {self._node} -o new
                 {self._node} -o update -n node.session.timeo.replacement_timeout -v {patience}
+                : >/run/iscsi-{self._driver}
             fi
         """)
 
@@ -229,7 +240,7 @@ class Iser(_Scsi):
         self.start_daemon()
         self._log_in(f"""
             {self._node} --login
-            [[ $(iscsiadm -m session) == iser:* ]]
+            [[ $(iscsiadm -m session) == {self._driver}:* ]]
         """, "/sys/class/iscsi_session/*/device/target*/*/block/*")
 
     def disconnect(self) -> None:
