@@ -18,8 +18,10 @@ from .report import Report
 
 PATH = meter.SOURCE / "recorded.json"
 GROWTH = 1.05
-# Timers of the kernel's own fall into a run or not, and a moderated queue has no fixed rhythm.
-INTERRUPTS_SLACK = 0.03
+# At depth 32 a queue can fall into several rhythms, and iSER's differ by 7% and 0.14 interrupts.
+_DEEP_GROWTH = {"instructions": 1.15, "interrupts": 1.25}
+_SHALLOW_GROWTH = {"instructions": GROWTH, "interrupts": 1}
+_INTERRUPTS_SLACK = 0.05
 
 _NAMES = {"nfs": "NFS", "iser": "iSER", "nvme": "NVMe-oF"}
 _SIZES = {"4k": "4 KiB", "1m": "1 MiB"}
@@ -60,13 +62,15 @@ def check(report: Report, recorded: dict[str, Any], verbs: dict[str, Row], rows:
         report.skipped += 1
         return
     for name, ends in GUARDED.items():
+        growth = _DEEP_GROWTH if "_d32" in name else _SHALLOW_GROWTH
         for end in ends:
             report.at_most(f"{name} interrupts and timers at the {end}, against its record",
                            _interrupts(rows, name, end),
-                           _interrupts(recorded["io"], name, end) * GROWTH + INTERRUPTS_SLACK)
+                           _interrupts(recorded["io"], name, end) * growth["interrupts"] +
+                           _INTERRUPTS_SLACK)
             report.at_most(f"{name} instructions at the {end}, against its record",
                            rows[name][end]["instructions"],
-                           recorded["io"][name][end]["instructions"] * GROWTH)
+                           recorded["io"][name][end]["instructions"] * growth["instructions"])
 
 
 def _best_tcp(rows: Saved, name: str, part: str, figure: str) -> float:

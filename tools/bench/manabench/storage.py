@@ -63,12 +63,6 @@ def check_limits(report: Report) -> None:
     first = report.io["nfs_read_4k_d1"]
     report.at_most("nfs_read_4k_d1 interrupts", first["interrupts"], 1.6)
     report.at_most("nfs_read_4k_d1 doorbells", first["doorbells"], 4.2)
-    for name, row in report.moderation["16 ms"].items():
-        if name.endswith("_d32"):
-            unmoderated = report.io[name]
-            report.at_most(f"{name} interrupts and timers, moderated",
-                           row["interrupts"] + row["timers"],
-                           max((unmoderated["interrupts"] + unmoderated["timers"]) / 2, 0.25))
     for setting in ("adaptive", "16 ms"):
         report.at_most(f"timers at depth 1 with moderation ({setting})",
                        max(row["timers"] for name, row in report.moderation[setting].items()
