@@ -73,7 +73,8 @@ const struct option_def core_options[] = {
 	NUMBER(delay_us, 2000, 1, 60000000, NULL, "how long a delayed packet is held"),
 	CHOICE(impair, "both|send|receive", NULL,
 	       "the directions to which loss, duplicate, reorder and delay apply"),
-	BOOL(impair_datagrams, 1, NULL, "they apply to UD packets too, and so to connection set-up"),
+	BOOL(impair_datagrams, 1, NULL,
+	     "they apply to UD packets too, and so to connection set-up"),
 
 	NUMBER(wire_ns, 42000, 1000, 400000, NULL, "in lock step: a frame's way from the peer"),
 	NUMBER(interrupt_ns, 6000, 0, 400000, NULL, "in lock step: an interrupt's way to the CPU"),
