@@ -18,9 +18,15 @@ enum bench_marker {
 	BENCH_IDLE,			/* takes time, and is not counted */
 };
 
-#define bench_mark_times(marker, times) \
-	asm volatile(".rept %c1; .byte 0x0f, 0x1f, 0x80; .long %c0; .endr" \
-		     : : "i" (marker), "i" (times) : "memory")
-#define bench_mark(marker)	bench_mark_times(marker, 1)
+static __always_inline void bench_mark_times(enum bench_marker marker, int times)
+{
+	asm volatile(".rept %c1; .byte 0x0f, 0x1f, 0x80; .long %c0; .endr"
+		     : : "i" (marker), "i" (times) : "memory");
+}
+
+static __always_inline void bench_mark(enum bench_marker marker)
+{
+	bench_mark_times(marker, 1);
+}
 
 #endif /* _BENCH_MARKER_H */

@@ -35,7 +35,7 @@ LOADS = parse(*GUARDED, *(f"nfs,iser,nvme_read_4k,1m_d1{suffix}" for suffix in (
 # read at the initiator, in one run. It asks for an event for each SEND, and for each receive.
 _VENDOR_INSTRUCTIONS = {"nfs_read_4k_d1": 2407, "nfs_read_1m_d1": 5717, "nvme_read_4k_d1": 2443,
                         "nvme_read_1m_d1": 5301}
-_VENDOR_INTERRUPTS = 2
+_VENDOR_INTERRUPTS = 2.0
 
 
 def toolchain() -> str:
