@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from . import build, console, host, kernel, qemu
+from . import build, console, host, kernel, qemu, secureboot
 from .channel import Qmp, Watch, wait_for
 from .config import AZURE_LIMITS, Config, Driver
 from .errors import LabError
@@ -134,6 +134,8 @@ class Guest:
             build.driver(self.kernel, copy_to=self._modules / "updates")
         else:
             (self._modules / "updates/mana_ib.ko").unlink(missing_ok=True)
+        if self.kernel.name == secureboot.KERNEL:
+            secureboot.sign(self.kernel.headers, self._modules / "updates")
         self.index_modules()
 
     def index_modules(self) -> None:

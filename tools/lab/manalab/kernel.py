@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import debian, elf, graft, host, standin
+from . import debian, elf, graft, host, secureboot, standin
 from .errors import LabError, Unavailable
 
 _TOOL_PREFIX = {"amd64": "", "arm64": "aarch64-linux-gnu-"}
@@ -58,7 +58,8 @@ def _need_full_root(name: str) -> None:
         raise LabError(f'the {name} kernel needs the full root: use "lab --full"')
 
 
-def _packaged(name: str, top: Path, release: str = "", arch: str = "amd64") -> Kernel:
+def _packaged(name: str, top: Path, release: str = "", arch: str = "amd64",
+              signed: bool = False) -> Kernel:
     """One of Debian's, installed or unpacked below `top`."""
     release = release or next((top / "lib/modules").iterdir()).name
     packaged = top / "usr/lib/modules" / release
@@ -75,21 +76,22 @@ def _packaged(name: str, top: Path, release: str = "", arch: str = "amd64") -> K
             target.write_bytes(elf.decompress((packaged / module).read_bytes()))
             # Checking type information and signatures is most of the time that a module
             # takes to load. The adapter's drivers stay exactly as Debian ships them.
-            if not target.name.startswith("mana"):
+            if not signed and not target.name.startswith("mana"):
                 host.run(_TOOL_PREFIX[arch] + "objcopy", "--remove-section=.BTF", target)
         for index in ("modules.order", "modules.builtin", "modules.builtin.modinfo"):
             shutil.copy(packaged / index, tree)
         host.run("depmod", "-b", prefix, release)
 
     # A stand-in has the release of the kernel that it was made from.
-    key = host.digest("no BTF", *patterns, *top.parts[1:][-1:])
+    key = host.digest("signed" if signed else "no BTF", *patterns, *top.parts[1:][-1:])
     prefix = host.cached(f"kernel-{release}-{key}", unpack)
-    return Kernel(name, release, prefix / "vmlinux", packaged / "build", prefix, arch=arch)
+    image = top / f"boot/vmlinuz-{release}" if signed else prefix / "vmlinux"
+    return Kernel(name, release, image, packaged / "build", prefix, arch=arch)
 
 
-def _installed(name: str, record: str) -> Kernel:
+def _installed(name: str, record: str, signed: bool = False) -> Kernel:
     """A kernel of the lab root, whose set-up has left its release in `record`."""
-    return _packaged(name, Path("/"), Path(record).read_text().strip())
+    return _packaged(name, Path("/"), Path(record).read_text().strip(), signed=signed)
 
 
 def _lts(name: str) -> Kernel:
@@ -155,6 +157,7 @@ def _compiled(name: str, image: str, arch: str, slowdown: int) -> Kernel:
 _NAMED: dict[str, Callable[[str], Kernel]] = {
     "stock": lambda name: _installed(name, "/etc/lab-kernel"),
     "lts": _lts,
+    secureboot.KERNEL: lambda name: _installed(name, "/etc/lab-kernel", signed=True),
     # Entered through PVH, this kernel resets before it has a console.
     "debug": lambda name: _compiled(name, "arch/x86/boot/bzImage", "amd64", slowdown=10),
     "arm64": _arm64,

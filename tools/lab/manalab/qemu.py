@@ -8,7 +8,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from . import host, image
+from . import host, image, secureboot
 from . import kernel as kernels
 from .config import GuestConfig
 from .errors import LabError
@@ -117,6 +117,7 @@ def _boot(config: GuestConfig, kernel: Kernel, machine_args: list[str]) -> list[
             *config.kernel_args]
     disk = image.root_disk(kernel, config.userland)
     return [
+        *(secureboot.qemu_arguments() if kernel.name == secureboot.KERNEL else []),
         "-kernel", str(kernel.image), "-initrd", str(image.initramfs(kernel)),
         "-append", " ".join(args),
         "-drive", f"file={_escape(disk)},format=raw,if=virtio,snapshot=on",
