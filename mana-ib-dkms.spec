@@ -16,6 +16,8 @@ BuildArch:      noarch
 BuildRequires:  make, python3
 Requires:       dkms, gcc, kmod, make, python3
 Requires(preun): dkms
+Recommends:     kernel-modules, rdma-core
+Suggests:       iscsi-initiator-utils, nfs-utils, nvme-cli, targetcli
 
 %description
 This mana_ib module replaces the kernel's own. It lets the kernel itself use
