@@ -35,14 +35,18 @@ The driver has run on a model of the adapter, and never on Azure hardware.
 %install
 DESTDIR=%{buildroot} sh scripts/install-files package
 
+%post
+%{hook} save
+
 # In an upgrade the old package's preun runs after the new one's post, and the two
 # may have the same version. Only posttrans comes later.
 %posttrans
 %{source_dir}/scripts/retire-units
-%{hook} build
+%{hook} resume
 
 %preun
 %{hook} remove
+[ "$1" != 0 ] || %{hook} forget
 
 # Whichever of a kernel and its headers comes last. The distributions differ in
 # the names of those packages, and in whether they run /etc/kernel.
@@ -57,4 +61,5 @@ cat >/dev/null
 /etc/kernel/*.d/dkms-mana-ib
 /usr/bin/mana-ib-check
 /usr/include/mana-ib
+/usr/lib/modprobe.d/zz-mana-ib.conf
 /usr/share/man/man8/mana-ib-check.8*

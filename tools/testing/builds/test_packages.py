@@ -21,6 +21,8 @@ COMMANDS = MANUAL["commands"]("install")
 VERSION = (host.CHECKOUT / "VERSION").read_text().strip()
 FIRST_RELEASE = "e86b88f"
 WITH_STORAGE_UNITS = "2450fe2"
+LAST_OF_1_1_0 = "e826d5b"
+KEEPS = "keeps the mana_ib that it had before this upgrade"
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org",
        "-c", "commit.gpgsign=false"]
 
@@ -114,8 +116,9 @@ class Machine:
     def assert_no_trace(self):
         self.assert_has("")
         assert self.run("""
-            find /etc/kernel /usr/{src,bin,include} /var/lib/dkms -maxdepth 2 -name '*mana-ib*'
-            find /lib/modules/ -path '*/updates/*' -type f
+            find /etc/{kernel,modprobe.d} /usr/{src,bin,include,lib/modprobe.d} \\
+                /var/{lib/dkms,cache} -maxdepth 2 -name '*mana-ib*'
+            find /lib/modules/ -path '*/updates/*' -type f -o -name mana_ib.in-tree
         """) == ""
 
 
@@ -245,6 +248,52 @@ def test_an_upgrade_disables_and_removes_the_storage_units(machine, work, packag
     assert "paths.target.wants" in machine.run(find)
     machine.before_the_kernel(f"{upgrade} build/{package}/*.{package}")
     assert machine.run(find) == ""
+
+
+def test_an_upgrade_that_does_not_build_keeps_the_old_module(machine, any_dkms):
+    in_tree = machine.run("sha256sum <$(modinfo -k $K -n mana_ib)")
+    machine.follow("install-package")
+    checksums = "sha256sum $(modinfo -k $K -n mana_ib mana_ib_loopback) | cut -c-64"
+    before = machine.run(checksums)
+    assert machine.run("sha256sum </lib/modules/$K/mana_ib.in-tree") == in_tree
+    machine.run("cp /lib/modules/$K/source/include/rdma/ib_verbs.h /tmp")
+
+    script, reason = FAULTS["compile-error"]
+    machine.run(script)
+    for _ in range(2):
+        output = machine.run("dpkg -i build/deb/*.deb")
+        assert re.search(reason, output) and KEEPS in output
+        machine.assert_has(VERSION)
+        assert machine.run(checksums) == before
+
+    machine.run("cp /tmp/ib_verbs.h /lib/modules/$K/source/include/rdma")
+    machine.run("dpkg-reconfigure mana-ib-dkms")
+    assert "/updates/dkms/" in machine.module("filename")
+    machine.run("test ! -e /lib/modules/$K/updates/mana-ib-kept")
+
+    machine.run(f"{script}; dpkg -i build/deb/*.deb")
+    machine.follow("remove-package")
+    machine.assert_no_trace()
+
+
+@pytest.mark.parametrize("package", ["deb", "rpm"])
+def test_an_upgrade_from_1_1_0_that_does_not_build_keeps_its_module(machine, work, package):
+    install = {"deb": "dpkg -i", "rpm": "rpm --nodeps -U"}[package]
+    build_old(LAST_OF_1_1_0, work / f"last-{package}", package)
+    machine.run(f"""
+        {install} /stage/last-{package}/build/{package}/*.{package}
+        cp -r . /tmp/next
+        cd /tmp/next
+        echo 99.0.0 >VERSION
+        sed -i '1a #error spoilt' drivers/infiniband/hw/mana/main.c
+        make {package}
+    """)
+    output = machine.run(f"{install} /tmp/next/build/{package}/*.{package}")
+    assert "#error spoilt" in output and KEEPS in output
+    machine.assert_has("1.1.0")
+    assert machine.module("commit").startswith(LAST_OF_1_1_0)
+    machine.run({"deb": "dpkg -r", "rpm": "rpm -e"}[package] + " mana-ib-dkms")
+    machine.assert_no_trace()
 
 
 def test_an_upgrade_from_the_first_release_and_a_rollback(machine, work):

@@ -89,6 +89,7 @@ def test_a_staged_install_stays_in_its_directory(built, tmp_path, variable):
     make(built, "install", *settings)
     assert files(root) == {f"{modules}/mana_ib.ko", f"{modules}/mana_ib_loopback.ko",
                            "opt/x/bin/mana-ib-check", "opt/x/share/man/man8/mana-ib-check.8",
+                           "etc/modprobe.d/zz-mana-ib.conf",
                            "opt/x/include/mana-ib/rdma/mana_thread_domain.h"}
     make(built, "install", *settings)
     make(built, "uninstall", "KDIR=/nonexistent", *settings)
