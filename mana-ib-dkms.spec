@@ -60,6 +60,8 @@ cat >/dev/null
 %{source_dir}
 /etc/kernel/*.d/dkms-mana-ib
 /usr/bin/mana-ib-check
+/usr/bin/mana-ib-reload
 /usr/include/mana-ib
 /usr/lib/modprobe.d/zz-mana-ib.conf
 /usr/share/man/man8/mana-ib-check.8*
+/usr/share/man/man8/mana-ib-reload.8*

@@ -89,6 +89,7 @@ def test_a_staged_install_stays_in_its_directory(built, tmp_path, variable):
     make(built, "install", *settings)
     assert files(root) == {f"{modules}/mana_ib.ko", f"{modules}/mana_ib_loopback.ko",
                            "opt/x/bin/mana-ib-check", "opt/x/share/man/man8/mana-ib-check.8",
+                           "opt/x/bin/mana-ib-reload", "opt/x/share/man/man8/mana-ib-reload.8",
                            "etc/modprobe.d/zz-mana-ib.conf",
                            "opt/x/include/mana-ib/rdma/mana_thread_domain.h"}
     make(built, "install", *settings)
@@ -305,7 +306,7 @@ def test_a_clone_and_the_package_carry_nfs_and_leave_no_trace(pair, work, built,
     nfs.disconnect()
     nfs.stop()
 
-    follow(["remove-source", "reload"] * 2, ["remove-package", "reload"] * 2)
+    follow(["remove-source", "reload-by-hand"] * 2, ["remove-package", "reload-by-hand"] * 2)
     for guest in pair.guests:
         assert loaded_version(guest) == ""
         assert guest.output("""
