@@ -25,6 +25,8 @@ help:
 	@echo 'make install      have modprobe prefer it; "make uninstall" undoes that'
 	@echo 'make deb          build a DKMS package in build/deb'
 	@echo 'make rpm          the same for RHEL, Azure Linux and SLES, in build/rpm'
+	@echo 'make binary-deb   build packages for the kernel of KDIR that need no compiler, signed'
+	@echo '                  with KEY=FILE CERT=FILE; or "make binary-rpm"'
 	@echo 'make overlay      copy the driver into the kernel tree at KSRC=DIR'
 	@echo 'make module       build it against the stock kernel of the lab'
 	@echo 'make demo         NFS over RDMA between two emulated machines; or ULP=iser, nvme;'

@@ -5,7 +5,10 @@
 install uninstall: override export DESTDIR := $(value DESTDIR)
 install uninstall: override export INSTALL_MOD_PATH := $(value INSTALL_MOD_PATH)
 install uninstall: override export PREFIX := $(value PREFIX)
+binary-deb binary-rpm: override export KEY := $(value KEY)
+binary-deb binary-rpm: override export CERT := $(value CERT)
 
+.PHONY: binary-deb binary-rpm
 .PHONY: loopback-module consumer-module check-command install uninstall deb rpm
 
 all: loopback-module check-command
@@ -31,3 +34,7 @@ rpm: builder := rpmbuild
 deb rpm:
 	@if command -v $(builder) >/dev/null; then sh scripts/build-package $@; \
 	else tools/lab/lab --full exec sh scripts/build-package $@; fi
+
+binary-deb binary-rpm:
+	$(call stop,$(refusal))
+	@sh scripts/build-binary $(@:binary-%=%) "$(KDIR)" "$(MO)"

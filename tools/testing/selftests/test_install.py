@@ -73,6 +73,15 @@ def test_install_before_make_says_so(tmp_path):
     assert not files(tmp_path)
 
 
+@pytest.mark.parametrize("settings, complaint", [
+    (["KEY=COPYING"], "give both"),
+    (["KEY=$(shell false) 'a\"", "CERT=COPYING"], "cannot read the key $(shell false) 'a\""),
+    (["KEY=COPYING", "CERT=`false` $(b)"], "`false` $(b) is not a certificate")])
+def test_a_binary_package_is_not_built_with_half_a_key(tmp_path, settings, complaint):
+    assert complaint in make(host.CHECKOUT, "binary-deb", f"MO={tmp_path}", *settings, fails=True)
+    assert not files(tmp_path)
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("variable", ["DESTDIR", "INSTALL_MOD_PATH"])
 def test_a_staged_install_stays_in_its_directory(built, tmp_path, variable):
