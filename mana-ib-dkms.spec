@@ -56,7 +56,7 @@ cat >/dev/null
 
 %files
 %license COPYING
-%doc README.md CHANGELOG.md Documentation/*.rst
+%doc README.md CHANGELOG.md Documentation/*.rst Documentation/*.yaml
 %{source_dir}
 /etc/kernel/*.d/dkms-mana-ib
 /usr/bin/mana-ib-check

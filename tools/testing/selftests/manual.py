@@ -5,7 +5,7 @@ import re
 import subprocess
 import textwrap
 
-from manalab import host
+from manalab import Pair, host
 
 _BLOCK = re.compile(r"^\.\. code-block:: sh\n(?: +:name: (\S+)\n)?((?:\n| .*\n)+)", re.MULTILINE)
 
@@ -27,3 +27,11 @@ def first_half(block: str) -> str:
         if not subprocess.run(["bash", "-n"], input=half, text=True, capture_output=True).stderr:
             return half
     return ""
+
+
+def await_boot(pair: Pair) -> None:
+    """For guests that start all their services."""
+    for guest in pair.guests:
+        guest.run("until [[ -L /run/systemd/units/invocation:systemd-user-sessions.service ]]; "
+                  "do sleep 2; done; until [[ -d /sys/class/infiniband/$RDMA_DEV ]]; "
+                  "do sleep 2; done; wait-rdma", timeout=600)
