@@ -94,8 +94,9 @@ def test_healthy_io_is_traced_by_name_and_neither_logged_nor_counted(operator):
     assert not re.findall(r"\{ *(?:IB|MANA)_\w+", formats)
 
     assert not operator.log()
-    # These two also count harmless races: see Documentation/observing.rst.
-    assert not set(operator.counted()) - {"sw_drop_stale", "sw_recovered_events"}
+    # These also count harmless races and pauses: see Documentation/observing.rst.
+    assert set(operator.counted()) <= {"sw_drop_stale", "sw_recovered_events",
+                                       "sw_backstop_timeouts"}
 
 
 def test_stuck_qp_shows_what_it_is_waiting_for(operator):

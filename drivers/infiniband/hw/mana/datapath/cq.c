@@ -2,11 +2,12 @@
 /*
  * A kernel CQ: its completion handler, and whatever goes to each of its rings.
  *
- * A CQ normally has one ring, which is a CQ of the adapter. It gets more for three reasons.
+ * A CQ normally has one ring, which is a CQ of the adapter. It gets more for four reasons.
  * Consumers need larger CQs than the firmware may allow: the iSER initiator, the SRP target,
  * RTRS and SMC-R ask for over 2,048 entries, whatever max_cqe says. Each QP can cause CQEs that
- * stand for no work completion, which its consumer has not allowed for. And a ring that has
- * overflowed is of no more use. Each work queue completes in one ring, and so in order.
+ * stand for no work completion, which its consumer has not allowed for. Sends that may be deferred
+ * need a ring with no receives. And a ring that has overflowed is of no more use. Each work queue
+ * completes in one ring, and so in order.
  *
  * The handler is called only when the CQ is armed, one call at a time, under no lock of ours,
  * and never from inside a verb.
@@ -14,6 +15,7 @@
 
 #include <linux/bottom_half.h>
 
+#include "datapath/defer.h"
 #include "datapath/poll.h"
 
 /* One I/O at a time leaves at most three CQEs: a receive, an ACK CQE and a LOCAL_INV. */
@@ -35,6 +37,22 @@ static __always_inline void mana_kcq_notify(struct mana_kcq *kcq)
 	} while (atomic_dec_return(&kcq->calls));
 }
 
+static noinline void mana_kcq_notify_sends(struct mana_kcq *kcq)
+{
+	guard(rcu)();
+
+	kcq = mana_ib_kcq_deferred_sends(kcq);
+	if (kcq)
+		mana_kcq_notify(kcq);
+}
+
+static __always_inline void mana_kcq_event(struct mana_kcq *kcq)
+{
+	mana_kcq_notify(kcq);
+	if (rcu_access_pointer(kcq->deferring_qp))
+		mana_kcq_notify_sends(kcq);
+}
+
 /**
  * mana_ib_hwcq_event() - tell the consumer that there may be something to poll
  * @cq: the ring that has it
@@ -48,7 +66,7 @@ void mana_ib_hwcq_event(struct mana_hwcq *cq)
 	 * ib_alloc_cq() arms a CQ before its caller is ready for one.
 	 */
 	if (likely(READ_ONCE(cq->used)))
-		mana_kcq_notify(cq->kcq);
+		mana_kcq_event(cq->kcq);
 }
 
 static void mana_kcq_work(struct work_struct *work)
@@ -153,7 +171,7 @@ enum hrtimer_restart mana_ib_kcq_timer(struct hrtimer *timer)
 	}
 
 	if (unread)
-		mana_kcq_notify(kcq);
+		mana_kcq_event(kcq);
 	return HRTIMER_NORESTART;
 }
 
@@ -175,8 +193,12 @@ static __always_inline int mana_hwcq_arm(struct mana_hwcq *cq, enum ib_cq_notify
 	guard(spinlock_irqsave)(&cq->lock);
 
 	trace_mana_ib_arm_cq(cq);
+	cq->deferred = false;
 	if (likely(mana_hwcq_live(cq)) && !held) {
-		mana_hwcq_arm_ring(cq);
+		if (cq->deferrable && mana_ib_hwcq_defer(cq))
+			cq->deferred = true;
+		else
+			mana_hwcq_arm_ring(cq);
 		unread = mana_cq_ring_peek(&cq->ring) != MANA_CQE_EMPTY;
 	}
 
@@ -231,18 +253,36 @@ int mana_ib_kcq_arm(struct mana_kcq *kcq, enum ib_cq_notify_flags flags)
 	return missed;
 }
 
-/* A poll that runs out of room stops at one ring, and the next poll starts after it. */
+static int mana_hwcq_take_turn(struct mana_hwcq *cq, int budget, struct ib_wc *wc, bool *waiting)
+{
+	int count = mana_ib_hwcq_poll(cq, budget, wc);
+
+	*waiting |= !list_empty_careful(&cq->ready);
+	return count;
+}
+
+/*
+ * Deferred sends come first, because the iSER target deadlocks if it gets a command before the
+ * completion that frees a tag. They cannot starve receives, for which their consumers wait before
+ * long. Of the other rings, a poll that runs out of room stops at one, and the next starts after it.
+ */
 static int mana_kcq_poll_round(struct mana_kcq *kcq, int budget, struct ib_wc *wc, bool *waiting)
 {
 	/* Pairs with the release below, which passes on that of mana_ib_kcq_append(). */
-	struct mana_hwcq *start = smp_load_acquire(&kcq->turn), *cq = start;
+	struct mana_hwcq *start = smp_load_acquire(&kcq->turn), *cq;
 	int count = 0;
 
-	do {
-		count += mana_ib_hwcq_poll(cq, budget - count, wc + count);
-		*waiting |= !list_empty_careful(&cq->ready);
+	for (cq = kcq->first; cq; cq = mana_hwcq_next(cq))
+		if (READ_ONCE(cq->deferrable))
+			count += mana_hwcq_take_turn(cq, budget - count, wc + count, waiting);
+
+	for (cq = start; count < budget;) {
+		if (!READ_ONCE(cq->deferrable))
+			count += mana_hwcq_take_turn(cq, budget - count, wc + count, waiting);
 		cq = mana_hwcq_next(cq) ?: kcq->first;
-	} while (count < budget && cq != start);
+		if (cq == start)
+			break;
+	}
 
 	/* Pairs with the acquire above. */
 	smp_store_release(&kcq->turn, cq);
@@ -280,7 +320,7 @@ bool mana_ib_hwcq_recover_event(struct mana_hwcq *cq)
 
 	guard(spinlock_irqsave)(&cq->lock);
 
-	if (!mana_hwcq_live(cq) || hrtimer_active(&cq->kcq->timer) ||
+	if (!mana_hwcq_live(cq) || cq->deferred || hrtimer_active(&cq->kcq->timer) ||
 	    (!mana_cq_ring_passed(ring) && mana_ib_cq_ring_empty(ring, ring->rung)))
 		return false;
 
@@ -332,20 +372,24 @@ void mana_ib_kcq_append(struct mana_kcq *kcq, struct mana_hwcq *cq)
  * @kcq: the CQ
  * @depth: of the work queue
  * @extra: how many CQEs it can have waiting beside one for each request; not 0
+ * @deferrable: it is a send queue whose completions may be deferred
  *
  * The consumer leaves no more completions unpolled than it has asked for. A queue that is as
  * deep as a whole ring gets one to itself, which overflows only if the queue fails when it is full.
  *
- * Context: the caller serialises this, and adds @depth and @extra to the ring's own.
+ * Context: the caller serialises this, and gives the ring @depth, @extra and @deferrable.
  * Return: the ring, or NULL if none has room.
  */
-struct mana_hwcq *mana_ib_kcq_find_room(struct mana_kcq *kcq, u32 depth, u32 extra)
+struct mana_hwcq *mana_ib_kcq_find_room(struct mana_kcq *kcq, u32 depth, u32 extra,
+					bool deferrable)
 {
 	struct mana_hwcq *cq;
 
 	for (cq = kcq->first; cq; cq = mana_hwcq_next(cq)) {
 		u32 cqes = min_t(u32, cq->requests + depth, kcq->ibcq->cqe);
 
+		if (cq->deferrable != deferrable && (cq->extra || READ_ONCE(cq->used)))
+			continue;
 		if (cq->extra)
 			cqes += cq->extra + extra;
 		if (cqes <= BIT(cq->ring.order) && mana_hwcq_live(cq))

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Setting up one ring of a kernel CQ, and its hash table of the QPs that complete on it. */
 
+#include "datapath/defer.h"
 #include "datapath/poll.h"
 
 #define MANA_KCQ_MIN_SPARE	64
@@ -24,6 +25,8 @@ void mana_ib_hwcq_init(struct mana_hwcq *cq, struct mana_kcq *kcq, const struct 
 	cq->links = cq->first_links;
 	cq->link_mask = MANA_HWCQ_MIN_LINKS - 1;
 	INIT_LIST_HEAD(&cq->ready);
+	INIT_LIST_HEAD(&cq->urgent);
+	timer_setup(&cq->backstop, mana_ib_hwcq_backstop, 0);
 	cq->kcq = kcq;
 }
 
@@ -40,6 +43,7 @@ void mana_ib_hwcq_cleanup(struct mana_hwcq *cq)
 	scoped_guard(spinlock_irqsave, &cq->lock)
 		WRITE_ONCE(cq->state, MANA_HWCQ_DESTROYED);
 
+	timer_delete_sync(&cq->backstop);
 	mana_hwcq_free_links(cq, cq->links);
 }
 

@@ -5,8 +5,8 @@
  * type's name means the kernel's, as opposed to one that user space drives.
  * Posting, polling and arming never sleep; state changes may.
  *
- * Lock order: mana_kwq.lock, then mana_hwcq.lock. Never two of either. "The CQ's lock"
- * means the latter. No other is held with mana_kcq.lock.
+ * Lock order: mana_kwq.lock, then mana_hwcq.lock. Never two of either, except in
+ * mana_ib_sq_expedite(). "The CQ's lock" means the latter. No other is held with mana_kcq.lock.
  */
 #ifndef _MANA_IB_DATAPATH_H
 #define _MANA_IB_DATAPATH_H
@@ -15,6 +15,7 @@
 #include <linux/hrtimer.h>
 #include <linux/list.h>
 #include <linux/spinlock.h>
+#include <linux/timer.h>
 #include <linux/workqueue.h>
 #include <net/mana/rnic_cmd.h>
 #include <rdma/ib_verbs.h>
@@ -57,7 +58,7 @@ enum mana_hwcq_state {
 
 /**
  * struct mana_hwcq - one CQ of the adapter: a ring of a &struct mana_kcq
- * @lock: protects the fields from @ring to @used, and the poller's side of
+ * @lock: protects the fields from @ring to @urgent, and the poller's side of
  *	each work queue that completes here
  * @ring: the adapter's CQEs
  * @links: hash table of the attached QPs
@@ -68,6 +69,12 @@ enum mana_hwcq_state {
  * @state: unless LIVE, polls only flush
  * @used: a QP has been attached; any earlier event was meant for the id's
  *	last owner
+ * @deferred: the consumer has armed, but the adapter has not been told; see defer.h
+ * @recent_arms: the consumer's, since it last left the ring alone for two jiffies
+ * @last_arm: the time of the last of those
+ * @urgent: the QPs whose sends are urgent, and some whose sends no longer are
+ * @deferrable: only send queues that allow deferral complete here; constant once @used
+ * @backstop: pending while @deferred
  * @kcq: the CQ that it belongs to
  * @next: the next ring of that CQ; none is freed before the CQ
  * @requests: the sum of the depths of its work queues; see mana_ib_kcq_find_room()
@@ -83,7 +90,13 @@ struct mana_hwcq {
 	struct list_head ready;
 	enum mana_hwcq_state state;
 	bool used;
+	bool deferred;
+	u8 recent_arms;
+	unsigned long last_arm;
+	struct list_head urgent;
 
+	bool deferrable;
+	struct timer_list backstop;
 	struct mana_kcq *kcq;
 	struct mana_hwcq *next;
 	u32 requests;
@@ -105,6 +118,7 @@ struct mana_hwcq {
  * @work: calls the consumer's handlers when no interrupt will, as for a
  *	flush
  * @lock: protects the fields below
+ * @deferring_qp: a QP that receives here, and defers its sends on another CQ; read under RCU
  * @period: moderation, in microseconds, or 0; see mana_kcq_hold_off()
  * @batch_start: with moderation, how many CQEs had been read at the last arm
  * @silenced: the handler is not to be called again, so @timer must not start
@@ -123,6 +137,7 @@ struct mana_kcq {
 	struct work_struct work;
 
 	spinlock_t lock;	/* see above */
+	struct mana_kqp __rcu *deferring_qp;
 	u32 period;
 	u32 batch_start;
 	bool silenced;
@@ -259,6 +274,13 @@ struct mana_key_use {
 
 #define MANA_SEVERAL_MRS	U32_MAX
 
+/* For how long may the completion of a SEND or a WRITE wait? See defer.h. */
+enum mana_defer {
+	MANA_DEFER_NEVER,
+	MANA_DEFER_UNTIL_RECV,		/* until the QP's next receive */
+	MANA_DEFER_WHILE_ROOM,		/* until the send queue is half full */
+};
+
 /* A queue pair posted to by the kernel. */
 struct mana_kqp {
 	/* Constant */
@@ -275,6 +297,7 @@ struct mana_kqp {
 	u32 reg_ctrl;		/* RC: header word of a REG_MR */
 	u32 send_flags;		/* added to every request's */
 	u32 unflushed;		/* see struct mana_kqp_attr */
+	enum mana_defer defer;
 
 	struct mana_kwq sq;
 
@@ -306,6 +329,9 @@ struct mana_kqp {
 	u32 mm_retired;		/* FSN of the last MMQ entry to be retired */
 	u32 mm_ahead;		/* how many later MMQ entries are known to have run */
 	u32 recvs_before;	/* the tail of rq when a flush of sq was last asked for */
+	u32 urgent_end;		/* sq is urgent until its head gets here; see defer.h */
+	struct list_head urgent;	/* in mana_hwcq.urgent */
+	unsigned long last_ack;	/* when an ACK CQE was last polled, if sends may be deferred */
 
 	struct mana_kwq rq;
 
@@ -324,6 +350,7 @@ struct mana_kqp {
  * @signal_all: IB_SIGNAL_ALL_WR
  * @serialized: see mana_ib_serialize_posts(); not for GSI
  * @unflushed: bits of &enum mana_shadow_op: such sends succeed instead of being flushed
+ * @defer: MANA_DEFER_NEVER unless @send_cq is deferrable
  * @features: MANA_FEATURE_* bits
  * @dma_lkey: the PD's key for bus addresses
  * @port_mtu: UD: the largest IB MTU within the netdev's, in bytes
@@ -343,6 +370,7 @@ struct mana_kqp_attr {
 	bool signal_all;
 	bool serialized;
 	u32 unflushed;
+	enum mana_defer defer;
 	u64 features;
 	u32 dma_lkey;
 	const u32 *port_mtu;
@@ -478,7 +506,8 @@ int mana_ib_hwcq_poll(struct mana_hwcq *cq, int budget, struct ib_wc *wc);
 void mana_ib_kcq_init(struct mana_kcq *kcq, struct mana_hwcq *first, struct ib_cq *ibcq,
 		      struct workqueue_struct *workqueue, struct mana_stats *stats);
 void mana_ib_kcq_append(struct mana_kcq *kcq, struct mana_hwcq *cq);
-struct mana_hwcq *mana_ib_kcq_find_room(struct mana_kcq *kcq, u32 depth, u32 extra);
+struct mana_hwcq *mana_ib_kcq_find_room(struct mana_kcq *kcq, u32 depth, u32 extra,
+					bool deferrable);
 int mana_ib_kcq_poll_rings(struct mana_kcq *kcq, int budget, struct ib_wc *wc);
 int mana_ib_kcq_arm(struct mana_kcq *kcq, enum ib_cq_notify_flags flags);
 void mana_ib_kcq_moderate(struct mana_kcq *kcq, u32 period);

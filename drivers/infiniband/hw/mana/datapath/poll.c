@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Polling: reading CQEs, handing each to its queue, and completing receives. */
 
+#include "datapath/defer.h"
 #include "datapath/poll.h"
 #include "datapath/sync.h"
 
@@ -147,8 +148,10 @@ mana_ib_handle_rc_cqe(struct mana_hwcq *cq, struct mana_kqp *qp, const struct ma
 		      u32 type, struct ib_wc *wc, struct ib_wc *end)
 {
 	if (likely(type >= MANA_CQE_SEND && type <= MANA_CQE_WRITE_IMM)) {
-		if (likely(qp->rq.cq == cq))
+		if (likely(qp->rq.cq == cq)) {
+			mana_defer_received(qp);
 			return mana_ib_rq_complete(qp, cqe, type, true, wc);
+		}
 		mana_kwq_refuse(cq, &qp->rq, cqe);
 	} else if (unlikely(type != MANA_CQE_ARMED && type != MANA_CQE_MM)) {
 		mana_ib_hwcq_drop(cq, cqe, MANA_STAT_DROP_BAD_TYPE);

@@ -6,6 +6,7 @@
  * from the head, so completions keep the posting order whichever ring is ahead.
  */
 
+#include "datapath/defer.h"
 #include "datapath/poll.h"
 #include "datapath/sync.h"
 
@@ -131,6 +132,8 @@ struct ib_wc *mana_ib_sq_armed(struct mana_kqp *qp, const struct mana_cqe *cqe,
 	}
 	if (likely(qp->sq.state == MANA_KWQ_RUNNING))
 		mana_ib_sq_rearm(qp);
+	if (qp->defer)
+		mana_ib_sq_limit_backlog(qp);
 	return wc;
 }
 

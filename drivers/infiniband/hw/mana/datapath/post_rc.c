@@ -9,6 +9,7 @@
  */
 
 #include "datapath/arm.h"
+#include "datapath/defer.h"
 #include "datapath/post.h"
 #include "datapath/sync.h"
 
@@ -18,6 +19,7 @@
 #define MANA_NEED_MMQ_DB	BIT(2)
 #define MANA_NEED_READ_DB	BIT(3)
 #define MANA_NEED_SEARCH	BIT(4)	/* a request other than the last is a waiter */
+#define MANA_NEED_URGENT	BIT(5)	/* see defer.h */
 
 static_assert(IB_SEND_SIGNALED == 2);
 
@@ -122,7 +124,7 @@ static __always_inline int mana_put_mm(struct mana_kqp *qp,
 	entry->wr_id = wr->wr_id;
 	entry->psn = qp->psn - 1;
 	entry->meta = meta | MANA_SHADOW_MM | mana_shadow_flags(flags);
-	return MANA_NEED_MMQ_DB | (flags & MANA_NEED_ARM);
+	return MANA_NEED_MMQ_DB | (flags & MANA_NEED_ARM ? MANA_NEED_ARM | MANA_NEED_URGENT : 0);
 }
 
 static __always_inline void mana_put_rdma(struct mana_long_wqe *wqe,
@@ -256,7 +258,7 @@ static __always_inline int mana_put_read(struct mana_kqp *qp,
 	mana_put_empty_sge(wqe->sge);
 
 	req.length = length;
-	return MANA_NEED_READ_DB | mana_commit_request(qp, wr, index, wqe, &req);
+	return MANA_NEED_READ_DB | MANA_NEED_URGENT | mana_commit_request(qp, wr, index, wqe, &req);
 }
 
 /* Returns the length. Slots are aligned to their size, so none crosses a page. */
@@ -395,11 +397,13 @@ static __always_inline int mana_put_chain(struct mana_kqp *qp, const struct ib_s
 	if (needs & MANA_NEED_SQ_DB && !held)
 		mana_ring_send_db(&sq->ring, qp->db);
 
-	/* A consumer that has filled the queue with unsignaled requests waits for room. */
-	if (needs & MANA_NEED_ARM)
+	if (needs & MANA_NEED_ARM) {
 		mana_sq_add_waiter(qp, tail, !(needs & MANA_NEED_SEARCH));
-	else if (unlikely(err == -ENOMEM))
+		mana_defer_posted(qp, tail, needs & MANA_NEED_URGENT);
+	} else if (unlikely(err == -ENOMEM)) {
+		/* A consumer that has filled the queue with unsignaled requests waits for room. */
 		mana_ib_sq_arm_next(qp);
+	}
 	return err;
 }
 

@@ -5,6 +5,7 @@
  * mana_ib_kqp_stop(). Posts and polls may run at any time.
  */
 
+#include "datapath/defer.h"
 #include "datapath/poll.h"
 #include "datapath/post.h"
 #include "datapath/sync.h"
@@ -133,6 +134,7 @@ int mana_ib_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
 		return err;
 	}
 
+	mana_ib_defer_init(qp, attr->defer);
 	mana_links_init(qp, qp->send_links);
 	mana_links_init(qp, qp->recv_links);
 	mana_ib_hwcq_grow(qp->sq.cq);
@@ -144,6 +146,7 @@ int mana_ib_kqp_init(struct mana_kqp *qp, const struct mana_kqp_attr *attr)
 /* After mana_ib_kqp_detach(), once the adapter writes no more CQEs. Sleeps. */
 void mana_ib_kqp_cleanup(struct mana_kqp *qp)
 {
+	mana_ib_defer_cleanup(qp);
 	scoped_guard(spinlock_irqsave, &qp->sq.cq->lock)
 		mana_ib_hwcq_purge(qp->sq.cq, NULL);
 	scoped_guard(spinlock_irqsave, &qp->rq.cq->lock)
@@ -218,6 +221,7 @@ void mana_ib_kqp_detach(struct mana_kqp *qp)
 {
 	mana_kwq_detach(&qp->sq, qp->send_links);
 	mana_kwq_detach(&qp->rq, qp->recv_links);
+	mana_ib_defer_detach(qp);
 }
 
 /* The verbs layer discards faults from RESET. An overflow is permanent, so raise it again. */

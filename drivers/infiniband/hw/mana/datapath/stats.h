@@ -19,6 +19,7 @@ enum mana_stat {
 	MANA_STAT_DROP_OUT_OF_ORDER,	/* it is not for the oldest receive */
 	MANA_STAT_DROP_WRONG_CQ,	/* its queue completes elsewhere */
 	MANA_STAT_DROP_BAD_TYPE,	/* no such queue writes such a CQE */
+	MANA_STAT_BACKSTOPS,		/* no drop: a timer has ended a deferral */
 	MANA_STATS
 };
 

@@ -56,6 +56,7 @@ static const struct rdma_stat_desc mana_port_counters[] = {
 	MANA_SW_COUNTER(DROP_OUT_OF_ORDER, "drop_out_of_order"),
 	MANA_SW_COUNTER(DROP_WRONG_CQ, "drop_wrong_cq"),
 	MANA_SW_COUNTER(DROP_BAD_TYPE, "drop_bad_type"),
+	MANA_SW_COUNTER(BACKSTOPS, "backstop_timeouts"),
 };
 
 static const struct rdma_stat_desc mana_dev_counters[] = {

@@ -6,6 +6,9 @@
 /* The entries that the core's pool wants of a CQ, if max_cqe allows */
 #define MANA_POOL_CQE		4096
 
+/* The first ring for deferred sends. It has room for two of NVMe's send queues. */
+#define MANA_SEND_RING_CQE	1024
+
 #define to_mhwcq(ptr)	container_of(ptr, struct mana_ib_hwcq, k)
 
 static void mana_hwcq_event(struct mana_cq_sink *sink)
@@ -106,11 +109,22 @@ int mana_ib_create_kernel_cq(struct mana_ib_cq *cq, const struct ib_cq_init_attr
 	return mana_hwcq_create(cq, &cq->first, mana_ib_kcq_entries(cqe), MANA_SAFE_ENTRIES);
 }
 
-/* Each ring is twice as large as the last, if the firmware allows, so there are few to poll. */
-static struct mana_ib_hwcq *mana_cq_add_ring(struct mana_ib_cq *cq, u32 depth)
+/* Each ring is twice as large as the last of its kind, so there are few to poll. */
+static u32 mana_cq_next_size(const struct mana_ib_cq *cq, bool deferrable)
+{
+	u32 entries = min_t(u32, 1 << cq->k.first->ring.order, MANA_SEND_RING_CQE);
+	const struct mana_hwcq *ring;
+
+	for (ring = cq->k.first; ring; ring = ring->next)
+		if (ring->deferrable == deferrable)
+			entries = 2 << ring->ring.order;
+	return entries;
+}
+
+static struct mana_ib_hwcq *mana_cq_add_ring(struct mana_ib_cq *cq, u32 depth, bool deferrable)
 {
 	u32 least = roundup_pow_of_two(max(min_t(u32, depth, cq->ibcq.cqe), 1));
-	u32 entries = clamp_t(u32, 2 << cq->k.last->ring.order, least, 2 * MANA_MAX_CQE);
+	u32 entries = clamp_t(u32, mana_cq_next_size(cq, deferrable), least, 2 * MANA_MAX_CQE);
 	struct mana_ib_hwcq *hwcq __free(kfree) = kzalloc_obj(*hwcq);
 	int err;
 
@@ -127,20 +141,24 @@ static struct mana_ib_hwcq *mana_cq_add_ring(struct mana_ib_cq *cq, u32 depth)
  * @cq: a kernel CQ
  * @depth: of the work queue
  * @extra: how many CQEs it can have waiting beside one for each request; not 0
+ * @deferrable: it is a send queue whose completions may be deferred
  *
  * Context: between mana_ib_adapter_get() and its put.
  * Return: the ring in which it is to complete, or an ERR_PTR().
  */
-struct mana_ib_hwcq *mana_ib_cq_reserve(struct mana_ib_cq *cq, u32 depth, u32 extra)
+struct mana_ib_hwcq *mana_ib_cq_reserve(struct mana_ib_cq *cq, u32 depth, u32 extra,
+					bool deferrable)
 {
 	struct mana_ib_hwcq *hwcq;
 	struct mana_hwcq *found;
 
 	guard(mutex)(&cq->rings_lock);
 
-	found = mana_ib_kcq_find_room(&cq->k, depth, extra);
-	hwcq = found ? to_mhwcq(found) : mana_cq_add_ring(cq, depth);
+	found = mana_ib_kcq_find_room(&cq->k, depth, extra, deferrable);
+	hwcq = found ? to_mhwcq(found) : mana_cq_add_ring(cq, depth, deferrable);
 	if (!IS_ERR(hwcq)) {
+		/* Polls read it with no lock. If it changes, the ring is still empty. */
+		WRITE_ONCE(hwcq->k.deferrable, deferrable);
 		hwcq->k.requests += depth;
 		hwcq->k.extra += extra;
 	}

@@ -93,6 +93,7 @@ static int mana_ib_build_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 		.signal_all = qp->signal_all,
 		.serialized = serialized,
 		.unflushed = mana_ib_quirk_unflushed(ibqp),
+		.defer = qp->send_hwcq->k.deferrable ? mana_ib_quirk_defer(qp) : MANA_DEFER_NEVER,
 		.features = dev->ad.caps.features,
 		.dma_lkey = ibqp->pd->local_dma_lkey,
 		.port_mtu = &mana_ib_port(dev, ibqp->qp_type == IB_QPT_GSI ? ibqp->port : 1)->mtu,
@@ -130,13 +131,19 @@ static u32 mana_extra_cqes(const struct mana_ib_qp *qp, bool send)
 	return send ? 4 : 2;
 }
 
+static struct mana_ib_hwcq *mana_ib_reserve_sends(struct mana_ib_qp *qp, bool deferrable)
+{
+	return mana_ib_cq_reserve(to_mcq(qp->ibqp.send_cq), qp->attr.cap.max_send_wr,
+				  mana_extra_cqes(qp, true), deferrable);
+}
+
 static void mana_ib_qp_leave_cqs(struct mana_ib_qp *qp)
 {
-	mana_ib_cq_unreserve(to_mcq(qp->ibqp.send_cq), qp->send_hwcq, qp->attr.cap.max_send_wr,
-			     mana_extra_cqes(qp, true));
-	if (!IS_ERR(qp->recv_hwcq))
-		mana_ib_cq_unreserve(to_mcq(qp->ibqp.recv_cq), qp->recv_hwcq,
-				     qp->attr.cap.max_recv_wr, mana_extra_cqes(qp, false));
+	mana_ib_cq_unreserve(to_mcq(qp->ibqp.recv_cq), qp->recv_hwcq, qp->attr.cap.max_recv_wr,
+			     mana_extra_cqes(qp, false));
+	if (!IS_ERR(qp->send_hwcq))
+		mana_ib_cq_unreserve(to_mcq(qp->ibqp.send_cq), qp->send_hwcq,
+				     qp->attr.cap.max_send_wr, mana_extra_cqes(qp, true));
 }
 
 int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized)
@@ -149,14 +156,18 @@ int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 	guard(mana_noio)();
 	qp->kernel = true;
 	INIT_WORK(&qp->login_work, mana_ib_quirk_login_work);
-	qp->send_hwcq = mana_ib_cq_reserve(to_mcq(qp->ibqp.send_cq), qp->attr.cap.max_send_wr,
-					   mana_extra_cqes(qp, true));
-	if (IS_ERR(qp->send_hwcq))
-		return PTR_ERR(qp->send_hwcq);
-
+	/* Receives first, so that they get the large ring of a shared CQ. */
 	qp->recv_hwcq = mana_ib_cq_reserve(to_mcq(qp->ibqp.recv_cq), qp->attr.cap.max_recv_wr,
-					   mana_extra_cqes(qp, false));
-	err = PTR_ERR_OR_ZERO(qp->recv_hwcq) ?: mana_ib_build_kernel_qp(qp, serialized);
+					   mana_extra_cqes(qp, false), false);
+	if (IS_ERR(qp->recv_hwcq))
+		return PTR_ERR(qp->recv_hwcq);
+
+	/* Deferral may need one more ring, and is not worth a failure. */
+	qp->send_hwcq = mana_ib_quirk_defer(qp) ? mana_ib_reserve_sends(qp, true) : NULL;
+	if (IS_ERR_OR_NULL(qp->send_hwcq))
+		qp->send_hwcq = mana_ib_reserve_sends(qp, false);
+
+	err = PTR_ERR_OR_ZERO(qp->send_hwcq) ?: mana_ib_build_kernel_qp(qp, serialized);
 	if (err)
 		mana_ib_qp_leave_cqs(qp);
 	return err;

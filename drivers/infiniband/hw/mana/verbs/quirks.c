@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Workarounds for faults of single consumers, each with the change to that consumer which would
- * end it. No other file knows a consumer by name.
+ * end it, and what single consumers allow. No other file knows a consumer by name.
  */
 
 #include <linux/etherdevice.h>
@@ -18,6 +18,45 @@
 static bool mana_owned_by(const struct rdma_restrack_entry *res, const char *module)
 {
 	return !strcmp(res->kern_name ?: "", module);
+}
+
+/*
+ * The consumers that never wait for the completion of a SEND or a WRITE before a receive, by their
+ * source in Linux 6.12, 6.17 and 7.3. SMB Direct blocks after each send, and RDS, SMC-R and 9p wait
+ * for room in rings of their own. A wrong entry would cost time, but no wrong result.
+ */
+static const struct {
+	const char *module;
+	bool server;
+	enum mana_defer defer;
+} mana_deferring_consumers[] = {
+	/* A request ends when it has both its reply and that completion. */
+	{ "nvme_rdma",	false,	MANA_DEFER_UNTIL_RECV },
+	{ "rpcrdma",	false,	MANA_DEFER_UNTIL_RECV },
+	/* The next command may need the context that the completion frees. */
+	{ "ib_srpt",	true,	MANA_DEFER_UNTIL_RECV },
+	/* These only free memory, tags of which they have twice enough, and room in the queue. */
+	{ "ib_iser",	false,	MANA_DEFER_WHILE_ROOM },
+	{ "ib_isert",	true,	MANA_DEFER_WHILE_ROOM },
+	{ "nvmet_rdma",	true,	MANA_DEFER_WHILE_ROOM },
+	{ "rpcrdma",	true,	MANA_DEFER_WHILE_ROOM },
+};
+
+/* For how long may the sends of a new kernel QP wait for an interrupt? See datapath/defer.h. */
+enum mana_defer mana_ib_quirk_defer(const struct mana_ib_qp *qp)
+{
+	/* Servers move data with rdma_rw, and ask for room for its requests. */
+	bool server = qp->attr.cap.max_rdma_ctxs;
+	unsigned int i;
+
+	if (qp->ibqp.qp_type != IB_QPT_RC || qp->ibqp.send_cq->poll_ctx == IB_POLL_DIRECT)
+		return MANA_DEFER_NEVER;
+
+	for (i = 0; i < ARRAY_SIZE(mana_deferring_consumers); i++)
+		if (mana_owned_by(&qp->ibqp.pd->res, mana_deferring_consumers[i].module) &&
+		    server == mana_deferring_consumers[i].server)
+			return mana_deferring_consumers[i].defer;
+	return MANA_DEFER_NEVER;
 }
 
 /**

@@ -419,6 +419,7 @@ bool mana_ib_quirk_orphan_queue(struct mana_ib_qp *qp, const union ib_gid *peer)
 void mana_ib_quirk_login_work(struct work_struct *work);
 void mana_ib_quirk_delay_login(struct mana_ib_qp *qp);
 void mana_ib_quirk_retire_gid(const struct ib_gid_attr *gid);
+enum mana_defer mana_ib_quirk_defer(const struct mana_ib_qp *qp);
 int mana_ib_quirk_mr(struct ib_pd *pd);
 u32 mana_ib_quirk_mr_pages(const struct ib_pd *pd, u32 pages);
 u32 mana_ib_quirk_unflushed(const struct ib_qp *qp);
@@ -463,7 +464,8 @@ void mana_ib_payload_free(struct mana_ib_dev *dev, struct mana_ib_mr *mr, bool s
 /* cq_kernel.c */
 int mana_ib_create_kernel_cq(struct mana_ib_cq *cq, const struct ib_cq_init_attr *attr);
 void mana_ib_destroy_kernel_cq(struct mana_ib_cq *cq);
-struct mana_ib_hwcq *mana_ib_cq_reserve(struct mana_ib_cq *cq, u32 depth, u32 extra);
+struct mana_ib_hwcq *mana_ib_cq_reserve(struct mana_ib_cq *cq, u32 depth, u32 extra,
+					bool deferrable);
 void mana_ib_cq_unreserve(struct mana_ib_cq *cq, struct mana_ib_hwcq *hwcq, u32 depth, u32 extra);
 void mana_ib_detach_cqs(struct mana_ib_dev *dev);
 
