@@ -41,7 +41,7 @@ u32 fake_slot_size(const struct rig_qp *qp)
 
 struct rig_cq *fake_cq_of(const struct rig_qp *qp, enum fake_ring ring)
 {
-	return ring == SRESP || ring == RRESP ? qp->recv_cq : qp->send_cq;
+	return ring == SRESP || ring == RRESP ? qp->recv_ring : qp->send_ring;
 }
 
 u32 fake_queue_word(const struct rig_qp *qp, enum fake_ring ring)
@@ -121,7 +121,7 @@ void fake_receive(struct rig_qp *qp, u32 type, u32 length, u32 imm)
 {
 	u32 words[] = { type | JUNK << 8, length, JUNK, imm, fake_take_receive(qp) };
 
-	fake_write_cqe(qp->recv_cq, fake_queue_word(qp, RRESP), words, ARRAY_SIZE(words));
+	fake_write_cqe(qp->recv_ring, fake_queue_word(qp, RRESP), words, ARRAY_SIZE(words));
 }
 
 void fake_ud_sent(struct rig_qp *qp, u32 code)

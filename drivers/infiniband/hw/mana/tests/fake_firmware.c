@@ -147,10 +147,15 @@ static u32 create_cq(struct rig *rig, const struct mana_cmd_create_cq_req *req,
 	if (too_large(rig, req->region, rig->fw.cq_limit))
 		return REFUSED;
 
+	if (!cq && rig->fw.new_qp)
+		cq = rig_add_ring(rig);
 	object = create(rig);
 	ring = adopt(rig, object, req->region, cq ? cq->id : FAKE_CORE_CQ);
-	if (cq)
+	if (cq) {
 		cq->mem = ring;
+		cq->entries = (ring.mask + 1) / 64;
+		cq->produced = cq->entries;
+	}
 	resp->handle = cpu_to_le64(object->handle);
 	resp->id = cpu_to_le32(ring.id);
 	return 0;

@@ -42,21 +42,6 @@ static void refused_cq_gets_a_smaller_ring(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, PTR_ERR(rig_try_cq(rig, cq->id + 2, 5000)), -EPROTO);
 }
 
-/* The adapter's side of the next ring that @cq gets */
-static struct rig_cq *expect_ring(struct rig_cq *cq, u32 entries)
-{
-	struct rig_cq *ring = kzalloc_obj(*ring);
-	struct rig *rig = cq->rig;
-
-	KUNIT_ASSERT_NOT_NULL(rig->test, ring);
-	*ring = (struct rig_cq) {
-		.rig = rig, .id = cq->id + 1, .entries = entries, .produced = entries,
-	};
-	list_add(&ring->node, &rig->cqs);
-	rig->fw.new_cq = ring;
-	return ring;
-}
-
 /* A QP with 1,500 receives on @cq. If @ring is set, they must go to a new ring. */
 static struct rig_qp *deep_qp(struct kunit *test, struct rig_cq *cq, struct rig_cq **ring)
 {
@@ -67,14 +52,10 @@ static struct rig_qp *deep_qp(struct kunit *test, struct rig_cq *cq, struct rig_
 	shape.cap.max_recv_wr = 1500;
 	shape.send_cq = cq;
 	shape.recv_cq = cq;
-	if (ring)
-		*ring = expect_ring(cq, 2048);
-
 	qp = rig_create_qp(test, &shape);
-	rig->fw.new_cq = NULL;
 	KUNIT_ASSERT_EQ(test, !!strstr(fake_commands(rig), "+cq"), !!ring);
 	if (ring)
-		qp->recv_cq = *ring;
+		*ring = qp->recv_ring;
 	rig_connect(qp);
 	return qp;
 }
@@ -213,16 +194,14 @@ static void small_cq_grows_with_its_qps(struct kunit *test)
 
 	shape.send_cq = cq;
 	shape.recv_cq = cq;
-	ring = expect_ring(cq, 256);
-	rig_create_qp(test, &shape);
-	cq->rig->fw.new_cq = NULL;
-	KUNIT_EXPECT_EQ(test, ring->mem.mask + 1, 256 * 64);
+	ring = rig_create_qp(test, &shape)->send_ring;
+	KUNIT_EXPECT_EQ(test, ring->entries, 256);
 }
 
 static void overflowed_ring_gets_no_new_qp(struct kunit *test)
 {
 	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
-	struct rig_cq *cq = rig_cq(test, 16), *ring;
+	struct rig_cq *cq = rig_cq(test, 16);
 	struct rig_qp *qp;
 	u32 i;
 
@@ -232,12 +211,7 @@ static void overflowed_ring_gets_no_new_qp(struct kunit *test)
 
 	shape.send_cq = cq;
 	shape.recv_cq = cq;
-	ring = expect_ring(cq, 256);
-	qp = rig_create_qp(test, &shape);
-	cq->rig->fw.new_cq = NULL;
-	qp->send_cq = ring;
-	qp->recv_cq = ring;
-	rig_connect(qp);
+	qp = rig_connected(test, &shape);
 
 	deliver(qp, 1);
 	KUNIT_ASSERT_EQ(test, ib_poll_cq(cq->ibcq, 64, cq->rig->wcs), 1);
@@ -269,10 +243,8 @@ static void queue_gets_no_ring_that_it_could_overflow(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, PTR_ERR(rig_try_qp(cq->rig, &shape)), -EPROTO);
 
 	cq->rig->fw.cq_limit = U32_MAX;
-	ring = expect_ring(cq, 8192);
-	rig_create_qp(test, &shape);
-	cq->rig->fw.new_cq = NULL;
-	KUNIT_EXPECT_EQ(test, ring->mem.mask + 1, 8192 * 64);
+	ring = rig_create_qp(test, &shape)->recv_ring;
+	KUNIT_EXPECT_EQ(test, ring->entries, 8192);
 }
 
 static struct kunit_case limits_cases[] = {

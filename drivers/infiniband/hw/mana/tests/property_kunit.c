@@ -3,14 +3,15 @@
  * Random posts, progress, polls, arms, errors and resets on QPs that share CQs,
  * against a reference that knows nothing of watermarks or arming: a list of work
  * requests, each marked when the adapter has done it. While a QP is healthy, the
- * completions due are exactly the signaled ones of the prefix that is done.
+ * completions due are exactly the signaled ones of the prefix that is done. A consumer that has
+ * armed is called for each of those, except for what the rules of deferral let wait.
  */
 
 #include <linux/sizes.h>
 
 #include "rig.h"
 
-#define SEEDS		150
+#define SEEDS		210
 #define STEPS		1200
 #define NR_QPS		3
 #define MAX_DEPTH	40
@@ -28,6 +29,7 @@ struct ref_wr {
 	bool mm;
 	bool signaled;
 	bool done;
+	bool urgent;	/* its completion must not be deferred */
 	bool certain;	/* the driver has been told that it is done */
 	bool presumed;	/* a REG_MR with a request behind it, so taken for done */
 	bool silent;	/* gives no completion unless it is at fault, as its wr_id may be gone */
@@ -46,6 +48,7 @@ struct ref_qp {
 	u32 psn;
 	u32 ssn;
 	u32 fsn;
+	enum mana_defer defer;
 	bool stopped;
 	bool mmq_failed;
 };
@@ -55,14 +58,17 @@ struct world {
 	struct rig *rig;
 	struct rig_cq *cqs[2];
 	bool waiting[2];	/* armed, with no event yet */
+	u32 ticks[2];		/* since then */
 	struct ref_qp qps[NR_QPS];
 	struct rig_wr chain[6];
 	bool lwr_for_all;
+	bool like_storage;	/* short chains, mostly of SENDs, and polls that keep up */
 	u32 seed;
 	u32 step;
 	u32 successes;
 	u32 errors;
 	u32 flushes;
+	u32 deferrals;
 };
 
 #define CHECK(w, condition) check(w, condition, #condition)
@@ -179,6 +185,14 @@ static void record_send(struct ref_qp *ref, const struct ib_send_wr *wr, u32 *of
 	offsets[SREQ] += fake_slot_size(ref->qp);
 }
 
+static void make_urgent(struct ref_queue *q)
+{
+	u32 i;
+
+	for (i = q->head; i != q->tail; i++)
+		at(q, i)->urgent = true;
+}
+
 static void post_sends(struct world *w, struct ref_qp *ref)
 {
 	static const enum ib_wr_opcode opcodes[] = {
@@ -187,20 +201,28 @@ static void post_sends(struct world *w, struct ref_qp *ref)
 		IB_WR_REG_MR, IB_WR_REG_MR, IB_WR_LOCAL_INV, IB_WR_LOCAL_INV,
 	};
 	u32 i, count = 1 + below(w, ARRAY_SIZE(w->chain)), offsets[FAKE_RINGS];
+	u32 kinds = ARRAY_SIZE(opcodes);
 	struct ref_queue *q = &ref->queues[0];
 	const struct ib_send_wr *bad = NULL;
 	struct rig_qp *qp = ref->qp;
+	struct ref_wr *last;
 	int err;
 
 	/* Unsignaled requests stay on the list until a later one completes. */
 	if (q->tail - q->head > LIST_SIZE - ARRAY_SIZE(w->chain))
 		return;
 
+	if (w->like_storage && below(w, 20)) {
+		count = 1;
+		kinds = below(w, 20) ? 5 : kinds;
+	}
+
 	for (i = 0; i < count; i++) {
+		bool signaled = w->like_storage ? below(w, 4) : !below(w, 3);
 		struct rig_wr *wr = &w->chain[i];
 
-		rig_make_send(qp, wr, opcodes[below(w, ARRAY_SIZE(opcodes))],
-			      (below(w, 3) ? 0 : SIGNALED) | (below(w, 9) ? 0 : IB_SEND_FENCE));
+		rig_make_send(qp, wr, opcodes[below(w, kinds)],
+			      (signaled ? SIGNALED : 0) | (below(w, 9) ? 0 : IB_SEND_FENCE));
 		wr->wr.num_sge = below(w, min(qp->shape.cap.max_send_sge, 15) + 1);
 		wr->sge[0].length = below(w, below(w, 20) ? SZ_2K : SZ_1M);
 		if (i)
@@ -217,6 +239,11 @@ static void post_sends(struct world *w, struct ref_qp *ref)
 		if (refused)
 			break;
 		record_send(ref, &w->chain[i].wr, offsets);
+
+		last = at(q, q->tail - 1);
+		if (last->signaled && (last->mm || last->opcode == IB_WR_RDMA_READ ||
+				       q->tail - done_prefix(q) > qp->shape.cap.max_send_wr / 2))
+			make_urgent(q);
 	}
 	CHECK(w, qp->dead || (qp->announced[SREQ] == offsets[SREQ] &&
 			      qp->announced[MMQ] == offsets[MMQ]));
@@ -444,6 +471,8 @@ static void check_completion(struct world *w, const struct ib_wc *wc)
 		CHECK(w, wr->done && wr->signaled && !q->failed);
 		if (wr->opcode == IB_WR_RDMA_READ || wc->opcode & IB_WC_RECV)
 			CHECK(w, wc->byte_len == wr->length);
+		if (q == receives && ref->defer == MANA_DEFER_UNTIL_RECV)
+			make_urgent(&ref->queues[0]);
 		w->successes++;
 		return;
 	}
@@ -460,9 +489,12 @@ static void check_completion(struct world *w, const struct ib_wc *wc)
 	w->flushes += !wr->error;
 }
 
+enum due { DUE_NOTHING, DUE_SOON, DUE_NOW };
+
 /* Does the consumer have a completion coming, with nothing more done by anybody? */
-static bool doorbells(struct world *w, struct rig_cq *cq)
+static enum due due(struct world *w, struct rig_cq *cq)
 {
+	enum due result = DUE_NOTHING;
 	struct ref_qp *ref;
 	u32 side, i;
 
@@ -473,23 +505,32 @@ static bool doorbells(struct world *w, struct rig_cq *cq)
 			if (cq != (side ? ref->qp->recv_cq : ref->qp->send_cq) ||
 			    (ref->qp->dead && !ref->stopped))
 				continue;
-			for (i = q->head; i != q->tail && (ref->stopped || at(q, i)->done); i++)
-				if (!may_leave_silently(at(q, i)))
-					return true;
+			for (i = q->head; i != q->tail && (ref->stopped || at(q, i)->done); i++) {
+				if (may_leave_silently(at(q, i)))
+					continue;
+				if (side || !ref->defer || ref->stopped || at(q, i)->urgent)
+					return DUE_NOW;
+				result = DUE_SOON;
+			}
 		}
 	}
-	return false;
+	return result;
 }
 
 static int poll(struct world *w, u32 which, int budget)
 {
 	int i, count = rig_poll_into(w->cqs[which], budget, w->rig->wcs);
+	struct mana_hwcq *ring;
 
 	for (i = 0; i < count; i++)
 		check_completion(w, &w->rig->wcs[i]);
-	CHECK(w, count == budget || !doorbells(w, w->cqs[which]));
+	if (count == budget)
+		return count;
+
+	CHECK(w, due(w, w->cqs[which]) == DUE_NOTHING);
 	/* Or else the core, which arms after a short poll, would be told to poll for ever. */
-	CHECK(w, count == budget || list_empty(&w->cqs[which]->k->ready));
+	for (ring = w->cqs[which]->k; ring; ring = ring->next)
+		CHECK(w, list_empty(&ring->ready));
 	return count;
 }
 
@@ -500,12 +541,18 @@ static void consume(struct world *w, u32 which)
 
 	if (w->waiting[which]) {
 		w->waiting[which] = !rig_events(cq);
-		CHECK(w, !w->waiting[which] || !doorbells(w, cq));
-	} else if (below(w, 6)) {
+		if (w->waiting[which] && due(w, cq) != DUE_NOTHING) {
+			CHECK(w, due(w, cq) == DUE_SOON && w->ticks[which] < 2);
+			w->deferrals++;
+		}
+	} else if (!w->like_storage && below(w, 6)) {
 		poll(w, which, below(w, below(w, 2) ? 4 : 20));
 	} else {
+		if (w->like_storage)
+			poll(w, which, 16);
 		rig_events(cq);
 		w->waiting[which] = !rig_arm(cq);
+		w->ticks[which] = 0;
 	}
 }
 
@@ -524,6 +571,10 @@ static void step(struct world *w)
 		post_sends(w, ref);
 	} else if (dice < 50) {
 		post_receive(w, ref);
+	} else if (dice < 52) {
+		rig_tick(w->rig);
+		w->ticks[0]++;
+		w->ticks[1]++;
 	} else if (dice < 100) {
 		consume(w, below(w, 2));
 	} else if (ref->qp->dead) {
@@ -548,16 +599,19 @@ static void step(struct world *w)
 
 static void run_seed(struct world *w)
 {
+	static const char * const consumers[] = {
+		[MANA_DEFER_UNTIL_RECV] = "nvme_rdma", [MANA_DEFER_WHILE_ROOM] = "ib_iser",
+	};
+	struct rig_cq *ring;
 	struct ref_qp *ref;
 	u32 i;
 
 	prandom_seed_state(&w->rig->random, w->seed);
 	w->lwr_for_all = !below(w, 4);
+	w->like_storage = w->seed % 3 == 0;
 	w->rig->dev->dma_mode = below(w, 4) ? MANA_DMA_COHERENT : MANA_DMA_SYNC;
 	for (i = 0; i < 2; i++) {
 		w->cqs[i] = rig_cq(w->test, 2 * NR_QPS * MAX_DEPTH);
-		/* A CQ's index starts at its size. */
-		rig_age_cq(w->cqs[i], near_a_wrap(w) - w->cqs[i]->entries);
 		w->waiting[i] = false;
 	}
 	for (ref = w->qps; ref < w->qps + NR_QPS; ref++) {
@@ -571,9 +625,14 @@ static void run_seed(struct world *w)
 		shape.serialized = !below(w, 3);
 		shape.send_cq = w->cqs[below(w, 2)];
 		shape.recv_cq = w->cqs[below(w, 2)];
+		ref->defer = below(w, ARRAY_SIZE(consumers));
+		shape.consumer = consumers[ref->defer];
 		ref->qp = rig_create_qp(w->test, &shape);
 		connect(w, ref);
 	}
+	/* A ring's index starts at its size. */
+	list_for_each_entry(ring, &w->rig->cqs, node)
+		rig_age_cq(ring, near_a_wrap(w) - ring->entries);
 
 	for (w->step = 0; w->step < STEPS; w->step++)
 		step(w);
@@ -604,11 +663,12 @@ static void random_histories_agree_with_the_reference(struct kunit *test)
 		run_seed(w);
 	}
 
-	kunit_info(test, "%u successes, %u errors, %u flushes\n", w->successes, w->errors,
-		   w->flushes);
+	kunit_info(test, "%u successes, %u errors, %u flushes, %u deferrals\n", w->successes,
+		   w->errors, w->flushes, w->deferrals);
 	KUNIT_EXPECT_GT(test, w->successes, 30 * SEEDS);
 	KUNIT_EXPECT_GT(test, w->errors, SEEDS);
 	KUNIT_EXPECT_GT(test, w->flushes, 30 * SEEDS);
+	KUNIT_EXPECT_GT(test, w->deferrals, SEEDS);
 }
 
 static struct kunit_case property_cases[] = {

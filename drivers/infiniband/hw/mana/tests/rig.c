@@ -83,41 +83,73 @@ struct rig_cq *rig_try_cq(struct rig *rig, u32 id, u32 entries)
 	}
 
 	cq->ibcq = ibcq;
+	cq->owner = cq;
 	cq->k = &to_mcq(ibcq)->first.k;
-	cq->entries = (cq->mem.mask + 1) / 64;
-	cq->produced = cq->entries;
 	list_add(&cq->node, &rig->cqs);
 	return cq;
 }
 
-static bool cq_id_taken(struct rig *rig, u32 id)
+static struct rig_cq *find_ring(struct rig *rig, u32 id)
 {
 	struct rig_cq *cq;
 
 	list_for_each_entry(cq, &rig->cqs, node)
 		if (cq->id == id)
-			return true;
-	return false;
+			return cq;
+	return NULL;
+}
+
+static u32 free_cq_id(struct rig *rig)
+{
+	u32 id = RIG_CQ_ID;
+
+	while (find_ring(rig, id))
+		id++;
+	return id;
 }
 
 /* A CQ for @entries work completions, with the lowest id that is free. */
 struct rig_cq *rig_cq(struct kunit *test, u32 entries)
 {
-	struct rig_cq *cq;
-	u32 id = RIG_CQ_ID;
+	struct rig_cq *cq = rig_try_cq(test->priv, free_cq_id(test->priv), entries);
 
-	while (cq_id_taken(test->priv, id))
-		id++;
-	cq = rig_try_cq(test->priv, id, entries);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, cq);
 	return cq;
 }
 
+/* The adapter's side of a further ring, which the driver creates for a new QP */
+struct rig_cq *rig_add_ring(struct rig *rig)
+{
+	struct rig_cq *ring = rig_alloc(rig->test, sizeof(*ring), 0);
+
+	ring->rig = rig;
+	ring->id = free_cq_id(rig);
+	list_add_tail(&ring->node, &rig->cqs);
+	return ring;
+}
+
+static struct rig_cq *adopt_ring(struct rig_cq *cq, struct mana_hwcq *k)
+{
+	struct rig_cq *ring = find_ring(cq->rig, k->ring.mem.id);
+
+	ring->owner = cq;
+	ring->k = k;
+	return ring;
+}
+
 void rig_destroy_cq(struct rig_cq *cq)
 {
+	struct rig_cq *ring, *next;
+
 	if (cq->ibcq)
 		ib_destroy_cq(cq->ibcq);
 	list_del(&cq->node);
+	list_for_each_entry_safe(ring, next, &cq->rig->cqs, node) {
+		if (ring->owner == cq) {
+			list_del(&ring->node);
+			kfree(ring);
+		}
+	}
 	kfree(cq);
 }
 
@@ -207,6 +239,7 @@ struct rig_qp *rig_try_qp(struct rig *rig, const struct rig_shape *shape)
 		.create_flags = shape->serialized ? MANA_IB_QP_CREATE_SERIALIZED : 0,
 		.port_num = 1,
 	};
+	const char *own_name = rig->pd->res.kern_name;
 	struct ib_qp *ibqp;
 
 	qp->rig = rig;
@@ -217,7 +250,9 @@ struct rig_qp *rig_try_qp(struct rig *rig, const struct rig_shape *shape)
 	init.recv_cq = qp->recv_cq->ibcq;
 
 	rig->fw.new_qp = qp;
+	rig->pd->res.kern_name = shape->consumer ?: own_name;
 	ibqp = ib_create_qp(rig->pd, &init);
+	rig->pd->res.kern_name = own_name;
 	rig->fw.new_qp = NULL;
 	if (IS_ERR(ibqp)) {
 		kfree(qp);
@@ -226,6 +261,8 @@ struct rig_qp *rig_try_qp(struct rig *rig, const struct rig_shape *shape)
 
 	qp->ibqp = ibqp;
 	qp->k = &to_mqp(ibqp)->k;
+	qp->send_ring = adopt_ring(qp->send_cq, qp->k->sq.cq);
+	qp->recv_ring = adopt_ring(qp->recv_cq, qp->k->rq.cq);
 	qp->k->fault = spy_on_fault;
 	if (qp->k->sync)
 		qp->k->sync = spy_on_sync;

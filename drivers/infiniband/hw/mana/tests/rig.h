@@ -4,8 +4,8 @@
  * rig.c and rig_post.c are its consumer. Below it, fake_mana.c stands for mana.ko,
  * fake_firmware.c for the adapter's commands, and fake_device.c for its queues.
  *
- * Nothing happens behind a test's back: interrupts, the error work and the sweep
- * for lost events run only when the test says so.
+ * Nothing happens behind a test's back: interrupts, the error work, the sweep for
+ * lost events and the backstop of deferral run only when the test says so.
  *
  * Tests spell the adapter's formats as literal numbers, so that a wrong mask in
  * the driver's headers cannot agree with itself.
@@ -109,7 +109,7 @@ struct fake_firmware {
 
 	struct list_head objects;
 	u64 last_handle;
-	struct rig_cq *new_cq;	/* being created, unless it is the core's */
+	struct rig_cq *new_cq;	/* being created, unless it is the core's or a further ring */
 	struct rig_qp *new_qp;
 	struct mana_cmd_set_qp_req last_change;
 	struct fake_script script;
@@ -122,7 +122,9 @@ struct rig_cq {
 	struct rig *rig;
 	struct list_head node;
 	struct ib_cq *ibcq;	/* NULL for a further ring of another */
+	struct rig_cq *owner;	/* that other, or itself */
 	struct mana_hwcq *k;
+	u32 backstop_in;	/* ticks, or 0 if it is not pending */
 
 	/* The adapter's side */
 	u32 id;
@@ -147,6 +149,7 @@ struct rig_shape {
 	struct ib_qp_cap cap;
 	bool signal_all;
 	bool serialized;
+	const char *consumer;	/* a module to pose as */
 	u32 mtu;
 	u32 psn;
 	u8 rnr_retry;
@@ -165,6 +168,8 @@ struct rig_qp {
 	struct mana_kqp *k;
 
 	/* The adapter's side */
+	struct rig_cq *send_ring;	/* of send_cq */
+	struct rig_cq *recv_ring;
 	struct mana_ring rings[FAKE_RINGS];
 	u32 announced[FAKE_RINGS];	/* by the last doorbell of each ring */
 	u32 credits;			/* the sum of the counts of receive doorbells */
@@ -199,6 +204,7 @@ struct rig {
 	struct list_head mrs;
 	u32 next_id;
 	struct rnd_state random;
+	unsigned long jiffies;		/* when the driver last could read them; see rig_time.c */
 
 	/* Since the last call of a posting, polling or arming helper */
 	struct fake_doorbell doorbells[64];
@@ -246,6 +252,7 @@ void rig_violation(struct rig *rig, const char *rule);
 void rig_plug(struct kunit *test);
 struct rig_cq *rig_try_cq(struct rig *rig, u32 id, u32 entries);
 struct rig_cq *rig_cq(struct kunit *test, u32 entries);
+struct rig_cq *rig_add_ring(struct rig *rig);
 void rig_destroy_cq(struct rig_cq *cq);
 struct rig_shape rig_shape(struct kunit *test, enum ib_qp_type type);
 struct rig_qp *rig_try_qp(struct rig *rig, const struct rig_shape *shape);
@@ -286,6 +293,11 @@ int rig_poll_into(struct rig_cq *cq, int budget, struct ib_wc *wc);
 const char *rig_poll(struct rig_cq *cq, int budget);
 int rig_arm(struct rig_cq *cq);
 u32 rig_events(struct rig_cq *cq);
+
+/* rig_time.c */
+unsigned long rig_stop_time(struct rig *rig);
+void rig_resume_time(struct rig *rig, unsigned long flags);
+void rig_tick(struct rig *rig);
 
 /*
  * Poll once with room to spare. @list has a word for each completion: "7" for

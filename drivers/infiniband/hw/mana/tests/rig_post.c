@@ -170,12 +170,15 @@ static void check_wc(struct rig_cq *cq, const struct ib_wc *wc)
 /* Every completion of every test passes the checks that hold for them all. */
 int rig_poll_into(struct rig_cq *cq, int budget, struct ib_wc *wc)
 {
+	unsigned long flags;
 	int i, count;
 
 	guard(preempt)();
 	cq->rig->nr_doorbells = 0;
 	memset(wc, 0x6b, budget * sizeof(*wc));
+	flags = rig_stop_time(cq->rig);
 	count = ib_poll_cq(cq->ibcq, budget, wc);
+	rig_resume_time(cq->rig, flags);
 	if (count < 0 || count > budget) {
 		rig_violation(cq->rig, "a poll failed, or went beyond its budget");
 		return 0;
@@ -208,23 +211,39 @@ const char *rig_poll(struct rig_cq *cq, int budget)
 /* Arm as the RDMA core does, asking for missed events. */
 int rig_arm(struct rig_cq *cq)
 {
-	guard(preempt)();
+	unsigned long flags = rig_stop_time(cq->rig);
+	int missed;
+
 	cq->rig->nr_doorbells = 0;
-	return ib_req_notify_cq(cq->ibcq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS);
+	missed = ib_req_notify_cq(cq->ibcq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS);
+	rig_resume_time(cq->rig, flags);
+	return missed;
 }
 
-/* Deliver the CQ's interrupt and run deferred work. Returns the handler's new calls. */
+static bool deliver_interrupts(struct rig_cq *cq)
+{
+	struct rig_cq *ring;
+	bool any = false;
+
+	list_for_each_entry(ring, &cq->rig->cqs, node) {
+		while (ring->owner == cq && ring->interrupt) {
+			ring->interrupt = false;
+			fake_cq_interrupt(cq->rig, ring->id);
+			any = true;
+		}
+	}
+	return any;
+}
+
+/* Deliver the interrupts of the CQ's rings and run queued work. Returns the handler's new calls. */
 u32 rig_events(struct rig_cq *cq)
 {
 	u32 calls;
 
+	deliver_interrupts(cq);
 	do {
-		while (cq->interrupt) {
-			cq->interrupt = false;
-			fake_cq_interrupt(cq->rig, cq->id);
-		}
 		flush_workqueue(cq->rig->dev->workqueue);
-	} while (cq->interrupt);
+	} while (deliver_interrupts(cq));
 
 	calls = cq->calls;
 	cq->calls = 0;
