@@ -10,7 +10,7 @@ mana_ib-y += $(addprefix verbs/, ah.o close.o context.o counters.o cq.o cq_kerne
 	qp_hw.o qp_kernel.o qp_modify.o qp_raw.o qp_rss.o qp_user.o \
 	qpn.o quirks.o raw_queue.o reg_pool.o removal.o restrack.o sysfs.o)
 mana_ib-y += $(addprefix datapath/, arm.o cq.o cq_setup.o defer.o flush.o gsi_restart.o \
-	poll.o poll_error.o poll_send.o post_rc.o post_recv.o post_ud.o \
+	moderation.o poll.o poll_error.o poll_send.o post_rc.o post_recv.o post_ud.o \
 	qp_setup.o query.o reg_mr.o sync.o trace.o wc_status.o)
 mana_ib-y += queue/ring.o
 mana_ib-y += $(addprefix adapter/, adapter.o cmd.o cmd_qp.o cq_table.o \

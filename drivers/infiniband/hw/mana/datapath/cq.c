@@ -18,9 +18,6 @@
 #include "datapath/defer.h"
 #include "datapath/poll.h"
 
-/* One I/O at a time leaves at most three CQEs: a receive, an ACK CQE and a LOCAL_INV. */
-#define MANA_BUSY_CQES	4
-
 static __always_inline void mana_kcq_notify(struct mana_kcq *kcq)
 {
 	struct ib_cq *ibcq = kcq->ibcq;
@@ -46,7 +43,8 @@ static noinline void mana_kcq_notify_sends(struct mana_kcq *kcq)
 		mana_kcq_notify(kcq);
 }
 
-static __always_inline void mana_kcq_event(struct mana_kcq *kcq)
+/* From an interrupt of any ring, or from the timer of moderation */
+void mana_ib_kcq_event(struct mana_kcq *kcq)
 {
 	mana_kcq_notify(kcq);
 	if (rcu_access_pointer(kcq->deferring_qp))
@@ -65,8 +63,12 @@ void mana_ib_hwcq_event(struct mana_hwcq *cq)
 	 * An event for the previous ring with this id can still be in the EQ, and
 	 * ib_alloc_cq() arms a CQ before its caller is ready for one.
 	 */
-	if (likely(READ_ONCE(cq->used)))
-		mana_kcq_event(cq->kcq);
+	if (unlikely(!READ_ONCE(cq->used)))
+		return;
+
+	if (unlikely(mana_kcq_period(cq->kcq)))
+		mana_ib_kcq_sample_load(cq->kcq);
+	mana_ib_kcq_event(cq->kcq);
 }
 
 static void mana_kcq_work(struct work_struct *work)
@@ -119,72 +121,7 @@ static __always_inline void mana_hwcq_arm_ring(struct mana_hwcq *cq)
 		mana_hwcq_rearm(cq);
 }
 
-static u32 mana_kcq_cqes_read(const struct mana_kcq *kcq)
-{
-	const struct mana_hwcq *cq;
-	u32 count = 0;
-
-	for (cq = kcq->first; cq; cq = mana_hwcq_next(cq)) {
-		/* Only moderation needs this count, so a slightly stale one will do. */
-		count += data_race(cq->ring.head) - BIT(cq->ring.order);
-	}
-	return count;
-}
-
-/*
- * Moderation, which the adapter lacks. If the consumer has just polled a batch, more is
- * likely to follow. Then leave the rings unarmed, and look at them after kcq->period:
- * one timer takes the place of an interrupt for each CQE. A CQ that is not busy is armed
- * at once, and so loses no time. Returns whether the timer was started.
- */
-static bool mana_kcq_hold_off(struct mana_kcq *kcq)
-{
-	u32 batch;
-
-	guard(spinlock_irqsave)(&kcq->lock);
-
-	batch = mana_kcq_cqes_read(kcq) - kcq->batch_start;
-	kcq->batch_start += batch;
-	if (batch < MANA_BUSY_CQES || kcq->silenced)
-		return false;
-
-	hrtimer_start(&kcq->timer, ns_to_ktime((u64)kcq->period * NSEC_PER_USEC),
-		      HRTIMER_MODE_REL_PINNED);
-	return true;
-}
-
-enum hrtimer_restart mana_ib_kcq_timer(struct hrtimer *timer)
-{
-	struct mana_kcq *kcq = container_of(timer, struct mana_kcq, timer);
-	struct mana_hwcq *cq;
-	bool unread = false;
-
-	for (cq = kcq->first; cq; cq = mana_hwcq_next(cq)) {
-		guard(spinlock_irqsave)(&cq->lock);
-
-		if (!mana_hwcq_live(cq))
-			continue;
-		unread = mana_cq_ring_peek(&cq->ring) != MANA_CQE_EMPTY;
-		if (unread)
-			break;
-		mana_hwcq_arm_ring(cq);
-	}
-
-	if (unread)
-		mana_kcq_event(kcq);
-	return HRTIMER_NORESTART;
-}
-
-/* While the CQ is busy, call its handler at most once in @period microseconds. */
-void mana_ib_kcq_moderate(struct mana_kcq *kcq, u32 period)
-{
-	guard(spinlock_irqsave)(&kcq->lock);
-	/* mana_ib_kcq_arm() reads it with no lock. */
-	WRITE_ONCE(kcq->period, period);
-	kcq->batch_start = mana_kcq_cqes_read(kcq);
-}
-
-/* If @held, the timer looks at the ring instead. */
+/* If @held, the timer of moderation calls the handler instead. */
 static __always_inline int mana_hwcq_arm(struct mana_hwcq *cq, enum ib_cq_notify_flags flags,
 					 bool held)
 {
@@ -225,7 +162,7 @@ static noinline int mana_hwcq_arm_from(struct mana_hwcq *cq, enum ib_cq_notify_f
 
 static noinline int mana_kcq_arm_moderated(struct mana_kcq *kcq, enum ib_cq_notify_flags flags)
 {
-	return mana_hwcq_arm_from(kcq->first, flags, mana_kcq_hold_off(kcq));
+	return mana_hwcq_arm_from(kcq->first, flags, mana_ib_kcq_start_period(kcq));
 }
 
 /**
@@ -243,7 +180,7 @@ int mana_ib_kcq_arm(struct mana_kcq *kcq, enum ib_cq_notify_flags flags)
 
 	/* Whoever takes a ring's lock after us sees this. */
 	WRITE_ONCE(kcq->armed, 1);
-	if (unlikely(READ_ONCE(kcq->period)))
+	if (unlikely(mana_kcq_period(kcq)))
 		return mana_kcq_arm_moderated(kcq, flags);
 
 	missed = mana_hwcq_arm(cq, flags, false);
@@ -348,7 +285,8 @@ void mana_ib_kcq_init(struct mana_kcq *kcq, struct mana_hwcq *first, struct ib_c
 	kcq->workqueue = workqueue;
 	spin_lock_init(&kcq->lock);
 	INIT_WORK(&kcq->work, mana_kcq_work);
-	hrtimer_setup(&kcq->timer, mana_ib_kcq_timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED);
+	hrtimer_setup(&kcq->timer, mana_ib_kcq_end_period, CLOCK_MONOTONIC,
+		      HRTIMER_MODE_REL_PINNED);
 }
 
 /* Add the new ring @cq. The caller serialises this. */

@@ -119,8 +119,9 @@ struct mana_hwcq {
  *	flush
  * @lock: protects the fields below
  * @deferring_qp: a QP that receives here, and defers its sends on another CQ; read under RCU
- * @period: moderation, in microseconds, or 0; see mana_kcq_hold_off()
- * @batch_start: with moderation, how many CQEs had been read at the last arm
+ * @period: the moderation that the consumer has set, in microseconds, or 0; needs no lock
+ * @busy_events: with moderation, how many interrupts in a row have found the CPU busy
+ * @backoff: how many more of those it takes to start a period, since earlier ones have missed
  * @silenced: the handler is not to be called again, so @timer must not start
  * @timer: ends a period of moderation
  */
@@ -139,7 +140,8 @@ struct mana_kcq {
 	spinlock_t lock;	/* see above */
 	struct mana_kqp __rcu *deferring_qp;
 	u32 period;
-	u32 batch_start;
+	u32 busy_events;
+	u32 backoff;
 	bool silenced;
 	struct hrtimer timer;
 };
@@ -510,10 +512,9 @@ struct mana_hwcq *mana_ib_kcq_find_room(struct mana_kcq *kcq, u32 depth, u32 ext
 					bool deferrable);
 int mana_ib_kcq_poll_rings(struct mana_kcq *kcq, int budget, struct ib_wc *wc);
 int mana_ib_kcq_arm(struct mana_kcq *kcq, enum ib_cq_notify_flags flags);
-void mana_ib_kcq_moderate(struct mana_kcq *kcq, u32 period);
-enum hrtimer_restart mana_ib_kcq_timer(struct hrtimer *timer);
 void mana_ib_kcq_silence(struct mana_kcq *kcq);
 void mana_ib_kcq_walk_rings(struct mana_kcq *kcq, void (*fn)(struct mana_hwcq *cq));
+void mana_ib_kcq_event(struct mana_kcq *kcq);
 void mana_ib_hwcq_event(struct mana_hwcq *cq);
 bool mana_ib_hwcq_recover_event(struct mana_hwcq *cq);
 
@@ -524,6 +525,21 @@ static inline int mana_kcq_poll(struct mana_kcq *kcq, int budget, struct ib_wc *
 	if (unlikely(mana_hwcq_next(first)))
 		return mana_ib_kcq_poll_rings(kcq, budget, wc);
 	return mana_ib_hwcq_poll(first, budget, wc);
+}
+
+/* moderation.c */
+void mana_ib_kcq_sample_load(struct mana_kcq *kcq);
+bool mana_ib_kcq_start_period(struct mana_kcq *kcq);
+enum hrtimer_restart mana_ib_kcq_end_period(struct hrtimer *timer);
+
+/* The period with adaptive-moderation: the time that a CPU needs for several small I/Os */
+#define MANA_ADAPTIVE_US	64
+
+/* In microseconds, or 0 for no moderation. The operator's switch counts for existing CQs too. */
+static inline u32 mana_kcq_period(const struct mana_kcq *kcq)
+{
+	return READ_ONCE(kcq->period) ?:
+	       data_race(kcq->ibcq->device->use_cq_dim ? MANA_ADAPTIVE_US : 0);
 }
 
 /* query.c */

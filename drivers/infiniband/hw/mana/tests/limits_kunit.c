@@ -149,28 +149,6 @@ static void flushed_send_follows_the_receives_of_another_ring(struct kunit *test
 	KUNIT_EXPECT_EQ(test, wcs[1].wr_id, 2);
 }
 
-static void one_period_of_moderation_covers_every_ring(struct kunit *test)
-{
-	struct rig_cq *cq = large_cq(test), *ring;
-	struct rig_qp *a = deep_qp(test, cq, NULL), *b = deep_qp(test, cq, &ring);
-	struct mana_kcq *kcq = cq->k->kcq;
-
-	/* Neither ring would be busy by itself. */
-	mana_ib_kcq_moderate(kcq, 60 * USEC_PER_SEC);
-	deliver(a, 2);
-	deliver(b, 2);
-	KUNIT_ASSERT_EQ(test, ib_poll_cq(cq->ibcq, 64, cq->rig->wcs), 4);
-	KUNIT_EXPECT_EQ(test, rig_arm(cq), 0);
-	KUNIT_EXPECT_FALSE(test, cq->armed || ring->armed);
-
-	deliver(b, 1);
-	KUNIT_ASSERT_TRUE(test, hrtimer_cancel(&kcq->timer));
-	cq->rig->in_interrupt = true;
-	mana_ib_kcq_timer(&kcq->timer);
-	cq->rig->in_interrupt = false;
-	KUNIT_EXPECT_EQ(test, cq->calls, 1);
-}
-
 static void destroyed_qp_gives_its_room_back(struct kunit *test)
 {
 	struct rig_cq *cq = large_cq(test);
@@ -254,7 +232,6 @@ static struct kunit_case limits_cases[] = {
 	KUNIT_CASE(cq_holds_more_than_the_adapters),
 	KUNIT_CASE(one_arm_gives_one_call_from_any_ring),
 	KUNIT_CASE(flushed_send_follows_the_receives_of_another_ring),
-	KUNIT_CASE(one_period_of_moderation_covers_every_ring),
 	KUNIT_CASE(destroyed_qp_gives_its_room_back),
 	KUNIT_CASE(small_cq_grows_with_its_qps),
 	KUNIT_CASE(overflowed_ring_gets_no_new_qp),

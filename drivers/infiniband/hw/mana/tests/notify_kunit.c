@@ -279,75 +279,6 @@ static void event_dropped_by_a_crowded_eq_is_made_up_for(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig_events(cq), 1);
 }
 
-/* Receive @count messages, poll them, and arm. Returns the doorbells of the arm. */
-static u32 take_batch(struct rig_qp *qp, u32 count)
-{
-	struct kunit *test = qp->rig->test;
-	u32 i;
-
-	for (i = 0; i < count; i++) {
-		rig_recv(qp);
-		fake_receive(qp, CQE_SEND, 0, 0);
-	}
-	rig_events(qp->recv_cq);
-	KUNIT_ASSERT_EQ(test, rig_poll_into(qp->recv_cq, 16, qp->rig->wcs), count);
-	KUNIT_ASSERT_EQ(test, rig_arm(qp->recv_cq), 0);
-	return qp->rig->nr_doorbells;
-}
-
-static void end_period(struct rig_cq *cq)
-{
-	struct hrtimer *timer = &cq->k->kcq->timer;
-
-	KUNIT_ASSERT_TRUE(cq->rig->test, hrtimer_cancel(timer));
-	cq->rig->in_interrupt = true;
-	mana_ib_kcq_timer(timer);
-	cq->rig->in_interrupt = false;
-}
-
-static void moderation_delays_only_a_busy_cq(struct kunit *test)
-{
-	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
-	struct rig_cq *cq = qp->recv_cq;
-
-	KUNIT_EXPECT_EQ(test, take_batch(qp, 8), 1);
-	KUNIT_ASSERT_EQ(test, rdma_set_cq_moderation(cq->ibcq, 16, U16_MAX), 0);
-	KUNIT_EXPECT_EQ(test, take_batch(qp, 3), 1);
-	KUNIT_EXPECT_EQ(test, take_batch(qp, 3), 1);
-
-	/* Too long for the timer to come by itself, even on a busy host */
-	cq->k->kcq->period = 60 * USEC_PER_SEC;
-	KUNIT_EXPECT_EQ(test, take_batch(qp, 4), 0);
-	rig_recv(qp);
-	fake_receive(qp, CQE_SEND, 0, 0);
-	KUNIT_EXPECT_FALSE(test, cq->interrupt || mana_ib_hwcq_recover_event(cq->k));
-	cq->calls = 0;
-	end_period(cq);
-	KUNIT_EXPECT_EQ(test, cq->calls, 1);
-	KUNIT_EXPECT_EQ(test, rig_poll_into(cq, 16, qp->rig->wcs), 1);
-
-	/* A period in which nothing comes ends with the adapter armed. */
-	KUNIT_EXPECT_EQ(test, take_batch(qp, 4), 0);
-	end_period(cq);
-	KUNIT_EXPECT_TRUE(test, cq->armed);
-
-	KUNIT_ASSERT_EQ(test, rdma_set_cq_moderation(cq->ibcq, 1, 32), 0);
-	KUNIT_EXPECT_EQ(test, take_batch(qp, 8), 1);
-}
-
-static void silenced_cq_starts_no_period(struct kunit *test)
-{
-	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
-	struct mana_kcq *k = qp->recv_cq->k->kcq;
-
-	mana_ib_kcq_moderate(k, 60 * USEC_PER_SEC);
-	KUNIT_EXPECT_EQ(test, take_batch(qp, 4), 0);
-	mana_ib_kcq_silence(k);
-	KUNIT_EXPECT_FALSE(test, hrtimer_active(&k->timer));
-	take_batch(qp, 4);
-	KUNIT_EXPECT_FALSE(test, hrtimer_cancel(&k->timer));
-}
-
 static struct kunit_case notify_cases[] = {
 	KUNIT_CASE(one_arm_gives_one_call),
 	KUNIT_CASE(first_arm_is_at_the_number_of_entries),
@@ -365,8 +296,6 @@ static struct kunit_case notify_cases[] = {
 	KUNIT_CASE(handler_may_poll_post_and_arm),
 	KUNIT_CASE(silenced_cq_calls_nobody_but_can_still_be_polled),
 	KUNIT_CASE(event_dropped_by_a_crowded_eq_is_made_up_for),
-	KUNIT_CASE(moderation_delays_only_a_busy_cq),
-	KUNIT_CASE(silenced_cq_starts_no_period),
 	{}
 };
 

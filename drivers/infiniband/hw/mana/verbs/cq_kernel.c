@@ -231,6 +231,8 @@ int mana_ib_modify_cq(struct ib_cq *ibcq, u16 count, u16 period)
 	if (!to_mcq(ibcq)->kernel)
 		return -EOPNOTSUPP;
 
-	mana_ib_kcq_moderate(&to_mcq(ibcq)->k, count > 1 ? period : 0);
+	/* The core's DIM looks for periods of a few microseconds, in which no second I/O ends. */
+	if (!ibcq->dim)
+		WRITE_ONCE(to_mcq(ibcq)->k.period, count > 1 ? period : 0);
 	return 0;
 }
