@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Deferred send completions: when the ring of sends is left unarmed, and when it is not. */
 
+#include "datapath/defer.h"
 #include "rig.h"
 
 /* Consumers of each kind */
@@ -125,6 +126,12 @@ static void other_consumer_on_the_same_cq_is_not_deferred(struct kunit *test)
 
 	KUNIT_EXPECT_EQ(test, exchange(other), 2);
 	KUNIT_EXPECT_EQ(test, exchange(qp), 1);
+
+	/* The first ring of this CQ is the deferrable one. */
+	qp = busy_qp_on(test, WHILE_ROOM, NULL);
+	other = idle_qp(test, NULL, qp->send_cq);
+	KUNIT_EXPECT_PTR_NE(test, other->recv_ring, qp->send_ring);
+	KUNIT_EXPECT_EQ(test, exchange(other), 2);
 }
 
 static void sparse_exchanges_start_no_timer(struct kunit *test)
@@ -271,6 +278,18 @@ static void sends_come_before_receives_in_every_poll(struct kunit *test)
 	}
 }
 
+static void arming_again_without_polling_gets_the_next_event(struct kunit *test)
+{
+	struct rig_qp *qp = busy_qp(test, WHILE_ROOM);
+
+	/* A deferral would end with the same doorbell as the last, which the adapter ignores. */
+	mana_ib_hwcq_backstop(&qp->send_ring->k->backstop);
+	fake_nop(qp->send_ring);
+	KUNIT_ASSERT_EQ(test, rig_events(qp->send_cq), 1);
+	rig_arm(qp->send_cq);
+	KUNIT_EXPECT_TRUE(test, qp->send_ring->armed);
+}
+
 static void hundreds_of_qps_share_few_rings_and_are_deferred(struct kunit *test)
 {
 	struct rig_cq *cq = rig_cq(test, 2048);
@@ -350,6 +369,7 @@ static struct kunit_case defer_cases[] = {
 	KUNIT_CASE(reply_to_an_unsignaled_send_arms_nothing),
 	KUNIT_CASE(delays_of_a_backlog_do_not_add_up),
 	KUNIT_CASE(sends_come_before_receives_in_every_poll),
+	KUNIT_CASE(arming_again_without_polling_gets_the_next_event),
 	KUNIT_CASE(hundreds_of_qps_share_few_rings_and_are_deferred),
 	KUNIT_CASE(urgency_ends_with_its_qp),
 	KUNIT_CASE(old_urgency_does_not_return_with_the_wrap),
