@@ -17,7 +17,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 DRIVER = HERE.parents[2] / "drivers/infiniband/hw/mana"
 FILES = ("queue/shadow.h", "datapath/post_mode.h", "datapath/flush.c", "datapath/arm.h",
-         "datapath/arm.c")
+         "datapath/arm.c", "datapath/defer.h", "datapath/defer.c")
 TIMEOUT = 1800
 
 RELEASE = r"smp_store_release\(&"
@@ -85,6 +85,12 @@ STEPS = {
     "POST_GIVES_BACK": Code("arm.h", "mana_sq_add_waiter", r"WRITE_ONCE\(qp->arm_token, 0\)"),
     "POLL_EXCHANGE_ORDERS": Code("arm.c", "mana_ib_sq_rearm", r"\bcmpxchg\(&"),
     "POLL_COMPARES": Code("arm.c", "mana_ib_sq_rearm", r"== token"),
+    "POST_EXPEDITES": Code("defer.h", "mana_defer_posted", r"mana_ib_sq_expedite\(qp\)"),
+    "RECEIVE_EXPEDITES": Code("defer.h", "mana_defer_received", r"mana_ib_sq_expedite\(qp\)"),
+    "ARM_SEES_URGENCY": Code("defer.c", "mana_ib_hwcq_defer", r"mana_hwcq_is_urgent\(cq\)"),
+    "ARM_STARTS_BACKSTOP": Code("defer.c", "mana_ib_hwcq_defer", r"mod_timer\("),
+    "URGENCY_ENDS_DEFERRAL": Code("defer.c", "mana_sq_make_urgent", r"mana_hwcq_end_deferral\("),
+    "END_ARMS": Code("defer.c", "mana_hwcq_end_deferral", r"mana_cq_ring_db\("),
 }
 
 
@@ -232,6 +238,22 @@ def arm_cases() -> Iterator[Case]:
         yield broken(name, (STEPS[step], ""), promise)
 
 
+def defer_cases() -> Iterator[Case]:
+    check_defer = partial(spin, "defer.pml", False)
+    prompt, complete = "urgent_sends_need_no_timer", "every_request_completes"
+
+    yield Case("deferred sends complete, the urgent ones at once", partial(check_defer, ""))
+    for name, step, promise in (
+        ("a READ is not made urgent", "POST_EXPEDITES", prompt),
+        ("a reply makes no send urgent", "RECEIVE_EXPEDITES", prompt),
+        ("an arm ignores urgent queues", "ARM_SEES_URGENCY", prompt),
+        ("an urgent queue leaves its ring deferred", "URGENCY_ENDS_DEFERRAL", prompt),
+        ("no backstop", "ARM_STARTS_BACKSTOP", complete),
+        ("a deferral ends with no doorbell", "END_ARMS", complete),
+    ):
+        yield Case(name, partial(check_defer, promise), (STEPS[step], ""), f"breaks {promise}")
+
+
 def unchecked_barriers(source: Source) -> int:
     found = sum(len(re.findall(f"{RELEASE}|{ACQUIRE}", text)) for text in source.values())
     return found - sum(barrier.is_in(source) for barrier in BARRIERS.values())
@@ -240,7 +262,7 @@ def unchecked_barriers(source: Source) -> int:
 def main() -> int:
     source = {Path(name).name: (DRIVER / name).read_text() for name in FILES}
     results = []
-    for case in (*shadow_cases(), *gate_cases(), *arm_cases()):
+    for case in (*shadow_cases(), *gate_cases(), *arm_cases(), *defer_cases()):
         passed, detail = case.judge(source)
         print("PASS" if passed else "FAIL", "caught" if case.edit else "proved",
               f"{case.name}: {detail}", flush=True)
