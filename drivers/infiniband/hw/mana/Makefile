@@ -13,7 +13,7 @@ mana_ib-y += $(addprefix datapath/, arm.o cq.o cq_setup.o defer.o flush.o gsi_re
 	moderation.o poll.o poll_error.o poll_send.o post_rc.o post_recv.o post_ud.o \
 	qp_setup.o query.o reg_mr.o sync.o trace.o wc_status.o)
 mana_ib-y += queue/ring.o
-mana_ib-y += $(addprefix adapter/, adapter.o cmd.o cmd_qp.o cq_table.o \
+mana_ib-y += $(addprefix adapter/, adapter.o affinity.o cmd.o cmd_qp.o cq_table.o \
 	dma_region.o doorbell.o eq.o function.o object.o vport.o)
 
 mana_ib-$(CONFIG_MANA_INFINIBAND_KUNIT_TEST) += \

@@ -201,6 +201,9 @@ static inline bool mana_removal_stuck(const struct mana_adapter *ad)
 	return time_after(jiffies, READ_ONCE(ad->progress) + MANA_STUCK_S * ad->second);
 }
 
+/* affinity.c */
+u32 mana_ib_local_vector(const struct mana_adapter *ad, u32 queue);
+
 /* function.c */
 typedef void mana_release_fn(struct device *dma_dev, void *memory);
 

@@ -40,7 +40,7 @@ static int mana_hwcq_create_hw(struct mana_ib_cq *cq, struct mana_ib_hwcq *hwcq,
 	int err;
 
 	err = mana_ib_ring_alloc(ad, &hwcq->ring, entries * MANA_CQE_SIZE) ?:
-	      mana_ib_cmd_create_cq(ad, &hwcq->ring, cq->vector, ad->db_page, &hwcq->hw);
+	      mana_ib_cmd_create_cq(ad, &hwcq->ring, cq->eq_vector, ad->db_page, &hwcq->hw);
 	if (err)
 		mana_ib_ring_release(ad, &hwcq->ring, true);
 	return err;
@@ -106,6 +106,7 @@ int mana_ib_create_kernel_cq(struct mana_ib_cq *cq, const struct ib_cq_init_attr
 	}
 
 	guard(mana_noio)();
+	cq->eq_vector = mana_ib_local_vector(&dev->ad, cq->vector);
 	return mana_hwcq_create(cq, &cq->first, mana_ib_kcq_entries(cqe), MANA_SAFE_ENTRIES);
 }
 

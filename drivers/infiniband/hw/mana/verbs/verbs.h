@@ -246,6 +246,7 @@ struct mana_ib_hwcq {
  * @k: kernel: the data path's part
  * @first: the adapter's CQ, or the first of them
  * @vector: completion vector
+ * @eq_vector: kernel: the one that its rings really use; see mana_ib_local_vector()
  * @kernel: polled by the kernel
  * @raw: for raw-packet queues, rather than the RNIC's
  * @claimed: no raw-packet queue can use it: it belongs to the RNIC, or one
@@ -257,6 +258,7 @@ struct mana_ib_cq {
 	struct mana_kcq k;
 	struct mana_ib_hwcq first;
 	u32 vector;
+	u32 eq_vector;
 	bool kernel;
 	bool raw;
 	int claimed;
