@@ -17,6 +17,9 @@ TIMERS = {
     "iser": 15 + 2,  # login_timeout and DefaultTime2Wait
     "nvme": 10,  # reconnect_delay
 }
+# A server that goes to sleep has frozen nfsd first, which then neither replies nor disconnects.
+# The client, whose request was acknowledged, waits for its timeo before it sends again.
+NFS_TIMEO = 60
 MARGIN = 5
 
 # The mana.ko of Linux 6.12, which the old core has too, knows neither suspension nor reset.
@@ -42,8 +45,9 @@ def test_with_default_options_each_removal_is_a_pause(pair, kernel, where, recor
         print(removal)
         seconds = site.outlive(REMOVALS[removal], getattr(site, where))
         record_property(removal, seconds)
-        late += [(removal, name, seconds[name]) for name in TIMERS
-                 if seconds[name] > TIMERS[name] + MARGIN]
+        timers = TIMERS | ({"nfs": NFS_TIMEO} if (removal, where) == ("sleep", "target") else {})
+        late += [(removal, name, seconds[name]) for name in timers
+                 if seconds[name] > timers[name] + MARGIN]
     assert not late
     site.close()
 
