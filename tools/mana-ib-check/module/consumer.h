@@ -123,6 +123,8 @@ __printf(2, 3) void ct_ask(struct ct *t, const char *fmt, ...);
 __printf(2, 3) void ct_note(struct ct *t, const char *fmt, ...);
 
 /* runner.c */
+extern char *ct_consumer;	/* the module that the driver is told owns each PD */
+
 void ct_run(struct ct *t, const struct ct_case *test);
 __printf(4, 5) void ct_check_cause(struct ct *t, const char *cause, bool ok, const char *fmt, ...);
 void __ct_equal(struct ct *t, s64 got, s64 want, const char *what, int line);

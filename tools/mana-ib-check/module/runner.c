@@ -135,6 +135,8 @@ void *ct_spawn(struct ct *t, bool (*step)(void *arg), void *arg)
 	return worker;
 }
 
+char *ct_consumer = KBUILD_MODNAME;
+
 static void ct_free_pd(void *pd)
 {
 	ib_dealloc_pd(pd);
@@ -146,7 +148,7 @@ static int ct_case_main(void *data)
 	struct ct *t = job->t;
 
 	t->task = current;
-	t->pd = ct_valid(t, ib_alloc_pd(t->dev, 0));
+	t->pd = ct_valid(t, __ib_alloc_pd(t->dev, 0, ct_consumer));
 	ct_defer(t, ct_free_pd, t->pd);
 	t->wrs = ct_alloc(t, CT_WRS * sizeof(*t->wrs));
 	t->src = ct_buf(t, CT_BUF_SIZE);

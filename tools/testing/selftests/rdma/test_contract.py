@@ -12,6 +12,8 @@ from manalab import libmana
 pytestmark = pytest.mark.lab(**contract.MACHINES)
 
 THREAD_DOMAIN = "/sys/module/rdma_consumer/parameters/thread_domain"
+CONSUMER = "/sys/module/rdma_consumer/parameters/consumer"
+BACKSTOPS = "/sys/class/infiniband/$RDMA_DEV/ports/1/hw_counters/sw_backstop_timeouts"
 
 
 def full(seeds):
@@ -80,6 +82,35 @@ def test_contract_holds_on_worst_case_hardware(adapter, seed):
 def test_contract_holds_in_a_thread_domain_on_worst_case_hardware(adapter, seed):
     contract.probe_again(adapter, seed=seed)
     check_in_thread_domain(adapter)
+
+
+def check_with_sends_deferred(guest, consumer, *patterns):
+    contract.load(guest)
+    guest.run(f"printf {consumer} >{CONSUMER}")
+    try:
+        contract.check(guest, *patterns)
+    finally:
+        guest.run(f"printf rdma_consumer >{CONSUMER}")
+    assert int(guest.output(f"cat {BACKSTOPS}")), "nothing was deferred"
+
+
+# The first needs a SEND's completion with the next receive, and the second only for room.
+DEFERRING = ["rpcrdma", "ib_iser"]
+
+
+@pytest.mark.parametrize("seed", [1, *full([0, *range(2, 11)])])
+@pytest.mark.parametrize("consumer", DEFERRING)
+def test_contract_holds_with_sends_deferred(adapter, consumer, seed):
+    contract.probe_again(adapter, seed=seed)
+    check_with_sends_deferred(adapter, consumer)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("trouble", [{"loss": 1}, {"delay": 5, "delay_us": 10000}], ids=str)
+@pytest.mark.parametrize("consumer", DEFERRING)
+def test_no_deferred_send_is_lost_on_a_bad_network(adapter, consumer, trouble):
+    contract.probe_again(adapter, **trouble)
+    check_with_sends_deferred(adapter, consumer, "hundreds_of_qps_*")
 
 
 @pytest.mark.full

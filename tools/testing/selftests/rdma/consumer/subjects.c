@@ -7,6 +7,8 @@
 
 module_param_named(thread_domain, ct_thread_domain, bool, 0644);
 MODULE_PARM_DESC(thread_domain, "Promise the driver that posts to a QP never overlap");
+module_param_named(consumer, ct_consumer, charp, 0644);
+MODULE_PARM_DESC(consumer, "Pose as this module; change it only between cases");
 
 const struct ct_case *const ct_subjects[] = {
 	ct_safe_transfer_cases, ct_safe_keys_cases, ct_safe_queues_cases,

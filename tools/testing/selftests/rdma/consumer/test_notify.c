@@ -324,6 +324,40 @@ static void one_cq_serves_many_qps_in_both_directions(struct ct *t)
 	ct_quiet(opts.cq);
 }
 
+#define CROWD	200
+
+/* Bursts of messages between the QPs, each of which has to complete with no further traffic */
+static void hundreds_of_qps_on_a_cq_that_the_core_polls_lose_no_wake_up(struct ct *t)
+{
+	struct ct_opts opts = { .cq = ct_cq(t, CT_CQ_SOFTIRQ, 2048), .send_wr = 16, .recv_wr = 4 };
+	struct ct_qp **qps = ct_alloc(t, CROWD * sizeof(*qps));
+
+	for (u32 i = 0; i < CROWD; i++)
+		qps[i] = ct_qp(t, &opts);
+	for (u32 i = 0; i < CROWD; i++)
+		ct_start(qps[i], qps[i ^ 1]);
+
+	for (u32 turn = 0; turn < CROWD; turn++) {
+		u32 burst = 1 + turn % 4, sends = 0;
+
+		for (u32 i = 0; i < burst; i++) {
+			u32 from = (37 * turn + i / 2 * 50) % CROWD;
+
+			ct_recv(qps[from ^ 1], turn, 0, 0);
+			ct_post(qps[from], ct_send(t, turn, CT_SIGNAL, 0, 0));
+		}
+		for (u32 i = 0; i < 2 * burst; i++) {
+			const struct ib_wc *wc = ct_next(opts.cq);
+
+			ct_equal(t, wc->status, IB_WC_SUCCESS);
+			ct_equal(t, wc->wr_id, turn);
+			sends += wc->opcode == IB_WC_SEND;
+		}
+		ct_equal(t, sends, burst);
+	}
+	ct_quiet(opts.cq);
+}
+
 static void flush_is_not_starved_by_a_busy_qp_on_the_same_cq(struct ct *t)
 {
 	struct ct_opts opts = { .cq = ct_cq(t, CT_CQ_RAW, 4 * CT_DEPTH) };
@@ -361,6 +395,7 @@ const struct ct_case ct_notify_cases[] = {
 	CT_CASE(full_cq_has_room_for_what_the_consumer_did_not_count),
 	CT_CASE(small_cq_holds_the_unsignaled_writes_of_many_qps),
 	CT_CASE(one_cq_serves_many_qps_in_both_directions),
+	CT_CASE(hundreds_of_qps_on_a_cq_that_the_core_polls_lose_no_wake_up),
 	CT_CASE(flush_is_not_starved_by_a_busy_qp_on_the_same_cq),
 	{}
 };
