@@ -49,11 +49,17 @@ def storm(site, seed, count):
 
 
 def assert_no_object_is_left(pair, site):
+    """The module unloads only when every removal has ended.
+
+    One may have been held up for a while: if its peer vanishes during a set-up, NVMe keeps the
+    device for the minute that it gives a command, and the iSER target for its login timeout.
+    """
     site.finish()
     for guest in pair.guests:
         guest.run("adapter unbind")
         assert guest.model.objects() == guest.ethernet_objects
-        assert "held up" not in kernel_log(guest)
+        guest.run("rmmod mana_ib", timeout=75)
+        print(kernel_log(guest).count("held up"), "removals were held up at the", guest.name)
 
 
 @pytest.mark.parametrize("seed, count", [(1, 5), pytest.param(2, 200, marks=pytest.mark.full)])
