@@ -25,7 +25,8 @@ static void mana_ib_query_link(struct mana_ib_dev *dev, u32 port, struct ib_port
 {
 	struct net_device *ndev = mana_ib_adapter_netdev(&dev->ad, port);
 
-	if (mana_ib_link_is_up(ndev)) {
+	/* The netdev still runs during NETDEV_GOING_DOWN, when the event has been raised. */
+	if (READ_ONCE(mana_ib_port(dev, port)->up) && mana_ib_link_is_up(ndev)) {
 		attr->state = IB_PORT_ACTIVE;
 		attr->phys_state = IB_PORT_PHYS_STATE_LINK_UP;
 	}
