@@ -87,17 +87,23 @@ static bool mana_ib_qp_close_if_down(struct mana_ib_qp *qp)
 	       mana_ib_qp_close(qp);
 }
 
+static void mana_ib_wait_briefly(struct mana_ib_dev *dev, mana_qp_fn *fn)
+{
+	unsigned long deadline = jiffies + dev->ad.second / 3;
+
+	while (mana_ib_count_connections(dev, NULL, fn) && time_before(jiffies, deadline))
+		msleep(MANA_CLOSE_POLL_MS);
+}
+
 /*
- * An interface that is taken down keeps its IPv4 addresses, and so their GIDs. The caller holds
- * RTNL, so wait only for as long as a disconnect request should need to leave.
+ * An interface that is taken down keeps its IPv4 addresses, and so their GIDs. Close the
+ * connections of every port that has no link. The caller holds RTNL, so wait only briefly for
+ * set-ups to finish, and for disconnect requests to leave.
  */
 void mana_ib_close_down_ports(struct mana_ib_dev *dev)
 {
-	unsigned long deadline = jiffies + dev->ad.second / 2;
-
-	while (mana_ib_count_connections(dev, NULL, mana_ib_qp_close_if_down) &&
-	       time_before(jiffies, deadline))
-		msleep(MANA_CLOSE_POLL_MS);
+	mana_ib_wait_briefly(dev, mana_ib_quirk_still_connecting);
+	mana_ib_wait_briefly(dev, mana_ib_qp_close_if_down);
 }
 
 static bool mana_ib_may_await_reply(struct mana_ib_qp *qp)
