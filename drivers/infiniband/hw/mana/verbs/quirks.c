@@ -22,24 +22,23 @@ static bool mana_owned_by(const struct rdma_restrack_entry *res, const char *mod
 
 /*
  * The consumers that never wait for the completion of a SEND or a WRITE before a receive, by their
- * source in Linux 6.12, 6.17 and 7.3. SMB Direct blocks after each send, and RDS, SMC-R and 9p wait
- * for room in rings of their own. A wrong entry would cost time, but no wrong result.
+ * source in Linux 6.12, 6.17 and 7.3. SMB Direct blocks after each send. RDS, SMC-R and 9p wait for
+ * room in rings of their own, and the SRP target posts a receive buffer again only then.
  */
 static const struct {
 	const char *module;
 	bool server;
 	enum mana_defer defer;
 } mana_deferring_consumers[] = {
-	/* A request ends when it has both its reply and that completion. */
+	/* A request, or its slot, is free only when it has both its reply and that completion. */
 	{ "nvme_rdma",	false,	MANA_DEFER_UNTIL_RECV },
 	{ "rpcrdma",	false,	MANA_DEFER_UNTIL_RECV },
-	/* The next command may need the context that the completion frees. */
-	{ "ib_srpt",	true,	MANA_DEFER_UNTIL_RECV },
-	/* These only free memory, tags of which they have twice enough, and room in the queue. */
+	/* These free memory, and room in the queue. */
 	{ "ib_iser",	false,	MANA_DEFER_WHILE_ROOM },
-	{ "ib_isert",	true,	MANA_DEFER_WHILE_ROOM },
 	{ "nvmet_rdma",	true,	MANA_DEFER_WHILE_ROOM },
 	{ "rpcrdma",	true,	MANA_DEFER_WHILE_ROOM },
+	/* It also ends a logout then, and frees a tag; see mana_kcq_poll_round(). */
+	{ "ib_isert",	true,	MANA_DEFER_WHILE_ROOM },
 };
 
 /* For how long may the sends of a new kernel QP wait for an interrupt? See datapath/defer.h. */
