@@ -130,11 +130,10 @@ static __always_inline int mana_hwcq_arm(struct mana_hwcq *cq, enum ib_cq_notify
 	guard(spinlock_irqsave)(&cq->lock);
 
 	trace_mana_ib_arm_cq(cq);
-	cq->deferred = false;
 	if (likely(mana_hwcq_live(cq)) && !held) {
-		if (cq->deferrable && mana_ib_hwcq_defer(cq))
-			cq->deferred = true;
-		else
+		if (cq->deferrable)
+			cq->deferred = mana_ib_hwcq_defer(cq);
+		if (!cq->deferred)
 			mana_hwcq_arm_ring(cq);
 		unread = mana_cq_ring_peek(&cq->ring) != MANA_CQE_EMPTY;
 	}
