@@ -58,10 +58,6 @@ static int mana_hwcq_create(struct mana_ib_cq *cq, struct mana_ib_hwcq *hwcq, u3
 	err = mana_hwcq_create_hw(cq, hwcq, entries);
 	if (err == -EPROTO && entries > least)
 		err = mana_hwcq_create_hw(cq, hwcq, least);
-	if (err == -EPROTO)
-		return mana_refuse(&dev->ibdev, err,
-				   "a CQ: the firmware may be out of CQs (max_cq %u) or of page entries; use fewer connections or queues",
-				   ad->caps.max_cq);
 	if (err)
 		return err;
 
@@ -76,6 +72,16 @@ static int mana_hwcq_create(struct mana_ib_cq *cq, struct mana_ib_hwcq *hwcq, u3
 	if (err)
 		mana_hwcq_destroy(dev, hwcq);
 	return err;
+}
+
+/* For the result of making a ring that is needed */
+static int mana_cq_explain(struct mana_ib_cq *cq, int err)
+{
+	if (err != -EPROTO)
+		return err;
+	return mana_refuse(cq->ibcq.device, err,
+			   "a CQ: the firmware may be out of CQs (max_cq %u) or of page entries; use fewer connections or queues",
+			   to_mdev(cq->ibcq.device)->ad.caps.max_cq);
 }
 
 int mana_ib_create_kernel_cq(struct mana_ib_cq *cq, const struct ib_cq_init_attr *attr)
@@ -107,7 +113,8 @@ int mana_ib_create_kernel_cq(struct mana_ib_cq *cq, const struct ib_cq_init_attr
 
 	guard(mana_noio)();
 	cq->eq_vector = mana_ib_local_vector(&dev->ad, cq->vector);
-	return mana_hwcq_create(cq, &cq->first, mana_ib_kcq_entries(cqe), MANA_SAFE_ENTRIES);
+	return mana_cq_explain(cq, mana_hwcq_create(cq, &cq->first, mana_ib_kcq_entries(cqe),
+						    MANA_SAFE_ENTRIES));
 }
 
 /* Each ring is twice as large as the last of its kind, so there are few to poll. */
@@ -131,7 +138,7 @@ static struct mana_ib_hwcq *mana_cq_add_ring(struct mana_ib_cq *cq, u32 depth, b
 
 	err = hwcq ? mana_hwcq_create(cq, hwcq, entries, max(least, MANA_SAFE_ENTRIES)) : -ENOMEM;
 	if (err)
-		return ERR_PTR(err);
+		return ERR_PTR(deferrable ? err : mana_cq_explain(cq, err));
 
 	mana_ib_kcq_append(&cq->k, &hwcq->k);
 	return_ptr(hwcq);
