@@ -189,51 +189,52 @@ int mana_ib_kcq_arm(struct mana_kcq *kcq, enum ib_cq_notify_flags flags)
 	return missed;
 }
 
-static int mana_hwcq_take_turn(struct mana_hwcq *cq, int budget, struct ib_wc *wc, bool *waiting)
-{
-	int count = mana_ib_hwcq_poll(cq, budget, wc);
-
-	*waiting |= !list_empty_careful(&cq->ready);
-	return count;
-}
-
 /*
- * Deferred sends come first, because the iSER target deadlocks if it gets a command before the
- * completion that frees a tag. They cannot starve receives, for which their consumers wait before
- * long. Of the other rings, a poll that runs out of room stops at one, and the next starts after it.
+ * The iSER target deadlocks if a command overtakes the completion that frees its tag. So report
+ * deferred sends first, and after them only CQEs that had been written before. Sends cannot starve
+ * receives, for which their consumers wait before long. Of the other rings, a round that runs out
+ * of room stops at one, and the next starts after it.
  */
-static int mana_kcq_poll_round(struct mana_kcq *kcq, int budget, struct ib_wc *wc, bool *waiting)
+static int mana_kcq_poll_round(struct mana_kcq *kcq, int budget, struct ib_wc *wc, bool *more)
 {
 	/* Pairs with the release below, which passes on that of mana_ib_kcq_append(). */
 	struct mana_hwcq *start = smp_load_acquire(&kcq->turn), *cq;
 	int count = 0;
 
 	for (cq = kcq->first; cq; cq = mana_hwcq_next(cq))
+		if (!READ_ONCE(cq->deferrable))
+			mana_ib_hwcq_mark(cq);
+
+	for (cq = kcq->first; cq; cq = mana_hwcq_next(cq))
 		if (READ_ONCE(cq->deferrable))
-			count += mana_hwcq_take_turn(cq, budget - count, wc + count, waiting);
+			count += mana_ib_hwcq_poll(cq, budget - count, wc + count);
 
 	for (cq = start; count < budget;) {
 		if (!READ_ONCE(cq->deferrable))
-			count += mana_hwcq_take_turn(cq, budget - count, wc + count, waiting);
+			count += mana_ib_hwcq_poll_to_mark(cq, budget - count, wc + count, more);
 		cq = mana_hwcq_next(cq) ?: kcq->first;
 		if (cq == start)
 			break;
 	}
-
 	/* Pairs with the acquire above. */
 	smp_store_release(&kcq->turn, cq);
+
+	/* The flush of a send may have been waiting for the receives of a later ring. */
+	for (cq = kcq->first; cq && count; cq = mana_hwcq_next(cq))
+		*more |= !list_empty_careful(&cq->ready);
 	return count;
 }
 
 /* The slow path of mana_kcq_poll(), for a CQ of several rings */
 int mana_ib_kcq_poll_rings(struct mana_kcq *kcq, int budget, struct ib_wc *wc)
 {
-	bool waiting = false;
-	int count = mana_kcq_poll_round(kcq, budget, wc, &waiting);
+	int count = 0;
+	bool more;
 
-	/* The flush of a send may have been waiting for the receives of a later ring. */
-	if (waiting && count < budget)
-		count += mana_kcq_poll_round(kcq, budget - count, wc + count, &waiting);
+	do {
+		more = false;
+		count += mana_kcq_poll_round(kcq, budget - count, wc + count, &more);
+	} while (more && count < budget);
 	return count;
 }
 

@@ -69,6 +69,7 @@ enum mana_hwcq_state {
  * @state: unless LIVE, polls only flush
  * @used: a QP has been attached; any earlier event was meant for the id's
  *	last owner
+ * @mark: in a CQ of several rings, where the present round of a poll stops reading
  * @deferred: the consumer has armed, but the adapter has not been told; see defer.h
  * @recent_arms: the consumer's, since it last left the ring alone for two jiffies
  * @last_arm: the time of the last of those
@@ -90,6 +91,7 @@ struct mana_hwcq {
 	struct list_head ready;
 	enum mana_hwcq_state state;
 	bool used;
+	u32 mark;
 	bool deferred;
 	u8 recent_arms;
 	unsigned long last_arm;
@@ -503,6 +505,8 @@ void mana_ib_hwcq_cleanup(struct mana_hwcq *cq);
 
 /* poll.c */
 int mana_ib_hwcq_poll(struct mana_hwcq *cq, int budget, struct ib_wc *wc);
+void mana_ib_hwcq_mark(struct mana_hwcq *cq);
+int mana_ib_hwcq_poll_to_mark(struct mana_hwcq *cq, int budget, struct ib_wc *wc, bool *more);
 
 /* cq.c */
 void mana_ib_kcq_init(struct mana_kcq *kcq, struct mana_hwcq *first, struct ib_cq *ibcq,

@@ -246,7 +246,7 @@ mana_ib_handle_cqe(struct mana_hwcq *cq, const struct mana_cqe *cqe,
 }
 
 static __always_inline struct ib_wc *
-mana_ib_poll_ring(struct mana_hwcq *cq, struct ib_wc *wc, struct ib_wc *end)
+mana_ib_poll_ring(struct mana_hwcq *cq, struct ib_wc *wc, struct ib_wc *end, bool *beyond_mark)
 {
 	struct mana_cq_ring *ring = &cq->ring;
 
@@ -257,6 +257,11 @@ mana_ib_poll_ring(struct mana_hwcq *cq, struct ib_wc *wc, struct ib_wc *end)
 		if (state != MANA_CQE_VALID) {
 			if (unlikely(state != MANA_CQE_EMPTY))
 				mana_ib_hwcq_overflow(cq);
+			break;
+		}
+
+		if (beyond_mark && (s32)(ring->head - cq->mark) >= 0) {
+			*beyond_mark = true;
 			break;
 		}
 
@@ -290,15 +295,8 @@ static noinline __cold void mana_trace_wcs(const struct ib_wc *wc, const struct 
 		trace_mana_ib_wc(wc);
 }
 
-/**
- * mana_ib_hwcq_poll() - collect the work completions of one ring
- * @cq: the ring
- * @budget: room in @wc
- * @wc: filled in
- *
- * Return: how many there were. Fewer than @budget means that no more is ready.
- */
-int mana_ib_hwcq_poll(struct mana_hwcq *cq, int budget, struct ib_wc *wc)
+static __always_inline int mana_hwcq_poll(struct mana_hwcq *cq, int budget, struct ib_wc *wc,
+					  bool *beyond_mark)
 {
 	struct ib_wc *next = wc, *end = wc + max(budget, 0);
 
@@ -309,7 +307,7 @@ int mana_ib_hwcq_poll(struct mana_hwcq *cq, int budget, struct ib_wc *wc)
 		next = mana_poll_ready(cq, next, end);
 
 	if (likely(mana_hwcq_live(cq)))
-		next = mana_ib_poll_ring(cq, next, end);
+		next = mana_ib_poll_ring(cq, next, end, beyond_mark);
 
 	if (unlikely(!list_empty(&cq->ready)))
 		next = mana_poll_ready_again(cq, next, end);
@@ -318,4 +316,31 @@ int mana_ib_hwcq_poll(struct mana_hwcq *cq, int budget, struct ib_wc *wc)
 	if (trace_mana_ib_wc_enabled())
 		mana_trace_wcs(wc, next);
 	return next - wc;
+}
+
+/**
+ * mana_ib_hwcq_poll() - collect the work completions of one ring
+ * @cq: the ring
+ * @budget: room in @wc
+ * @wc: filled in
+ *
+ * Return: how many there were. Fewer than @budget means that no more is ready.
+ */
+int mana_ib_hwcq_poll(struct mana_hwcq *cq, int budget, struct ib_wc *wc)
+{
+	return mana_hwcq_poll(cq, budget, wc, NULL);
+}
+
+/* Note how far the adapter has written the ring. */
+void mana_ib_hwcq_mark(struct mana_hwcq *cq)
+{
+	guard(spinlock_irqsave)(&cq->lock);
+	if (mana_hwcq_live(cq))
+		cq->mark = mana_ib_cq_ring_produced(&cq->ring);
+}
+
+/* As mana_ib_hwcq_poll(), but it leaves the CQEs beyond the mark, and then sets *@more. */
+int mana_ib_hwcq_poll_to_mark(struct mana_hwcq *cq, int budget, struct ib_wc *wc, bool *more)
+{
+	return mana_hwcq_poll(cq, budget, wc, more);
 }

@@ -278,6 +278,33 @@ static void sends_come_before_receives_in_every_poll(struct kunit *test)
 	}
 }
 
+/* The poller has finished with the ring of sends, and is about to read that of receives. */
+static void acknowledge_and_reply(struct mana_kqp *k, u64 addr, u32 length, enum mana_sync when)
+{
+	struct rig_qp *qp = k->ibqp->qp_context;
+
+	if (qp->acked != k->psn - 1) {
+		acknowledge_all(qp);
+		fake_receive(qp, CQE_SEND, 1, 0);
+	}
+}
+
+static void receive_does_not_overtake_an_ack_that_came_during_the_poll(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	struct rig_qp *qp;
+
+	/* The sync of the first receive serves as a hook. */
+	rig->dev->dma_mode = MANA_DMA_SYNC;
+	qp = idle_qp(test, WHILE_ROOM, rig_cq(test, 64));
+	rig_recv(qp);
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	rig_recv(qp);
+	fake_receive(qp, CQE_SEND, 1, 0);
+	qp->k->sync = acknowledge_and_reply;
+	EXPECT_WCS(test, qp->recv_cq, "1 2 3");
+}
+
 static void arming_again_without_polling_gets_the_next_event(struct kunit *test)
 {
 	struct rig_qp *qp = busy_qp(test, WHILE_ROOM);
@@ -369,6 +396,7 @@ static struct kunit_case defer_cases[] = {
 	KUNIT_CASE(reply_to_an_unsignaled_send_arms_nothing),
 	KUNIT_CASE(delays_of_a_backlog_do_not_add_up),
 	KUNIT_CASE(sends_come_before_receives_in_every_poll),
+	KUNIT_CASE(receive_does_not_overtake_an_ack_that_came_during_the_poll),
 	KUNIT_CASE(arming_again_without_polling_gets_the_next_event),
 	KUNIT_CASE(hundreds_of_qps_share_few_rings_and_are_deferred),
 	KUNIT_CASE(urgency_ends_with_its_qp),
