@@ -2,9 +2,10 @@
 /*
  * Choosing a completion vector that interrupts the CPU which has asked for the I/O.
  *
- * The block layer gives each queue its CPUs, and consumers ask for vector n for queue n. mana.ko
- * places its interrupts in another order, and irqbalance may move them. They serve Ethernet too,
- * so leave them where they are, and renumber the vectors whenever a kernel CQ is made.
+ * The block layer gives each queue its CPUs, and the NVMe host asks for vector n for queue n.
+ * mana.ko places its interrupts in another order. They serve Ethernet too, so leave them where
+ * they are, and renumber the vectors by where they are when a kernel CQ is made. That is exact for
+ * one queue on each online CPU, which is NVMe's default.
  */
 
 #include <linux/blk-mq.h>

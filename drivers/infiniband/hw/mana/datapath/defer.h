@@ -11,11 +11,11 @@
  * A ring is armed after all while one of its send queues is *urgent*. A queue becomes so, until
  * the waiters that it then has are complete, when:
  *
- * - a READ, or a signaled REG_MR or LOCAL_INV, is posted: its consumer is waiting for that;
- * - a post leaves the queue more than half full;
+ * - a signaled READ, REG_MR or LOCAL_INV is posted: its consumer is waiting for that;
+ * - a post with a waiter leaves the queue more than half full;
  * - with ``MANA_DEFER_UNTIL_RECV``, a receive is polled, since it may be the reply to a waiter;
- * - its first ACK CQE of a jiffy is polled. Each such CQE must be read before the next can be
- *   asked for, so the delays of a backlog would otherwise add up.
+ * - an ACK CQE is polled in a later jiffy than the last. The next one can be asked for only then,
+ *   so each step of a backlog would otherwise get two jiffies of its own.
  *
  * The *backstop* is a timer that arms a ring when the consumer has not looked at it for two
  * jiffies. So no completion, and no error, depends on further traffic. A ring that the consumer

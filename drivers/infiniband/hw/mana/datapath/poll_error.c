@@ -173,7 +173,7 @@ void mana_ib_kqp_error_cqe(struct mana_kqp *qp, struct mana_hwcq *cq,
 
 	mana_stat_inc(cq->kcq->stats, MANA_STAT_ERROR_CQES);
 	if (wq->cq != cq) {
-		/* The other CQ's lock protects that queue, and CQ locks never nest. */
+		/* The other CQ's lock protects that queue, and we may not take it here. */
 		mana_kqp_fault(qp, MANA_FAULT_FATAL, cqe);
 		return;
 	}
