@@ -208,6 +208,7 @@ u32 mana_ib_local_vector(const struct mana_adapter *ad, u32 queue);
 typedef void mana_release_fn(struct device *dma_dev, void *memory);
 
 void mana_ib_wait_dma_end(struct mana_adapter *ad);
+void mana_ib_wait_for_reset(struct mana_adapter *ad);
 bool mana_ib_dma_stopped(struct mana_adapter *ad, int err);
 void mana_ib_quarantine(struct mana_adapter *ad, mana_release_fn *release, void *memory,
 			size_t size, size_t bytes);

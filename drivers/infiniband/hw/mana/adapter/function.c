@@ -285,25 +285,27 @@ void mana_ib_wait_dma_end(struct mana_adapter *ad)
 }
 
 /**
- * mana_ib_dma_stopped() - may memory be reused after a command to stop or destroy?
+ * mana_ib_wait_for_reset() - hold a destroy verb whose command has failed, while a reset is pending
  * @ad: the adapter
- * @err: the command's result
  *
- * While a reset is pending, this sleeps until it is over. So a destroy verb does not return, and
- * its consumer keeps its own buffers mapped for that long too.
+ * Its consumer then keeps its own buffers mapped until DMA has ended.
  *
- * Return: true if the adapter will not touch the object's memory again.
+ * Context: not between mana_ib_adapter_get() and its put. The reset waits for those.
  */
-bool mana_ib_dma_stopped(struct mana_adapter *ad, int err)
+void mana_ib_wait_for_reset(struct mana_adapter *ad)
 {
-	if (!err)
-		return true;
+	lockdep_assert_not_held(&ad->users);
 
 	/* With a timeout, to avoid a hung-task warning: a reset may take minutes. */
 	while (mana_reset_pending(ad))
 		if (wait_for_completion_timeout(&ad->dma_ended, HZ))
 			break;
-	return completion_done(&ad->dma_ended);
+}
+
+/* Will the adapter leave an object's memory alone, after a command to destroy it gave @err? */
+bool mana_ib_dma_stopped(struct mana_adapter *ad, int err)
+{
+	return !err || completion_done(&ad->dma_ended);
 }
 
 /**

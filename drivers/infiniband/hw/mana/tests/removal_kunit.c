@@ -546,6 +546,73 @@ static void reset_that_comes_during_the_removal_holds_flushes_too(struct kunit *
 	expect_no_flush_until_dma_ends(test, qp);
 }
 
+struct destroyer {
+	struct work_struct work;
+	struct ib_qp *qp;
+	struct ib_mr *mr;
+};
+
+static void destroy_work(struct work_struct *work)
+{
+	struct destroyer *destroyer = container_of(work, struct destroyer, work);
+
+	if (destroyer->qp)
+		ib_destroy_qp(destroyer->qp);
+	else
+		ib_dereg_mr(destroyer->mr);
+}
+
+/* What remove() has done when it waits for the verbs that are creating objects */
+static void pretend_removal_in_a_reset(struct rig *rig, const char *word)
+{
+	if (strcmp(word, "+qp"))
+		return;
+
+	rig->on_command = NULL;
+	rig->dev->ad.state = MANA_STATE_DRAINING;
+	fake_begin_reset(rig);
+}
+
+static void destroy_verb_returns_only_when_a_reset_has_ended_dma(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+	struct destroyer destroyers[] = {
+		{ .qp = qp->ibqp }, { .mr = ib_alloc_mr(rig->pd, IB_MR_TYPE_MEM_REG, 1) },
+	};
+	struct rig_shape shape = qp->shape;
+	struct mana_adapter *ad = &rig->dev->ad;
+	u32 i;
+
+	/* A verb that creates must not wait, or it would keep the reset from beginning. */
+	rig->on_command = pretend_removal_in_a_reset;
+	KUNIT_EXPECT_EQ(test, PTR_ERR(rig_try_qp(rig, &shape)), -ETIMEDOUT);
+	KUNIT_EXPECT_TRUE(test, mana_reset_pending(ad));
+	KUNIT_EXPECT_GT(test, mana_ib_quarantined_pages(ad), 0);
+
+	list_del(&qp->node);
+	for (i = 0; i < ARRAY_SIZE(destroyers); i++) {
+		INIT_WORK_ONSTACK(&destroyers[i].work, destroy_work);
+		queue_work(system_long_wq, &destroyers[i].work);
+	}
+	msleep(200);
+	for (i = 0; i < ARRAY_SIZE(destroyers); i++)
+		KUNIT_EXPECT_TRUE(test, work_busy(&destroyers[i].work));
+
+	complete_all(&ad->dma_ended);
+	for (i = 0; i < ARRAY_SIZE(destroyers); i++) {
+		flush_work(&destroyers[i].work);
+		destroy_work_on_stack(&destroyers[i].work);
+	}
+	kfree(qp);
+
+	ad->state = MANA_STATE_LIVE;
+	fake_unplug(rig);
+	fake_end_reset(rig);
+	while (READ_ONCE(rig->dev))
+		msleep(20);
+}
+
 /* As when the module is being unloaded */
 static void end_of_a_reset_is_noticed_without_a_probe(struct kunit *test)
 {
@@ -585,6 +652,7 @@ static struct kunit_case removal_cases[] = {
 	KUNIT_CASE(stuck_consumer_does_not_keep_the_adapter),
 	KUNIT_CASE(nothing_is_flushed_until_a_reset_has_ended_dma),
 	KUNIT_CASE(reset_that_comes_during_the_removal_holds_flushes_too),
+	KUNIT_CASE(destroy_verb_returns_only_when_a_reset_has_ended_dma),
 	KUNIT_CASE(end_of_a_reset_is_noticed_without_a_probe),
 	{}
 };

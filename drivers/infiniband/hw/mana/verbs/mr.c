@@ -43,6 +43,8 @@ int mana_ib_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 	else if (!mana_ib_object_try_destroy(&dev->ad, &mr->hw))
 		return mr->hw.result;
 
+	if (mr->hw.result)
+		mana_ib_wait_for_reset(&dev->ad);
 	if (mr->umem)
 		mana_ib_umem_release(&dev->ad, mr->umem,
 				     mana_ib_dma_stopped(&dev->ad, mr->hw.result));

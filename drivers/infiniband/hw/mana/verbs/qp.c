@@ -61,6 +61,9 @@ int mana_ib_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 		mana_ib_destroy_kernel_qp(qp);
 	else
 		mana_ib_qp_destroy_hw(qp);
+
+	if (qp->hw.result)
+		mana_ib_wait_for_reset(&to_mdev(ibqp->device)->ad);
 	return 0;
 }
 
