@@ -537,7 +537,7 @@ bool mana_ib_kcq_start_period(struct mana_kcq *kcq);
 enum hrtimer_restart mana_ib_kcq_end_period(struct hrtimer *timer);
 
 /* The period with adaptive-moderation: the time that a CPU needs for several small I/Os */
-#define MANA_ADAPTIVE_US	64
+#define MANA_ADAPTIVE_US	100
 
 /* In microseconds, or 0 for no moderation. The operator's switch counts for existing CQs too. */
 static inline u32 mana_kcq_period(const struct mana_kcq *kcq)
