@@ -24,6 +24,7 @@ class GuestConfig:
     services: bool = False  # with systemd: it boots as usual, and starts all that is enabled
     userland: str = ""  # "debian-12" or "debian-13", in place of the lab root
     cpus: int = 1
+    nodes: int = 1  # NUMA nodes, on x86-64: they share the memory, and take the sockets in turn
     memory: int = 1024  # MiB
     iommu: bool = False
     coherent: bool = True  # False, on arm64: the kernel is told that no DMA is cache-coherent

@@ -69,8 +69,7 @@ def tsc_khz() -> int:
 
 def _amd64(config: GuestConfig) -> tuple[list[str], list[str]]:
     """QEMU's arguments for the machine, and the kernel's."""
-    argv = ["qemu-system-x86_64", "-M",
-            "q35,memory-backend=ram,sata=off,smbus=off,i8042=off,vmport=off"]
+    argv = ["qemu-system-x86_64", "-M", "q35,sata=off,smbus=off,i8042=off,vmport=off"]
     kernel_args = ["console=ttyS0"]
     own_clock = "-icount" in config.qemu_args
     if not own_clock and "-plugin" not in config.qemu_args and accelerator() == "kvm":
@@ -108,7 +107,18 @@ def _arm64(config: GuestConfig) -> tuple[list[str], list[str]]:
             "-M", "virt,gic-version=3,acpi=off" + ",iommu=smmuv3" * config.iommu]
     if not config.coherent:
         argv += ["-dtb", str(_incoherent_tree([*argv, "-smp", str(config.cpus)]))]
-    return [*argv, "-M", "memory-backend=ram"], ["console=ttyAMA0"]
+    return argv, ["console=ttyAMA0"]
+
+
+def _memory(config: GuestConfig) -> list[str]:
+    """It is shared with the model, which does its DMA there."""
+    argv = ["-m", f"{config.memory}M"]
+    for node in range(config.nodes):
+        argv += ["-object", f"memory-backend-memfd,id=ram{node},"
+                            f"size={config.memory // config.nodes}M,share=on"]
+        argv += ["-numa", f"node,memdev=ram{node}"] if config.nodes > 1 else [
+            "-M", "memory-backend=ram0"]
+    return argv
 
 
 def _boot(config: GuestConfig, kernel: Kernel, machine_args: list[str]) -> list[str]:
@@ -165,9 +175,7 @@ def command(config: GuestConfig, kernel: Kernel, shares: list[Path], mac: str, l
             pcap: str | None) -> list[str]:
     machine, kernel_args = _arm64(config) if kernel.arch == "arm64" else _amd64(config)
     argv = [
-        *machine, "-smp", str(config.cpus), "-m", f"{config.memory}M",
-        # The model does its DMA through this shared memory.
-        "-object", f"memory-backend-memfd,id=ram,size={config.memory}M,share=on",
+        *machine, "-smp", str(config.cpus), *_memory(config),
         "-nodefaults", "-display", "none", "-no-reboot", *_boot(config, kernel, kernel_args),
         "-chardev", "file,id=console,path=console.log,append=on", "-serial", "chardev:console",
         "-qmp", "unix:qmp.sock,server=on,wait=off",
