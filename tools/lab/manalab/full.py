@@ -28,7 +28,7 @@ LONGEST = ("soak", "fuzz", "debug", "contract", "faults", "firmware", "dead_firm
 # The guests of these have two CPUs each and wait on the consumers' timers, so each takes two
 # lanes. They come last.
 WIDE = ("servicing", "recipes", "check_azure",
-        "upgrade", "storm", "addresses", "stuck", "lifetime")
+        "upgrade", "storm", "addresses", "stuck", "lifetime", "affinity")
 
 
 def state(checkout: Path, root: Path) -> str:
