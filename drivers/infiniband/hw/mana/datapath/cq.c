@@ -46,9 +46,10 @@ static noinline void mana_kcq_notify_sends(struct mana_kcq *kcq)
 /* From an interrupt of any ring, or from the timer of moderation */
 void mana_ib_kcq_event(struct mana_kcq *kcq)
 {
-	mana_kcq_notify(kcq);
+	/* Sends first, so that a reply finds its request complete, and makes nothing urgent. */
 	if (rcu_access_pointer(kcq->deferring_qp))
 		mana_kcq_notify_sends(kcq);
+	mana_kcq_notify(kcq);
 }
 
 /**
