@@ -166,9 +166,10 @@ end:	do
 		:: head[SENDS] > rung[SENDS] && (urgent_end <= head[SENDS] || !ARM_SEES_URGENCY) ->
 			deferred = true;
 			backstop = ARM_STARTS_BACKSTOP
-		:: deferred = false; arm_ring(SENDS)
-		fi;
-		scheduled = scheduled || head[SENDS] < produced[SENDS]
+		:: deferred = false;
+			arm_ring(SENDS);
+			scheduled = scheduled || head[SENDS] < produced[SENDS]
+		fi
 	   }
 	od
 }

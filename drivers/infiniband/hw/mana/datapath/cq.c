@@ -134,9 +134,11 @@ static __always_inline int mana_hwcq_arm(struct mana_hwcq *cq, enum ib_cq_notify
 	if (likely(mana_hwcq_live(cq)) && !held) {
 		if (cq->deferrable)
 			cq->deferred = mana_ib_hwcq_defer(cq);
-		if (!cq->deferred)
+		/* What a deferred ring has got since the poll can wait like the rest. */
+		if (!cq->deferred) {
 			mana_hwcq_arm_ring(cq);
-		unread = mana_cq_ring_peek(&cq->ring) != MANA_CQE_EMPTY;
+			unread = mana_cq_ring_peek(&cq->ring) != MANA_CQE_EMPTY;
+		}
 	}
 
 	if (likely(!unread && list_empty(&cq->ready)))

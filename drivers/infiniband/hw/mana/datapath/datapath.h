@@ -71,6 +71,7 @@ enum mana_hwcq_state {
  *	last owner
  * @mark: in a CQ of several rings, where the present round of a poll stops reading
  * @deferred: the consumer has armed, but the adapter has not been told; see defer.h
+ * @deferred_at: the head of @ring at that arm
  * @recent_arms: the consumer's, since it last left the ring alone for two jiffies
  * @last_arm: the time of the last of those
  * @urgent: the QPs whose sends are urgent, and some whose sends no longer are
@@ -93,6 +94,7 @@ struct mana_hwcq {
 	bool used;
 	u32 mark;
 	bool deferred;
+	u32 deferred_at;
 	u8 recent_arms;
 	unsigned long last_arm;
 	struct list_head urgent;

@@ -35,7 +35,7 @@ static bool mana_hwcq_is_urgent(struct mana_hwcq *cq)
  * mana_ib_hwcq_defer() - decide whether a ring stays unarmed when its consumer arms
  * @cq: live and deferrable, with its lock held
  *
- * Return: true if it does, in which case the backstop has been started afresh.
+ * Return: true if it does, in which case the backstop is pending.
  */
 bool mana_ib_hwcq_defer(struct mana_hwcq *cq)
 {
@@ -55,7 +55,10 @@ bool mana_ib_hwcq_defer(struct mana_hwcq *cq)
 	if (mana_hwcq_is_urgent(cq))
 		return false;
 
-	mod_timer(&cq->backstop, now + MANA_BACKSTOP_JIFFIES);
+	/* An arm with no poll must not renew the wait of a CQE that is unread. */
+	if (!cq->deferred || cq->deferred_at != cq->ring.head)
+		mod_timer(&cq->backstop, now + MANA_BACKSTOP_JIFFIES);
+	cq->deferred_at = cq->ring.head;
 	return true;
 }
 

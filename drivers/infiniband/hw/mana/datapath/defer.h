@@ -17,7 +17,7 @@
  * - an ACK CQE is polled in a later jiffy than the last. The next one can be asked for only then,
  *   so each step of a backlog would otherwise get two jiffies of its own.
  *
- * The *backstop* is a timer that arms a ring when the consumer has not looked at it for two
+ * The *backstop* is a timer that arms a ring when the consumer has read nothing from it for two
  * jiffies. So no completion, and no error, depends on further traffic. A ring that the consumer
  * seldom arms is not deferred, since the timer would cost more than it saves.
  *

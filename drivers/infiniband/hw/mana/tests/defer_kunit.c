@@ -163,6 +163,18 @@ static void backstop_delivers_within_two_jiffies(struct kunit *test)
 	KUNIT_EXPECT_TRUE(test, qp->send_ring->armed);
 }
 
+static void arm_neither_reports_a_deferred_completion_nor_prolongs_its_wait(struct kunit *test)
+{
+	struct rig_qp *qp = busy_qp(test, WHILE_ROOM);
+
+	rig_send(qp, IB_WR_SEND, SIGNALED);
+	acknowledge_all(qp);
+	rig_tick(qp->rig);
+	KUNIT_EXPECT_EQ(test, rig_arm(qp->send_cq), 0);
+	rig_tick(qp->rig);
+	KUNIT_EXPECT_EQ(test, serve(qp->send_cq), 1);
+}
+
 static void error_and_flush_need_no_traffic(struct kunit *test)
 {
 	struct rig_qp *qp = busy_qp(test, WHILE_ROOM);
@@ -389,6 +401,7 @@ static struct kunit_case defer_cases[] = {
 	KUNIT_CASE(other_consumer_on_the_same_cq_is_not_deferred),
 	KUNIT_CASE(sparse_exchanges_start_no_timer),
 	KUNIT_CASE(backstop_delivers_within_two_jiffies),
+	KUNIT_CASE(arm_neither_reports_a_deferred_completion_nor_prolongs_its_wait),
 	KUNIT_CASE(error_and_flush_need_no_traffic),
 	KUNIT_CASE(reads_and_signaled_invalidations_are_not_deferred),
 	KUNIT_CASE(queue_over_half_full_is_not_deferred),
