@@ -61,8 +61,11 @@ def collect(report: Report, bench: Bench) -> None:
 
 def check_limits(report: Report) -> None:
     first = report.io["nfs_read_4k_d1"]
-    report.at_most("nfs_read_4k_d1 interrupts", first["interrupts"], 1.6)
     report.at_most("nfs_read_4k_d1 doorbells", first["doorbells"], 4.2)
+    for end, rows in (("initiator", report.io), ("target", report.target_io)):
+        for name in ("nfs_read_4k_d1", "iser_read_4k_d1", "nvme_read_4k_d1"):
+            report.at_most(f"{name} interrupts and timers at the {end}",
+                           rows[name]["interrupts"] + rows[name]["timers"], 1.05)
     for setting in ("adaptive", "16 ms"):
         report.at_most(f"timers at depth 1 with moderation ({setting})",
                        max(row["timers"] for name, row in report.moderation[setting].items()
