@@ -13,6 +13,8 @@
  *
  * - a signaled READ, REG_MR or LOCAL_INV is posted: its consumer is waiting for that;
  * - a post with a waiter leaves the queue more than half full;
+ * - with ``MANA_DEFER_WHILE_ROOM``, a waiter follows 32 KiB of data: a server that frees that much
+ *   only at the next request delays it by more than the interrupt costs;
  * - with ``MANA_DEFER_UNTIL_RECV``, a receive is polled, since it may be the reply to a waiter;
  * - an ACK CQE is polled in a later jiffy than the last. The next one can be asked for only then,
  *   so each step of a backlog would otherwise get two jiffies of its own.
@@ -26,7 +28,11 @@
 #ifndef _MANA_IB_DEFER_H
 #define _MANA_IB_DEFER_H
 
+#include <linux/sizes.h>
+
 #include "datapath/datapath.h"
+
+#define MANA_DEFER_MAX_BYTES	SZ_32K
 
 bool mana_ib_hwcq_defer(struct mana_hwcq *cq);
 void mana_ib_hwcq_backstop(struct timer_list *timer);
@@ -42,7 +48,14 @@ static __always_inline void mana_defer_posted(struct mana_kqp *qp, u32 tail, boo
 {
 	const struct mana_shadow *shadow = &qp->sq.shadow;
 
-	if (qp->defer && (urgent || tail - mana_shadow_freed(shadow) > shadow->depth / 2))
+	if (!qp->defer)
+		return;
+
+	if (qp->defer == MANA_DEFER_WHILE_ROOM) {
+		urgent |= qp->psn - qp->waiter_psn >= MANA_DEFER_MAX_BYTES >> qp->mtu_shift;
+		qp->waiter_psn = qp->psn;
+	}
+	if (urgent || tail - mana_shadow_freed(shadow) > shadow->depth / 2)
 		mana_ib_sq_expedite(qp);
 }
 

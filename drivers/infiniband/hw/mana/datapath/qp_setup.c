@@ -257,6 +257,7 @@ void mana_ib_kqp_open_send(struct mana_kqp *qp, u32 psn, u32 mtu, bool endless_r
 	/* No lock is needed: no post reads these while the mode is MANA_POST_REFUSE. */
 	qp->psn = psn;
 	if (qp->type == IB_QPT_RC) {
+		qp->waiter_psn = psn;
 		qp->mtu = mtu;
 		qp->mtu_shift = ilog2(mtu);
 		qp->ctrl = qp->slot_sges | FIELD_PREP(MANA_WQE_OOB_SIZE, MANA_OOB_LONG) |

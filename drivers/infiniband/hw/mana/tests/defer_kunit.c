@@ -216,6 +216,22 @@ static void reads_and_signaled_invalidations_are_not_deferred(struct kunit *test
 	KUNIT_EXPECT_EQ(test, exchange(qp), 1);
 }
 
+static void send_behind_much_data_is_not_deferred(struct kunit *test)
+{
+	struct rig_qp *qp = busy_qp(test, WHILE_ROOM);
+	u32 i;
+
+	for (i = 0; i < 3; i++) {
+		rig_send_bytes(qp, IB_WR_RDMA_WRITE, 0, SZ_16K);
+		KUNIT_EXPECT_EQ(test, exchange(qp), 1);
+	}
+
+	rig_send_bytes(qp, IB_WR_RDMA_WRITE, 0, SZ_16K);
+	rig_send_bytes(qp, IB_WR_RDMA_WRITE, 0, SZ_16K);
+	KUNIT_EXPECT_EQ(test, exchange(qp), 2);
+	KUNIT_EXPECT_EQ(test, exchange(qp), 1);
+}
+
 static void queue_over_half_full_is_not_deferred(struct kunit *test)
 {
 	struct rig_qp *qp = busy_qp(test, WHILE_ROOM);
@@ -404,6 +420,7 @@ static struct kunit_case defer_cases[] = {
 	KUNIT_CASE(arm_neither_reports_a_deferred_completion_nor_prolongs_its_wait),
 	KUNIT_CASE(error_and_flush_need_no_traffic),
 	KUNIT_CASE(reads_and_signaled_invalidations_are_not_deferred),
+	KUNIT_CASE(send_behind_much_data_is_not_deferred),
 	KUNIT_CASE(queue_over_half_full_is_not_deferred),
 	KUNIT_CASE(reply_before_the_ack_arms_only_for_a_consumer_that_needs_both),
 	KUNIT_CASE(reply_to_an_unsignaled_send_arms_nothing),
