@@ -35,8 +35,9 @@ def test_nfs_invalidation_behind_an_unsignaled_send_completes(pair, adapter):
         assert nfs.transport(pair.client).local_invalidations >= 40
 
 
-@on("arm_names=armed")
-def test_iser_target_keeps_up_if_an_answer_names_only_the_armed_psn(pair):
+@pytest.mark.parametrize("acks", [pytest.param(acks, marks=on("arm_names=armed", acks))
+                                  for acks in ("ack_late_us=0", "ack_late_us=3000")])
+def test_iser_target_keeps_up_if_an_answer_names_only_the_armed_psn(pair, acks):
     with connected(Iser(pair.client, pair.server)) as disk:
         # Completions fall behind only if commands come in bursts, as they do to a busy target.
         hog = pair.server.start("exec nice -n -20 sh -c 'while :; do :; done'")

@@ -106,7 +106,8 @@ def test_contract_holds_with_sends_deferred(adapter, consumer, seed):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("trouble", [{"loss": 1}, {"delay": 5, "delay_us": 10000}], ids=str)
+@pytest.mark.parametrize("trouble", [{"loss": 1}, {"delay": 5, "delay_us": 10000},
+                                     {"ack_late_us": 1000}], ids=str)
 @pytest.mark.parametrize("consumer", DEFERRING)
 def test_no_deferred_send_is_lost_on_a_bad_network(adapter, consumer, trouble):
     contract.probe_again(adapter, **trouble)
