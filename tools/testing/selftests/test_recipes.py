@@ -247,7 +247,7 @@ def test_storage_with_every_option_outlives_servicing_and_reboots(pair, userland
     assert state(pair, LASTING) == lasting
     assert client.output("""
         cat /sys/class/nvme/nvme*/ctrl_loss_tmo /sys/class/iscsi_session/*/recovery_tmo
-    """).split() == ["2000000000", "2000000000", "off"]
+    """).split() == ["off"] * 3
 
     # The server is its own second client.
     running = state(pair, RUNNING)
@@ -302,13 +302,6 @@ def test_storage_waits_for_a_server_that_is_away(pair):
     """, timeout=400)
     server.run(f"exportfs -r; echo 1 >{GROUP}/enable; systemctl restart nvme-target@rdma")
     assert_read_over_rdma(client, data)
-
-    # Why the recipe does not use -1
-    assert client.output(f"""
-        . /etc/nvme/secret
-        nvme connect -t rdma -a $PEER -s 4420 -n {SUBSYSTEM.rpartition("/")[2]} -D -S $SECRET -l -1
-        cat /sys/class/nvme/nvme1/ctrl_loss_tmo
-    """).endswith("600")
     retire(pair)
 
 
