@@ -33,6 +33,7 @@ MANA_ATTR(max_recv_sge, "%u", dev->ad.caps.max_recv_sge);
 MANA_ATTR(max_inbound_reads, "%u", dev->ad.caps.max_inbound_reads);
 MANA_ATTR(max_outbound_reads, "%u", dev->ad.caps.max_outbound_reads);
 MANA_ATTR(quarantined_pages, "%lu", mana_ib_quarantined_pages(&dev->ad));
+MANA_ATTR(fast_mr_pages, "%d", atomic_read(&dev->fast_pages));
 MANA_ATTR(bounce_buffers, "%d", mana_ib_needs_sync(dev));
 MANA_ATTR(removing, "%d", mana_removing(&dev->ad));
 MANA_ATTR(had_rnic, "%d", mana_ib_function_had_rnic(&dev->ad));
@@ -53,6 +54,7 @@ static struct attribute *mana_firmware_attrs[] = {
 	&dev_attr_max_inbound_reads.attr,
 	&dev_attr_max_outbound_reads.attr,
 	&dev_attr_quarantined_pages.attr,
+	&dev_attr_fast_mr_pages.attr,
 	&dev_attr_bounce_buffers.attr,
 	&dev_attr_removing.attr,
 	&dev_attr_had_rnic.attr,
