@@ -49,9 +49,11 @@ def _away(what: str) -> Problem:
 
 
 def absence(kernel: Kernel) -> Problem:
-    """Why no adapter has been found. udev loads mana.ko only when it sees one."""
-    if (kernel.root / "sys/module/mana/initstate").exists():
-        return _away("mana.ko is loaded, but its adapter has been taken away")
+    """Why no adapter has been found. udev loads these modules only when it sees one."""
+    # Built in, as on Ubuntu's azure kernels, mana has no such file.
+    if any((kernel.root / "sys/module" / name / "initstate").exists()
+           for name in ("mana", "mana_ib")):
+        return _away("The adapter's drivers are loaded, but it has been taken away")
     return _NO_ADAPTER
 
 
@@ -171,7 +173,8 @@ class Function:
             self.adapter.ports = [_read_port(path, port) for port in _roce_ports(self.device)]
 
         missing = self._missing_layer(kernel, driver)
-        self.adapter.problems = [missing] if missing else self._unfitness()
+        self.adapter.problems = [missing] if missing else [
+            *self._unfitness(), *installation.drift(kernel, driver)]
 
     def _missing_layer(self, kernel: Kernel, driver: Driver) -> Problem | None:
         """The first of mana.ko, the RDMA function and this driver that is not there"""

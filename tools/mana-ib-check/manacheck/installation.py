@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Why this driver is not the loaded mana_ib, and what to do about that."""
+"""Why the loaded mana_ib is not the one that it should be, and what to do about that."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from .kernel import Kernel, read
 from .report import Driver, Problem
@@ -27,6 +28,11 @@ def _blacklist(kernel: Kernel) -> str | None:
 
 def _how_to_install(kernel: Kernel) -> str:
     release = kernel.release
+    file = kernel.file_of("mana_ib")
+    if file and not file.startswith("kernel/"):
+        return (f"/lib/modules/{release}/{file} is not this driver: an old DKMS puts the kernel's "
+                "own module back there. Move it to kernel/drivers/infiniband/hw/mana, run "
+                "\"depmod\", and install this driver again.")
     for path in sorted(kernel.root.glob("var/lib/dkms/mana-ib/*/source")):
         headers = ("" if (kernel.root / "lib/modules" / release / "build/Makefile").exists() else
                    "Its headers are missing: install them. ")
@@ -36,6 +42,36 @@ def _how_to_install(kernel: Kernel) -> str:
         return ("This driver is installed, but modprobe does not find it for this kernel. Run "
                 "\"make && sudo make install\" again; its DKMS package would follow upgrades.")
     return "Install this driver with \"make && sudo make install\", or its DKMS package."
+
+
+def _about_signatures(kernel: Kernel) -> str:
+    if not kernel.wants_signatures():
+        return ""
+    unsigned = ", and the installed one is not" * (
+        "version" in kernel.installed_info and "sig_id" not in kernel.installed_info)
+    only = f" This kernel loads only signed modules{unsigned}."
+    if kernel.has_secure_boot() is not False:
+        return f"{only} Sign it with a key whose certificate is in UEFI's db, or is enrolled."
+    option = "lockdown" if kernel.is_locked_down() else "module.sig_enforce"
+    return (f"{only} With Secure Boot off it ignores enrolled keys, so signing does not help: "
+            f"take \"{option}\" off the kernel's command line, or turn Secure Boot on and sign.")
+
+
+def drift(kernel: Kernel, driver: Driver) -> Iterator[Problem]:
+    """For a machine on which this driver is loaded: would modprobe load the same?"""
+    info = kernel.installed_info
+    if driver.installed == "ours" and info:
+        source = read(kernel.root / "sys/module/mana_ib/srcversion")
+        if (driver.installed_version, info.get("srcversion")) != (driver.version, source):
+            other = ("another build of it" if driver.installed_version == driver.version else
+                     f"version {driver.installed_version}")
+            yield Problem("version_differs", f"Version {driver.version} of mana_ib is loaded, but "
+                          f"{other} is installed, so what is running may lack what is promised.",
+                          "Switch modules as the manual's install.rst says, or reboot.", "unknown")
+    elif driver.installed != "ours" and kernel.lists_modules:
+        yield Problem("driver_not_installed", "This driver is loaded, but is not what modprobe "
+                      "would load, so storage will not come back after a reboot.",
+                      _how_to_install(kernel), "yes")
 
 
 def problem(kernel: Kernel, driver: Driver) -> Problem:
@@ -52,17 +88,15 @@ def problem(kernel: Kernel, driver: Driver) -> Problem:
                        "on some HPC images.", f"{install}Take it off that list, and run "
                        "\"modprobe mana_ib\". MPI then needs UCX_TLS=self,sm,tcp.")
     if driver.loaded == "none":
-        signed = (" This kernel loads only signed modules." if
-                  kernel.parameter("module", "sig_enforce") == "Y" else "")
         return Problem("driver_not_loaded", "mana_ib is not loaded.",
-                       f"{install}Run \"modprobe mana_ib\".{signed}")
+                       f"{install}Run \"modprobe mana_ib\".{_about_signatures(kernel)}")
 
     if driver.installed == "built_in":
         remedy = "It is built into this kernel. Boot one that has it as a module."
     elif driver.installed == "ours":
         remedy = (f"This driver is installed: run {RELOAD}. If the other comes back at boot, "
-                  "rebuild the initramfs.")
+                  f"rebuild the initramfs.{_about_signatures(kernel)}")
     else:
-        remedy = f"{install}Then run {RELOAD}."
+        remedy = f"{install}Then run {RELOAD}.{_about_signatures(kernel)}"
     return Problem("in_tree_driver", "The loaded mana_ib is the kernel's own, which has no RC "
                    "queue pairs or fast registration for kernel consumers.", remedy)

@@ -7,15 +7,22 @@ import os
 import shutil
 import subprocess
 
+# These come first, since a directory of PATH may be on a dead mount.
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 
 class Failed(Exception):
     pass
 
 
-def output(program: str, *arguments: str, seconds: float) -> str:
-    path = shutil.which(program, path=f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin")
+class Missing(Failed):
+    pass
+
+
+def output(program: str, *arguments: str, seconds: float = 10) -> str:
+    path = shutil.which(program, path=f"{SYSTEM_PATH}:{os.environ.get('PATH', os.defpath)}")
     if not path:
-        raise Failed(f"there is no {program}")
+        raise Missing(f"there is no {program}")
     # subprocess.run() would wait without end for one that is stuck.
     process = subprocess.Popen([path, *arguments], stdin=subprocess.DEVNULL,
                                stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
@@ -23,6 +30,7 @@ def output(program: str, *arguments: str, seconds: float) -> str:
     try:
         printed, complaint = process.communicate(timeout=seconds)
     except subprocess.TimeoutExpired:
+        process.kill()
         raise Failed(f"{program} does not return") from None
     if process.returncode:
         raise Failed(" ".join((complaint or printed).split()) or f"{program} failed")

@@ -12,6 +12,9 @@ FORMAT = 1
 
 Verdict = Literal["yes", "no", "unknown"]
 
+# A test may disprove the first. The others leave some connections working.
+_NO_OBSTACLES = {"connections_refused", "version_differs"}
+
 _ADDRESS = re.compile(r"""
       [0-9a-f]{0,4} (: [0-9a-f]{0,4}){2,} (\.\d+)*  # IPv6, GID, GUID, MAC, PCI
     | \d{1,3} (\.\d{1,3}){3}                        # IPv4
@@ -118,9 +121,13 @@ class Adapter:
     counters: dict[str, int] | None = None
 
     def usable(self) -> bool:
-        """Is it worth a test? Some problems are only notes, and a test may disprove one."""
-        return all(problem.verdict == "yes" or problem.code == "connections_refused"
-                   for problem in self.problems)
+        """Is it worth a test?"""
+        return not self.obstacles()
+
+    def obstacles(self) -> list[Problem]:
+        """The problems with which no connection can work"""
+        return [problem for problem in self.problems
+                if problem.verdict != "yes" and problem.code not in _NO_OBSTACLES]
 
     def begin_test(self) -> None:
         self.problems[:] = [problem for problem in self.problems
@@ -132,6 +139,7 @@ class Driver:
     loaded: Literal["ours", "other", "none"]
     installed: Literal["ours", "other", "built_in", "none"]
     version: str | None
+    installed_version: str | None
 
 
 @dataclass

@@ -28,8 +28,8 @@ def _size(size: int) -> str:
 
 def _driver(driver: Driver) -> str:
     loaded = {"ours": f"version {driver.version}", "other": "the kernel's own", "none": "none"}
-    installed = {"ours": "this driver", "other": "the kernel's own", "built_in": "built in",
-                 "none": "none"}
+    ours = f"version {driver.installed_version}" if driver.installed_version else "this driver"
+    installed = {"ours": ours, "other": "the kernel's own", "built_in": "built in", "none": "none"}
     return f"loaded: {loaded[driver.loaded]}; installed: {installed[driver.installed]}"
 
 

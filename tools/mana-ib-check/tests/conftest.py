@@ -12,8 +12,9 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from manacheck import cli  # noqa: E402
+from manacheck import cli, programs  # noqa: E402
 
+RUN = programs.output
 RELEASE = os.uname().release
 MODULES = ["kernel/net/sunrpc/xprtrdma/rpcrdma.ko.xz", "kernel/fs/nfs/nfs.ko.xz",
            "kernel/fs/nfsd/nfsd.ko.xz", "kernel/ib_iser.ko.zst", "kernel/ib_isert.ko",
@@ -37,6 +38,8 @@ class Machine:
         self.write(self.config, "CONFIG_CIFS_SMB_DIRECT=y\nCONFIG_SMB_SERVER_SMBDIRECT=y")
         self.write("sys/module/mana_ib/version", "1.0.0")
         self.list_modules()
+        # What programs print, by their arguments. With any others they fail.
+        self.answers = {}
         self.write("sys/bus/pci/devices/0000:00:08.0/vendor", "0x1414")
         self.write("sys/bus/pci/devices/0000:00:08.0/device", "0x5353")
         self.function = self.add_adapter("7870:00:00.0", "mana_0")
@@ -88,6 +91,24 @@ class Machine:
         self.write(device.parents[1] / f"net/enP1s{number}/mtu", 1500)
         return port
 
+    def install(self, path, **info):
+        """Have modprobe find this mana_ib, of which modinfo says that."""
+        self.list_modules(without="mana_ib", extra=[path])
+        self.answers[f"modinfo {self.modules / path}"] = "".join(
+            f"{key + ':':16}{value}\n" for key, value in dict(info, name="mana_ib").items())
+
+    def output(self, program, *arguments, **options):
+        if program in ("cat", "modprobe", "rmmod"):
+            return RUN(program, *arguments, **options)
+        answer = self.answers.get(" ".join([program, *arguments]),
+                                  programs.Missing(f"there is no {program}"))
+        if isinstance(answer, Exception):
+            raise answer
+        return answer if isinstance(answer, str) else json.dumps(answer)
+
+    def says(self, *argv):
+        return " ".join(self.run(*argv)[1].split())
+
     def run(self, *argv):
         status = cli.main(list(argv), self.root)
         return status, self.capsys.readouterr().out
@@ -115,8 +136,11 @@ class Machine:
 
 
 @pytest.fixture
-def machine(tmp_path, capsys):
+def machine(tmp_path, capsys, monkeypatch):
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGPIPE)}
-    yield Machine(tmp_path, capsys)
+    machine = Machine(tmp_path, capsys)
+    monkeypatch.setattr(programs, "output", machine.output)
+    monkeypatch.setattr(programs, "SYSTEM_PATH", str(tmp_path / "bin"))
+    yield machine
     for number, handler in handlers.items():
         signal.signal(number, handler)

@@ -23,10 +23,10 @@ def shown(machine, monkeypatch):
                        "dst-addr": "192.0.2.2:20049"}}
     real = programs.output
 
-    def output(program, *arguments, seconds):
+    def output(program, *arguments, **options):
         if program == "rdma":
             return json.dumps([shown[arguments[-1]]])
-        return LOG if program == "dmesg" else real(program, *arguments, seconds=seconds)
+        return LOG if program == "dmesg" else real(program, *arguments, **options)
 
     def count(names, value):
         for name in names:

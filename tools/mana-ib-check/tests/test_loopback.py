@@ -63,7 +63,6 @@ class Module:
 
 @pytest.fixture
 def module(machine, monkeypatch):
-    monkeypatch.setenv("PATH", f"{machine.root}/bin:{os.environ['PATH']}")
     monkeypatch.setattr(os, "geteuid", lambda: 0)
     module = Module(machine)
     yield module
@@ -186,7 +185,9 @@ def test_signal_takes_effect_after_the_clean_up(machine, module, number, ignored
     module.answers[plan.TESTS["send"]] = interrupt
     script = f"""if True:
         import os, pathlib, signal, sys
+        from manacheck import programs
         from manacheck.cli import main
+        programs.SYSTEM_PATH = sys.argv[1] + "/bin"
         os.geteuid = lambda: 0
         signal.signal({number:d}, signal.{'SIG_IGN' if ignored else 'SIG_DFL'})
         sys.stdin.read()

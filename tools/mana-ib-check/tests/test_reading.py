@@ -12,7 +12,8 @@ from manacheck.report import without_addresses
 def test_healthy_machine_is_described_and_serves_all(machine):
     assert machine.objections() == {}
     report = machine.report()
-    assert report["mana_ib"] == {"loaded": "ours", "installed": "ours", "version": "1.0.0"}
+    assert report["mana_ib"] == {"loaded": "ours", "installed": "ours", "version": "1.0.0",
+                                 "installed_version": None}
     assert report["adapters"] == [{
         "pci_id": "1414:00ba", "pci_driver": "mana", "rdma_device": "mana_0",
         "firmware": {
@@ -111,6 +112,59 @@ def test_servicing_is_not_taken_for_the_wrong_size(machine):
     machine.remove(machine.function)
     machine.write("sys/module/mana/initstate", "live")
     machine.refuses("adapter_away", "has been taken away")
+
+
+def test_adapter_that_is_away_from_a_kernel_with_mana_built_in(machine):
+    machine.remove(machine.function)
+    machine.write(machine.modules / "modules.builtin", "kernel/drivers/net/mana.ko")
+    machine.refuses("no_adapter")
+    machine.write("sys/module/mana_ib/initstate", "live")
+    machine.refuses("adapter_away", "has been taken away")
+
+
+@pytest.mark.parametrize("in_tree_is_loaded", [False, True])
+def test_advice_on_signatures_follows_lockdown_and_secure_boot(machine, in_tree_is_loaded):
+    unload(machine)
+    if in_tree_is_loaded:
+        machine.write("sys/module/mana_ib/refcnt", 0)
+    code = "in_tree_driver" if in_tree_is_loaded else "driver_not_loaded"
+    machine.install("updates/mana_ib.ko", version="1.0.0")
+    machine.write("sys/kernel/security/lockdown", "[none] integrity confidentiality")
+    assert "signed" not in machine.says()
+    machine.write("sys/module/module/parameters/sig_enforce", "Y")
+    machine.refuses(code, "and the installed one is not.", 'take "module.sig_enforce" off')
+
+    machine.write("sys/module/module/parameters/sig_enforce", "N")
+    machine.write("sys/kernel/security/lockdown", "none [integrity] confidentiality")
+    machine.install("updates/mana_ib.ko", version="1.0.0", sig_id="PKCS#7")
+    variable = "sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+    machine.write(variable, "")
+    (machine.root / variable).write_bytes(b"\6\0\0\0\0")
+    machine.refuses(code, "only signed modules. With Secure Boot off", 'take "lockdown" off')
+    (machine.root / variable).write_bytes(b"\6\0\0\0\1")
+    machine.refuses(code, "only signed modules. Sign it with a key")
+
+
+def test_module_is_known_by_what_it_is_and_not_by_where(machine):
+    unload(machine)
+    machine.write("sys/module/mana_ib/refcnt", 0)
+    machine.install("updates/dkms/mana_ib.ko.xz", intree="Y")
+    assert machine.report()["mana_ib"]["installed"] == "other"
+    machine.refuses("in_tree_driver", "updates/dkms/mana_ib.ko.xz is not this driver")
+    machine.install("kernel/drivers/mana_ib.ko", intree="Y", version="1.0.0")
+    machine.refuses("in_tree_driver", "This driver is installed")
+
+
+def test_installed_module_that_is_not_the_loaded_one(machine):
+    machine.write("sys/module/mana_ib/srcversion", "A1")
+    machine.install("updates/mana_ib.ko", version="1.0.0", srcversion="A1")
+    assert machine.objections() == {}
+    machine.install("updates/mana_ib.ko", version="1.2.0", srcversion="B2")
+    machine.refuses("version_differs", "but version 1.2.0 is installed", verdict="unknown")
+    machine.install("updates/mana_ib.ko", version="1.0.0", srcversion="B2")
+    machine.refuses("version_differs", "another build", verdict="unknown")
+    machine.install("kernel/drivers/mana_ib.ko", intree="Y")
+    assert machine.objections("--consumer=rds") == {"rds": ["yes", "driver_not_installed"]}
 
 
 def test_stuck_removal_hides_neither_itself_nor_its_successor(machine):
