@@ -6,7 +6,7 @@ from __future__ import annotations
 import ipaddress
 from pathlib import Path
 
-from . import installation
+from . import installation, network
 from .installation import RELOAD
 from .kernel import Kernel, read
 from .report import Adapter, Driver, Firmware, Gids, Port, Problem, Verdict, without_addresses
@@ -42,6 +42,10 @@ _REMOVING = Problem(
     "removal_pending", "The RDMA device is being removed, and a consumer has not released it yet.",
     "Look again in a minute. If it is still so, the removal is stuck: the kernel log names the "
     "consumer after \"removal is held up\", and only a reboot may free it.")
+_OLD_DEVICE = Problem(
+    "old_device", "An earlier RDMA device is still registered, because a consumer has not released "
+    "it. That consumer is stuck, and so will be an unload or the next servicing.",
+    "The kernel log names it after \"removal is held up\". Unless it lets go, reboot.")
 
 
 def _away(what: str) -> Problem:
@@ -88,7 +92,13 @@ def _read_firmware(directory: Path) -> Firmware | None:
         connections_refused=_number(directory / "connections_refused"))
 
 
-def _read_port(function: Path, port: Path) -> Port:
+def _own_netdev(function: Path, port: Path) -> Path | None:
+    return next((path for path in function.glob("net/*")
+                 if _number(path / "dev_port") == int(port.name) - 1), None)
+
+
+def _read_port(function: Path, port: Path, routable: network.GidTable) -> Port:
+    """This adds the port's GIDs to `routable`."""
     gids = Gids()
     netdev = None
     entries = sorted(port.glob("gids/*"), key=lambda path: int(path.name))
@@ -98,7 +108,10 @@ def _read_port(function: Path, port: Path) -> Port:
         if gid.is_unspecified:
             continue
         free -= 1
-        netdev = netdev or read(port / "gid_attrs/ndevs" / entry.name)
+        interface = read(port / "gid_attrs/ndevs" / entry.name)
+        netdev = netdev or interface
+        if gid.ipv4_mapped or not gid.is_link_local:
+            routable[gid.ipv4_mapped or gid] = interface or ""
         if gid.ipv4_mapped:
             gids.ipv4 += 1
         elif gid.is_link_local:
@@ -107,8 +120,7 @@ def _read_port(function: Path, port: Path) -> Port:
             gids.ipv6 += 1
 
     # The GIDs name the interface with the addresses, which on Azure is above the port's own.
-    own = next((path for path in function.glob("net/*")
-                if _number(path / "dev_port") == int(port.name) - 1), None)
+    own = _own_netdev(function, port)
     netdev = netdev or (own.name if own else None)
     mtu = _number(own / "mtu") if own else None
     return Port(
@@ -162,15 +174,18 @@ class Function:
     def __init__(self, path: Path, kernel: Kernel, driver: Driver) -> None:
         self._path = path
         # One that a stuck consumer holds can stay registered beside its successor.
-        self.device = min(filter(_roce_ports, sorted(path.glob("infiniband/*"))),
-                          key=_is_being_removed, default=None)
+        devices = list(filter(_roce_ports, sorted(path.glob("infiniband/*"))))
+        self.device = min(devices, key=_is_being_removed, default=None)
+        self.leaving = list(filter(_is_being_removed, devices))
+        self.gids: network.GidTable = {}
         self.adapter = Adapter(
             pci_id=f"{PCI_VENDOR:04x}:{_number(path / 'device') or 0:04x}",
             pci_driver=_bound_driver(path), rdma_device=None, firmware=None, ports=[])
         if self.device:
             self.adapter.rdma_device = without_addresses(self.device.name)
             self.adapter.firmware = _read_firmware(self.device / "firmware")
-            self.adapter.ports = [_read_port(path, port) for port in _roce_ports(self.device)]
+            self.adapter.ports = [_read_port(path, port, self.gids)
+                                  for port in _roce_ports(self.device)]
 
         missing = self._missing_layer(kernel, driver)
         self.adapter.problems = [missing] if missing else [
@@ -229,6 +244,9 @@ class Function:
         else:
             problems += [_full_table(port, "yes") for port in self.adapter.ports
                          if not port.free_gids]
+            problems += network.problems(self.gids)
+        if self.leaving:
+            problems.append(_OLD_DEVICE)
         if self.adapter.firmware.connections_refused and not self.adapter.firmware.connections_made:
             problems.append(Problem(
                 "connections_refused", "The device is active, but its firmware has refused every "

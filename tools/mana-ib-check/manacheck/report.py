@@ -13,7 +13,8 @@ FORMAT = 1
 Verdict = Literal["yes", "no", "unknown"]
 
 # A test may disprove the first. The others leave some connections working.
-_NO_OBSTACLES = {"connections_refused", "version_differs"}
+_NO_OBSTACLES = {"connections_refused", "version_differs", "old_device", "address_without_gid",
+                 "addresses_unknown"}
 
 _ADDRESS = re.compile(r"""
       [0-9a-f]{0,4} (: [0-9a-f]{0,4}){2,} (\.\d+)*  # IPv6, GID, GUID, MAC, PCI

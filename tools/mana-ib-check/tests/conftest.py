@@ -29,6 +29,11 @@ GIDS = ["fe80:0000:0000:0000:7e1e:52ff:fe0a:0b0c", NO_GID,
         "0000:0000:0000:0000:0000:ffff:c000:0201", "2001:0db8:0000:0000:0000:0000:0000:0001"]
 
 
+def interface(name, *addresses, link=None, scope="global", **flags):
+    return {"ifname": name, "link": link,
+            "addr_info": [{"local": address, "scope": scope, **flags} for address in addresses]}
+
+
 class Machine:
     def __init__(self, root, capsys):
         self.root = root
@@ -39,7 +44,8 @@ class Machine:
         self.write("sys/module/mana_ib/version", "1.0.0")
         self.list_modules()
         # What programs print, by their arguments. With any others they fail.
-        self.answers = {}
+        self.answers = {"ip -j address show": [interface("lo", "127.0.0.1", scope="host"),
+                                               interface("eth0", "192.0.2.1", "2001:db8::1")]}
         self.write("sys/bus/pci/devices/0000:00:08.0/vendor", "0x1414")
         self.write("sys/bus/pci/devices/0000:00:08.0/device", "0x5353")
         self.function = self.add_adapter("7870:00:00.0", "mana_0")
@@ -105,6 +111,14 @@ class Machine:
         if isinstance(answer, Exception):
             raise answer
         return answer if isinstance(answer, str) else json.dumps(answer)
+
+    def answer_by_programs(self):
+        """For a command in a process of its own, which must take bin/ for SYSTEM_PATH"""
+        for command, answer in self.answers.items():
+            program = command.split()[0]
+            self.write(f"answers/{command}", json.dumps(answer))
+            self.write(f"bin/{program}", f'#!/bin/sh\nexec cat "{self.root}/answers/{program} $*"')
+            (self.root / "bin" / program).chmod(0o755)
 
     def says(self, *argv):
         return " ".join(self.run(*argv)[1].split())

@@ -183,6 +183,7 @@ def test_signal_takes_effect_after_the_clean_up(machine, module, number, ignored
         module.say("ok x")
 
     module.answers[plan.TESTS["send"]] = interrupt
+    machine.answer_by_programs()
     script = f"""if True:
         import os, pathlib, signal, sys
         from manacheck import programs

@@ -5,7 +5,7 @@ import gzip
 
 import pytest
 
-from conftest import GIDS, LIMITS, NO_GID
+from conftest import GIDS, LIMITS, NO_GID, interface
 from manacheck.report import without_addresses
 
 
@@ -172,7 +172,41 @@ def test_stuck_removal_hides_neither_itself_nor_its_successor(machine):
     machine.remove(machine.function / "driver")
     machine.refuses("removal_pending", "removal is held up")
     machine.add_adapter(machine.function.name, "mana_1")
+    assert machine.report()["adapters"][0]["rdma_device"] == "mana_1"
+    machine.refuses("old_device", "An earlier RDMA device is still registered")
+    machine.remove(machine.device)
     assert machine.objections() == {}
+
+
+def test_address_without_a_gid_beside_one_that_has_it(machine):
+    machine.write(machine.port / "gids/2", NO_GID)
+    machine.refuses("address_without_gid", "RDMA cannot use 1 IPv4 address of eth0")
+    assert "192." not in machine.says().replace(machine.modules.name, "")
+
+
+def test_addresses_that_should_have_no_gid(machine):
+    interfaces = machine.answers["ip -j address show"]
+    interfaces.append(interface("docker0", "198.51.100.1"))
+    interfaces[1]["addr_info"] += interface("", "2001:db8::5", tentative=True)["addr_info"]
+    interfaces[1]["addr_info"] += interface("", "fe80::5", scope="link")["addr_info"]
+    assert machine.objections() == {}
+    interfaces.append(interface("eth0.5", "203.0.113.1", link="eth0"))
+    assert machine.objections("--consumer=rds") == {"rds": ["yes", "address_without_gid"]}
+
+
+def test_namespace_that_sees_the_device_but_has_no_interface_on_it(machine):
+    machine.answers["ip -j address show"] = [interface("eth0", "198.51.100.2")]
+    machine.refuses("no_interface", "none of its interfaces is in it")
+
+    machine.answers["ip -j address show"].append(interface("ipvlan0", "192.0.2.9"))
+    machine.write(machine.port / "gids/4", "0000:0000:0000:0000:0000:ffff:c000:0209")
+    machine.write(machine.port / "gid_attrs/ndevs/4", "ipvlan0")
+    assert machine.objections() == {}
+
+
+def test_addresses_out_of_sight_give_no_verdict(machine):
+    del machine.answers["ip -j address show"]
+    machine.refuses("addresses_unknown", "there is no ip", verdict="unknown")
 
 
 @pytest.mark.parametrize("kind, code", [("roce", "other_namespace"), ("none", "probe_pending"),

@@ -121,7 +121,7 @@ def test_full_gid_table(guest):
     addresses = "for n in {101..116}; do echo address %s 192.0.2.$n/24 dev eth0; done | ip -batch -"
     guest.run(addresses % "add")
     guest.run("until (($(ibv_devinfo -v | grep -c GID.*RoCE) == 16)); do sleep 0.2; done")
-    assert codes(report(guest, YES)) == ["gid_table_full"]
+    assert codes(report(guest, NO)) == ["gid_table_full", "address_without_gid"]
     guest.run(addresses % "del")
 
 
@@ -150,6 +150,35 @@ def test_device_in_another_namespace(pair, guest):
         rdma dev set $RDMA_DEV netns container
     """)
     assert codes(report(guest, NO)) == ["other_namespace"]
+    pair.close()
+
+
+@pytest.mark.full
+def test_namespace_without_an_interface_on_the_device(guest):
+    guest.run("""
+        modprobe -a dummy ipvlan
+        ip netns add pod
+        ip -n pod link add eth0 up type dummy
+        ip -n pod address add 198.51.100.2/24 dev eth0
+    """)
+    for enter in ("ip netns exec pod", "nsenter --net=/run/netns/pod"):
+        assert codes(report(guest, NO, prefix=enter)) == ["no_interface"]
+    guest.run("""
+        ip link add ipvlan0 link eth0 netns pod type ipvlan
+        ip -n pod address add 192.0.2.9/24 dev ipvlan0
+        ip -n pod link set ipvlan0 up
+        until ibv_devinfo -v | grep -F 192.0.2.9; do sleep 0.2; done
+    """)
+    assert codes(report(guest, YES, prefix="ip netns exec pod")) == []
+    guest.run("ip -n pod link del ipvlan0; ip netns del pod")
+
+
+@pytest.mark.full
+def test_old_device_beside_its_successor(pair, guest):
+    load_stuck_consumer(guest)
+    guest.run("adapter unbind; adapter bind")
+    guest.run("until ibv_devinfo -v | grep -F $ADDR; do sleep 0.2; done")
+    assert codes(report(guest, NO)) == ["old_device"]
     pair.close()
 
 
