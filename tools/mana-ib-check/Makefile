@@ -5,7 +5,10 @@
 O ?= ../../build/mana-ib-check
 PYTHON_PATH ?= /usr/bin/env python3
 
-sources := $(wildcard manacheck/*.py) manacheck/VERSION
+# Without -I, Python looks for modules in the home directory, which may be on a dead mount.
+interpreter := $(subst /env ,/env -S ,$(PYTHON_PATH)) -I
+
+sources := $(wildcard manacheck/*.py manacheck/*/*.py) manacheck/VERSION
 
 .PHONY: all FORCE
 
@@ -17,9 +20,9 @@ $(O)/interpreter: FORCE
 	@echo '$(PYTHON_PATH)' | cmp -s - "$@" || echo '$(PYTHON_PATH)' >"$@"
 
 $(O)/mana-ib-check: mana-ib-check $(sources) $(O)/interpreter Makefile
-	@rm -rf "$@.d" && mkdir -p "$@.d/manacheck"
-	@cp $(sources) "$@.d/manacheck" && cp mana-ib-check "$@.d/__main__.py"
-	python3 -m zipapp --python '$(PYTHON_PATH)' --output "$@" "$@.d"
+	@rm -rf "$@.d" && mkdir -p "$@.d"
+	@cp --parents $(sources) "$@.d" && cp mana-ib-check "$@.d/__main__.py"
+	python3 -m zipapp --python '$(interpreter)' --output "$@" "$@.d"
 	@rm -r "$@.d"
 
 $(O)/mana-ib-check.8: mana-ib-check.8 manacheck/VERSION

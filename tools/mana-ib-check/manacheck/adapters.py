@@ -176,6 +176,7 @@ class Function:
         # One that a stuck consumer holds can stay registered beside its successor.
         devices = list(filter(_roce_ports, sorted(path.glob("infiniband/*"))))
         self.device = min(devices, key=_is_being_removed, default=None)
+        self.names = [device.name for device in path.glob("infiniband/*")]
         self.leaving = list(filter(_is_being_removed, devices))
         self.gids: network.GidTable = {}
         self.adapter = Adapter(
@@ -190,6 +191,15 @@ class Function:
         missing = self._missing_layer(kernel, driver)
         self.adapter.problems = [missing] if missing else [
             *self._unfitness(), *installation.drift(kernel, driver)]
+
+    def hindrance(self, device: str, port: int | None) -> Problem | None:
+        """What stops a connection that exists, if that is on this function"""
+        if any(path.name == device for path in self.leaving):
+            return _REMOVING
+        if self.device and self.device.name == device:
+            return next((port_problem(each) for each in self.adapter.ports
+                         if each.number == port and not each.active), None)
+        return None
 
     def _missing_layer(self, kernel: Kernel, driver: Driver) -> Problem | None:
         """The first of mana.ko, the RDMA function and this driver that is not there"""

@@ -15,9 +15,9 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from . import adapters, consumers, counters, live, programs, text
+from . import adapters, consumers, counters, health, live, text
 from .kernel import Kernel
-from .report import FORMAT, Problem, Report, all_of, any_of
+from .report import FORMAT, Health, Problem, Report, all_of, any_of
 
 # argparse exits with 2.
 STATUS = {"yes": 0, "no": 1, "unknown": 3}
@@ -54,6 +54,9 @@ def parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("--consumer", action="append", choices=consumers.NEEDS, metavar="NAME",
                         help="judge only this one; if repeated, all must work: %(choices)s")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    parser.add_argument("--health", action="store_true",
+                        help="instead judge the mounts, controllers, sessions and listeners that "
+                             "this machine has; exit with 0 if all work, and otherwise with 1")
     tests = parser.add_mutually_exclusive_group()
     tests.add_argument("--loopback", action="store_true",
                        help="also test and probe the adapter, on QPs of our own (needs root)")
@@ -78,23 +81,30 @@ def parse(argv: list[str]) -> argparse.Namespace:
         parser.error("--timeout needs --loopback, --listen or --peer")
     if args.port and not (args.listen or args.peer):
         parser.error("--port needs --listen or --peer")
-    if args.prometheus and sum(map(bool, vars(args).values())) > 1:
+    given = {name for name, value in vars(args).items() if value}
+    if args.health and given - {"health", "json", "consumer"}:
+        parser.error("--health goes only with --json and --consumer")
+    if args.health and set(args.consumer or ()) - {*health.CLIENTS, *health.SERVERS}:
+        parser.error("--health judges only NFS, iSER and NVMe")
+    if args.prometheus and len(given) > 1:
         parser.error("--prometheus goes with no other option")
     return args
 
 
-def _look_inside(function: adapters.Function, for_a_report: bool) -> None:
+def _look_inside(function: adapters.Function, survey: health.Survey, for_a_report: bool) -> None:
     adapter = function.adapter
     if not function.device or not adapter.firmware:
         return
     if for_a_report:
         adapter.counters = counters.of(function.device)
-    try:
-        adapter.connections = live.connections(function.device, hide=for_a_report)
-    except programs.Failed as error:
+    if survey.error:
         adapter.problems.append(Problem(
-            "connections_unknown", f"The connections cannot be listed: {error}.",
+            "connections_unknown", f"The connections cannot be listed: {survey.error}.",
             "That takes the rdma command of iproute2.", "yes"))
+        return
+    adapter.connections = [dataclasses.replace(flow.qp, address=None) if for_a_report else flow.qp
+                           for flow in survey.flows
+                           if flow.qp and flow.device == function.device.name]
 
 
 def examine(args: argparse.Namespace, root: Path) -> Report:
@@ -102,8 +112,9 @@ def examine(args: argparse.Namespace, root: Path) -> Report:
     kernel = Kernel(root, system.release)
     driver = kernel.mana_ib()
     functions = adapters.find(kernel, driver)
+    survey = health.Survey(kernel, functions, with_counters=args.connections or args.report)
     for function in functions if args.connections or args.report else ():
-        _look_inside(function, args.report)
+        _look_inside(function, survey, args.report)
     # These are imported only here, so that it is plain that nothing else changes the machine.
     if args.loopback:
         from . import loopback
@@ -113,11 +124,25 @@ def examine(args: argparse.Namespace, root: Path) -> Report:
         peer.run(kernel, functions, args.peer, args.port or PORT, args.timeout or TIMEOUT)
 
     found = [function.adapter for function in functions]
-    judged = [consumers.judge(name, kernel, found)
+    in_use = survey.objections()
+    judged = [consumers.judge(name, kernel, found, in_use.get(name, []))
               for name in dict.fromkeys(args.consumer or consumers.NEEDS)]
     verdict = (all_of if args.consumer else any_of)(consumer.verdict for consumer in judged)
+    if not args.consumer and any(problem.verdict == "no" for problems in in_use.values()
+                                 for problem in problems):
+        # That another consumer would work is no comfort.
+        verdict = "no"
+    if found and not args.consumer:
+        found[0].problems += dict.fromkeys(problem for name, problems in in_use.items()
+                                           if name not in consumers.NEEDS for problem in problems)
     return Report(FORMAT, verdict, system.release, system.machine, driver, found, judged,
                   live.kernel_log() if args.report else None)
+
+
+def _health(args: argparse.Namespace, root: Path) -> Health:
+    kernel = Kernel(root, os.uname().release)
+    survey = health.Survey(kernel, adapters.find(kernel, kernel.mana_ib()))
+    return survey.health(dict.fromkeys(args.consumer or ()))
 
 
 def _metrics(root: Path) -> str:
@@ -138,14 +163,14 @@ def main(argv: list[str], root: Path = Path("/")) -> int:
         if args.prometheus:
             print(_metrics(root), flush=True)
             return 0
-        report = examine(args, root)
-        print(json.dumps(dataclasses.asdict(report), indent=2) if args.json
-              else text.render(report), flush=True)
-    # Python would exit with 1, which means "no".
+        report = _health(args, root) if args.health else examine(args, root)
+        print(json.dumps(dataclasses.asdict(report), indent=2) if args.json else
+              text.render_health(report) if isinstance(report, Health) else text.render(report),
+              flush=True)
+        return STATUS[report.verdict]
     except OSError as error:
         print(f"mana-ib-check: {error}", file=sys.stderr)
-        return STATUS["unknown"]
     except Exception:
         traceback.print_exc()
-        return STATUS["unknown"]
-    return STATUS[report.verdict]
+    # Python would exit with 1, which means "no". A probe knows only those two answers.
+    return STATUS["no" if args.health else "unknown"]

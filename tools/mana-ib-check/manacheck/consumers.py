@@ -117,11 +117,13 @@ def _verdict(problems: list[Problem]) -> Verdict:
     return all_of(problem.verdict for problem in problems)
 
 
-def judge(name: str, kernel: Kernel, adapters: list[Adapter]) -> Consumer:
-    """One adapter that serves is enough."""
+def judge(name: str, kernel: Kernel, adapters: list[Adapter], in_use: list[Problem]) -> Consumer:
+    """One adapter that serves is enough. `in_use` is what is wrong with its present storage."""
     needs = NEEDS[name]
     each = [list(_of_adapter(needs, adapter)) for adapter in adapters] or [[absence(kernel)]]
     best = any_of(map(_verdict, each))
     problems = [problem for found in each if _verdict(found) == best for problem in found]
     problems += _of_kernel(needs, kernel)
+    if _verdict(problems) != "no":
+        problems += in_use
     return Consumer(name, _verdict(problems), list(dict.fromkeys(problems)))

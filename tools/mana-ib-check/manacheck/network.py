@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address
@@ -18,6 +17,9 @@ GidTable = dict[Address, str]
 
 _WHY_NO_GID = ("The kernel log says why an address got no GID, and \"ibv_devinfo -v\" lists those "
                "that did. Mend that, then delete the address and add it again.")
+NO_GID_TO_LISTEN_ON = Problem(
+    "address_without_gid", "No address on which it listens has a GID.",
+    f"Give the adapter's interface such an address. {_WHY_NO_GID}")
 
 
 def parse(text: str) -> Address | None:
@@ -61,7 +63,7 @@ def _interfaces() -> list[_Interface]:
                        {address for entry in link.get("addr_info", [])
                         if entry.get("scope") in ("global", "site") and not entry.get("tentative")
                         if (address := parse(entry["local"])) and not address.is_link_local})
-            for link in json.loads(programs.output("ip", "-j", "address", "show"))]
+            for link in programs.objects("ip", "address", "show")]
 
 
 def _without_gid(interface: _Interface, gids: GidTable) -> str:
@@ -97,12 +99,19 @@ def problems(gids: GidTable) -> Iterator[Problem]:
                           "Give storage an address of the interface below it.", "yes")
 
 
+def serves(listener: Address, gids: Collection[Address]) -> bool:
+    """A listener on "::" takes IPv4 too."""
+    if listener.is_unspecified:
+        return any(gid.version <= listener.version for gid in gids)
+    return listener in gids
+
+
 def route_problem(host: str, gids: Collection[Address]) -> Problem | None:
     """Would a connection to `host` start from a GID? This sends no packet."""
     if not parse(host):
         return None
     try:
-        route = json.loads(programs.output("ip", "-j", "route", "get", host))[0]
+        route = programs.objects("ip", "route", "get", host)[0]
     except programs.Missing:
         return None
     except programs.Failed as error:

@@ -3,9 +3,11 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import subprocess
+from typing import Any
 
 # These come first, since a directory of PATH may be on a dead mount.
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -35,3 +37,11 @@ def output(program: str, *arguments: str, seconds: float = 10) -> str:
     if process.returncode:
         raise Failed(" ".join((complaint or printed).split()) or f"{program} failed")
     return printed
+
+
+def objects(program: str, *arguments: str) -> list[dict[str, Any]]:
+    """From a command of iproute2"""
+    try:
+        return list(filter(None, json.loads(output(program, "-j", *arguments).strip() or "[]")))
+    except ValueError:
+        raise Failed(f"{program} prints what is not JSON") from None

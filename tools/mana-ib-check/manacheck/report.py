@@ -162,6 +162,24 @@ class Report:
     log: list[str] | None = None
 
 
+@dataclass
+class Storage:
+    consumer: str
+    name: str
+    transport: str | None
+    peer: str | None
+    state: str
+    problem: Problem | None
+
+
+@dataclass
+class Health:
+    format: int
+    verdict: Verdict
+    storage: list[Storage]
+    problems: list[Problem]
+
+
 def all_of(verdicts: Iterable[Verdict]) -> Verdict:
     seen = set(verdicts)
     return "no" if "no" in seen else "unknown" if "unknown" in seen else "yes"

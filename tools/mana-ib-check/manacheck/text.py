@@ -6,7 +6,8 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from .report import Adapter, Connection, Driver, Firmware, Loopback, Peer, Port, Report
+from .report import (Adapter, Connection, Driver, Firmware, Health, Loopback, Peer, Port, Problem,
+                     Report)
 
 WIDTH = 79
 
@@ -106,6 +107,13 @@ def _adapter(adapter: Adapter) -> Iterator[str]:
                                if value), column=2)
 
 
+def _footnotes(problems: Iterable[Problem]) -> Iterator[str]:
+    for index, problem in enumerate(problems, 1):
+        yield ""
+        yield _row(f"[{index}]", problem.cause, 0, 5)
+        yield _row("", problem.remedy, 0, 5)
+
+
 def _lines(report: Report) -> Iterator[str]:
     yield _row("Kernel", f"{report.kernel} {report.architecture}", 0)
     yield _row("mana_ib", _driver(report.mana_ib), 0)
@@ -123,15 +131,13 @@ def _lines(report: Report) -> Iterator[str]:
     for consumer in report.consumers:
         notes = "".join(f" [{problems.index(problem) + 1}]" for problem in consumer.problems)
         yield _row(consumer.name, consumer.verdict + notes, column=18)
-    for index, problem in enumerate(problems, 1):
-        yield ""
-        yield _row(f"[{index}]", problem.cause, 0, 5)
-        yield _row("", problem.remedy, 0, 5)
+    yield from _footnotes(problems)
 
     if report.verdict != "yes" or any(each.loopback or each.peer for each in report.adapters):
         yield f"\nVerdict: {report.verdict}"
         return
-    yield "\nVerdict: yes, from reading alone. --loopback puts the adapter to the test."
+    yield "\nVerdict: yes, from reading alone. --loopback puts the adapter to the test,"
+    yield "and --health judges the storage itself."
     if not any(each.firmware and each.firmware.connections_made for each in report.adapters):
         yield textwrap.fill("It has made no connection yet, and would look the same if RDMA were "
                             "not turned on for the NIC with Azure's \"enableGuestRdma\".", WIDTH)
@@ -139,3 +145,22 @@ def _lines(report: Report) -> Iterator[str]:
 
 def render(report: Report) -> str:
     return "\n".join(_lines(report))
+
+
+def _health(health: Health) -> Iterator[str]:
+    problems = list(dict.fromkeys([*(each.problem for each in health.storage if each.problem),
+                                   *health.problems]))
+    rows = [(each.consumer, each.name, each.transport or "-", each.peer or "-", each.state,
+             f"FAILING: {each.problem.code} [{problems.index(each.problem) + 1}]"
+             if each.problem else "ok") for each in health.storage]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    for row in rows:
+        yield "  ".join(map(str.ljust, row, widths)).rstrip()
+    if not rows:
+        yield "There is no NFS mount, NVMe-oF controller, iSER session or listener to judge."
+    yield from _footnotes(problems)
+    yield f"\nHealthy: {health.verdict}"
+
+
+def render_health(health: Health) -> str:
+    return "\n".join(_health(health))

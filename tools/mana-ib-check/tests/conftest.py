@@ -7,12 +7,13 @@ import shutil
 import signal
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from manacheck import cli, programs  # noqa: E402
+from manacheck import cli, health, programs  # noqa: E402
 
 RUN = programs.output
 RELEASE = os.uname().release
@@ -46,6 +47,13 @@ class Machine:
         # What programs print, by their arguments. With any others they fail.
         self.answers = {"ip -j address show": [interface("lo", "127.0.0.1", scope="host"),
                                                interface("eth0", "192.0.2.1", "2001:db8::1")]}
+        self.write("sys/class/infiniband/mana_0/node_type", "1: CA")
+        self.qps, self.cqs, self.ids = [], [], []
+        for kind, entries in (("qp", self.qps), ("cq", self.cqs), ("cm_id", self.ids)):
+            self.answers[f"rdma -j -dd resource show {kind}"] = entries
+        # What happens between two looks, and the seconds that the command has waited for that
+        self.meanwhile = lambda: None
+        self.slept = 0
         self.write("sys/bus/pci/devices/0000:00:08.0/vendor", "0x1414")
         self.write("sys/bus/pci/devices/0000:00:08.0/device", "0x5353")
         self.function = self.add_adapter("7870:00:00.0", "mana_0")
@@ -103,6 +111,24 @@ class Machine:
         self.answers[f"modinfo {self.modules / path}"] = "".join(
             f"{key + ':':16}{value}\n" for key, value in dict(info, name="mana_ib").items())
 
+    def connect(self, module, peer, source="192.0.2.1:50000", **details):
+        """Returns the QP of a new, idle connection, which has a CQ of its own."""
+        number = len(self.qps) + 7
+        self.qps.append(dict(
+            ifname="mana_0", port=1, lqpn=number, type="RC", state="RTS", comm="rdma_cm",
+            drv_sq_state="open", drv_sq_used=2, drv_rq_used=9, drv_send_cq_id=number,
+            drv_recv_cq_id=number, drv_mm_pending=0, drv_acked_psn=0xffffff,
+            drv_armed_psn=0xffffff, drv_posted_psn=1) | details)
+        self.cqs.append(dict(ifname="mana_0", drv_cq_id=number, drv_cq_state="armed", drv_unread=0,
+                             drv_queues_ready=0))
+        self.ids.append({"ifname": "mana_0", "port": 1, "lqpn": number, "state": "CONNECT",
+                         "comm": module, "src-addr": source, "dst-addr": peer})
+        return self.qps[-1]
+
+    def sleep(self, seconds):
+        self.slept += seconds
+        self.meanwhile()
+
     def output(self, program, *arguments, **options):
         if program in ("cat", "modprobe", "rmmod"):
             return RUN(program, *arguments, **options)
@@ -155,6 +181,7 @@ def machine(tmp_path, capsys, monkeypatch):
     machine = Machine(tmp_path, capsys)
     monkeypatch.setattr(programs, "output", machine.output)
     monkeypatch.setattr(programs, "SYSTEM_PATH", str(tmp_path / "bin"))
+    monkeypatch.setattr(health, "time", SimpleNamespace(sleep=machine.sleep))
     yield machine
     for number, handler in handlers.items():
         signal.signal(number, handler)

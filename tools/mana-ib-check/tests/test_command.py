@@ -14,14 +14,15 @@ from manacheck import adapters, consumers, plan, report
 
 TOP = Path(__file__).resolve().parents[1]
 CHECKOUT = TOP.parents[1]
-SOURCES = [path.read_text() for path in TOP.glob("manacheck/*.py")]
+SOURCES = [path.read_text() for path in TOP.glob("manacheck/**/*.py")]
 
 
 @pytest.mark.parametrize("argv", [
     ["--consumer=nfs"], ["--loop"], ["mana_0"], ["--timeout=5"], ["--loopback", "--timeout=0"],
     ["--loopback", "--timeout=nan"], ["--loopback", "--timeout=3601"], ["--port=1"],
     ["--listen", "--port=65536"], ["--listen", "--loopback"], ["--peer=server"], ["--peer=::"],
-    ["--peer=fe80::1"], ["--peer=2001:db8::1%a b"], ["--prometheus", "--json"]], ids=" ".join)
+    ["--peer=fe80::1"], ["--peer=2001:db8::1%a b"], ["--prometheus", "--json"],
+    ["--health", "--loopback"], ["--health", "--consumer=rds"]], ids=" ".join)
 def test_bad_usage_exits_with_2(machine, argv):
     with pytest.raises(SystemExit) as stop:
         machine.run(*argv)

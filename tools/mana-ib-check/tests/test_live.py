@@ -1,32 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
 """--connections, --report and --prometheus, on canned answers of other programs."""
 
-import json
-from types import SimpleNamespace
-
 import pytest
 
-from manacheck import live, programs
-
-QP = dict(ifname="mana_0", lqpn=7, type="RC", state="RTS", comm="rdma_cm", drv_sq_state="open",
-          drv_sq_used=2, drv_rq_used=9, drv_send_cq_id=1, drv_recv_cq_id=1, drv_mm_pending=0,
-          drv_acked_psn=0xffffff, drv_armed_psn=0xffffff, drv_posted_psn=1)
-CQ = dict(ifname="mana_0", drv_cq_id=1, drv_cq_state="armed", drv_unread=0, drv_queues_ready=0)
 LOG = "[1.0] rocex7e1e52fffe0a0b0c: refused address 2001:db8::1\n[2.0] sda: a secret"
 
 
 @pytest.fixture
-def shown(machine, monkeypatch):
-    """What "rdma" prints. Between the two looks, the counters in "rising" do."""
-    shown = {"qp": dict(QP), "cq": dict(CQ), "rising": [],
-             "cm_id": {"ifname": "mana_0", "lqpn": 7, "comm": "rpcrdma",
-                       "dst-addr": "192.0.2.2:20049"}}
-    real = programs.output
-
-    def output(program, *arguments, **options):
-        if program == "rdma":
-            return json.dumps([shown[arguments[-1]]])
-        return LOG if program == "dmesg" else real(program, *arguments, **options)
+def shown(machine):
+    """One connection. Between the two looks, the counters in "rising" do."""
+    shown = {"qp": machine.connect("rpcrdma", "192.0.2.2:20049"), "cq": machine.cqs[0],
+             "rising": []}
 
     def count(names, value):
         for name in names:
@@ -34,8 +18,8 @@ def shown(machine, monkeypatch):
 
     count(["requester_timeout", "requester_rnr_nak", "current_rate", "sw_failed_qps", "lifespan"],
           5)
-    monkeypatch.setattr(programs, "output", output)
-    monkeypatch.setattr(live, "time", SimpleNamespace(sleep=lambda _: count(shown["rising"], 6)))
+    machine.answers["dmesg"] = LOG
+    machine.meanwhile = lambda: count(shown["rising"], 6)
     return shown
 
 
@@ -55,6 +39,52 @@ def test_why_a_connection_is_stuck(machine, shown, qp, cq, rising, words):
     [connection] = machine.report("--connections")["adapters"][0]["connections"]
     assert (connection["consumer"], connection["address"]) == ("rpcrdma", "192.0.2.2:20049")
     assert words in connection["stuck"] if words else connection["stuck"] is None
+
+    for argv in ([], ["--connections"], ["--consumer=nfs-client"]):
+        assert machine.objections(*argv) == (
+            {"nfs-client": ["no", "connection_stuck"]} if words else {})
+        assert machine.run(*argv)[0] == bool(words)
+    assert machine.run("--consumer=nvme-host")[0] == 0
+
+
+def test_posting_is_no_progress_but_an_acknowledgment_is(machine, shown):
+    qp = shown["qp"]
+    qp.update(drv_acked_psn=0, drv_armed_psn=50, drv_posted_psn=60)
+    machine.meanwhile = lambda: qp.update(drv_posted_psn=qp["drv_posted_psn"] + 1)
+    assert machine.run()[0] == 1
+    machine.meanwhile = lambda: qp.update(drv_acked_psn=1)
+    assert machine.run()[0] == 0
+
+
+def test_unread_completions_that_are_no_fault(machine, shown):
+    shown["cq"].update(drv_unread=1)
+    busy = machine.connect("nvme_rdma", "192.0.2.2:4420", drv_send_cq_id=7, drv_recv_cq_id=7)
+    machine.meanwhile = lambda: busy.update(drv_posted_psn=busy["drv_posted_psn"] + 1)
+    assert machine.objections() == {}
+
+    # A queue that is polled only while it has requests out
+    machine.qps.remove(busy)
+    shown["cq"].update(drv_cq_state="unarmed")
+    shown["qp"].update(drv_sq_used=0)
+    assert machine.objections() == {}
+
+    # As a user without CAP_NET_ADMIN sees a QP, busy or not
+    shown["cq"].update(drv_cq_state="armed")
+    for name in ("acked", "armed", "posted"):
+        del shown["qp"][f"drv_{name}_psn"]
+    assert machine.objections() == {}
+
+
+def test_stuck_connection_of_a_server_or_of_an_unknown_consumer(machine):
+    machine.ids.append({"ifname": "mana_0", "state": "LISTEN", "comm": "rpcrdma",
+                        "src-addr": ":::20049"})
+    qp = machine.connect("rpcrdma", "192.0.2.2:999", "192.0.2.1:20049", state="ERR")
+    assert machine.objections() == {"nfs-server": ["no", "connection_stuck"]}
+
+    qp.update(state="RTS")
+    machine.connect("ko2iblnd", "192.0.2.2:988", state="ERR")
+    assert machine.objections() == {} and machine.run()[0] == 1
+    assert "A connection of ko2iblnd is stuck." in machine.says()
 
 
 def test_report_has_counters_and_the_log_but_no_address(machine, shown):

@@ -193,9 +193,11 @@ def test_stuck_removal(pair, guest):
 
 @pytest.mark.full
 def test_connections_report_and_counters(pair, guest):
-    def listed(options="--connections"):
-        output = guest.output(f"{COMMAND} --json {options}")
-        return json.loads(output)["adapters"][0]["connections"]
+    def listed():
+        result = guest.run(f"{COMMAND} --json --connections", check=False)
+        found = json.loads(result.output)["adapters"][0]["connections"]
+        assert result.status == NO or not any(each["stuck"] for each in found)
+        return found
 
     with connected(Nfs(guest, pair.server)) as nfs, connected(Nvme(guest, pair.server)):
         guest.run(f"dd if={nfs.path} of=/dev/null iflag=direct count=3 bs=4k")
