@@ -97,6 +97,12 @@ def _own_netdev(function: Path, port: Path) -> Path | None:
                  if _number(path / "dev_port") == int(port.name) - 1), None)
 
 
+def _upper_name(netdev: Path | None) -> str | None:
+    if netdev and (netdev / "master").is_symlink():
+        return (netdev / "master").resolve().name
+    return netdev.name if netdev else None
+
+
 def _read_port(function: Path, port: Path, routable: network.GidTable) -> Port:
     """This adds the port's GIDs to `routable`."""
     gids = Gids()
@@ -179,14 +185,19 @@ class Function:
         self.names = [device.name for device in path.glob("infiniband/*")]
         self.leaving = list(filter(_is_being_removed, devices))
         self.gids: network.GidTable = {}
+        # By port. On Azure these are the synthetic interfaces, which outlive the adapter.
+        self.interfaces: dict[int, str] = {}
         self.adapter = Adapter(
             pci_id=f"{PCI_VENDOR:04x}:{_number(path / 'device') or 0:04x}",
             pci_driver=_bound_driver(path), rdma_device=None, firmware=None, ports=[])
         if self.device:
             self.adapter.rdma_device = without_addresses(self.device.name)
             self.adapter.firmware = _read_firmware(self.device / "firmware")
-            self.adapter.ports = [_read_port(path, port, self.gids)
-                                  for port in _roce_ports(self.device)]
+            for directory in _roce_ports(self.device):
+                port = _read_port(path, directory, self.gids)
+                self.adapter.ports.append(port)
+                self.interfaces[port.number] = (_upper_name(_own_netdev(path, directory)) or
+                                                port.netdev or f"port{port.number}")
 
         missing = self._missing_layer(kernel, driver)
         self.adapter.problems = [missing] if missing else [

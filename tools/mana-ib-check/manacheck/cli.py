@@ -73,7 +73,10 @@ def parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("--report", action="store_true",
                         help="also gather all that a bug report needs, without addresses")
     parser.add_argument("--prometheus", action="store_true",
-                        help="only print the counters, for node_exporter's textfile collector")
+                        help="only print the health and the counters, as metrics for Prometheus")
+    parser.add_argument("--textfile", type=Path, metavar="FILE",
+                        help="with --prometheus, replace this file of node_exporter's textfile "
+                             "collector, and count removals in it")
     version = (pkgutil.get_data("manacheck", "VERSION") or b"unknown").decode().strip()
     parser.add_argument("--version", action="version", version=f"%(prog)s {version}")
     args = parser.parse_args(argv)
@@ -86,8 +89,13 @@ def parse(argv: list[str]) -> argparse.Namespace:
         parser.error("--health goes only with --json and --consumer")
     if args.health and set(args.consumer or ()) - {*health.CLIENTS, *health.SERVERS}:
         parser.error("--health judges only NFS, iSER and NVMe")
-    if args.prometheus and len(given) > 1:
-        parser.error("--prometheus goes with no other option")
+    if args.prometheus and given - {"prometheus", "textfile"}:
+        parser.error("--prometheus goes only with --textfile")
+    if args.textfile and not args.prometheus:
+        parser.error("--textfile needs --prometheus")
+    # Replacing a device such as /dev/stdout would destroy it.
+    if args.textfile and args.textfile.suffix != ".prom":
+        parser.error("node_exporter reads only files whose names end in .prom")
     return args
 
 
@@ -145,11 +153,14 @@ def _health(args: argparse.Namespace, root: Path) -> Health:
     return survey.health(dict.fromkeys(args.consumer or ()))
 
 
-def _metrics(root: Path) -> str:
+def _metrics(args: argparse.Namespace, root: Path) -> None:
+    # A probe with --health need not pay for loading this.
+    from . import metrics
     kernel = Kernel(root, os.uname().release)
-    return counters.prometheus([function.device
-                                for function in adapters.find(kernel, kernel.mana_ib())
-                                if function.device])
+    if args.textfile:
+        metrics.write(kernel, args.textfile)
+    else:
+        print(metrics.gather(kernel), end="", flush=True)
 
 
 def main(argv: list[str], root: Path = Path("/")) -> int:
@@ -161,7 +172,7 @@ def main(argv: list[str], root: Path = Path("/")) -> int:
     args = parse(argv)
     try:
         if args.prometheus:
-            print(_metrics(root), flush=True)
+            _metrics(args, root)
             return 0
         report = _health(args, root) if args.health else examine(args, root)
         print(json.dumps(dataclasses.asdict(report), indent=2) if args.json else

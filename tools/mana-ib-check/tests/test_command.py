@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from manacheck import adapters, consumers, plan, report
+from manacheck import adapters, consumers, metrics, plan, report
 
 TOP = Path(__file__).resolve().parents[1]
 CHECKOUT = TOP.parents[1]
@@ -22,7 +22,8 @@ SOURCES = [path.read_text() for path in TOP.glob("manacheck/**/*.py")]
     ["--loopback", "--timeout=nan"], ["--loopback", "--timeout=3601"], ["--port=1"],
     ["--listen", "--port=65536"], ["--listen", "--loopback"], ["--peer=server"], ["--peer=::"],
     ["--peer=fe80::1"], ["--peer=2001:db8::1%a b"], ["--prometheus", "--json"],
-    ["--health", "--loopback"], ["--health", "--consumer=rds"]], ids=" ".join)
+    ["--health", "--loopback"], ["--health", "--consumer=rds"], ["--textfile=a.prom"],
+    ["--prometheus", "--textfile=a.txt"]], ids=" ".join)
 def test_bad_usage_exits_with_2(machine, argv):
     with pytest.raises(SystemExit) as stop:
         machine.run(*argv)
@@ -51,6 +52,7 @@ def test_manual_names_all_that_is_promised():
     code = "".join(SOURCES)
     promised = {
         *consumers.NEEDS, *plan.TESTS, *plan.PROBES, *adapters.FEATURES.values(),
+        *(f"mana_ib_{name}" for name in metrics._HELP),
         *(f"no_{feature}" for feature in adapters.KERNEL_RC),
         *re.findall(r'Problem\(\s*"(\w+)"', code), *re.findall(r'add_argument\("(.*?)"', code),
         *(field.name for kind in vars(report).values() if dataclasses.is_dataclass(kind)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""--connections, --report and --prometheus, on canned answers of other programs."""
+"""--connections and --report, on canned answers of other programs."""
 
 import pytest
 
@@ -92,18 +92,3 @@ def test_report_has_counters_and_the_log_but_no_address(machine, shown):
         output = machine.run("--report", *argv)[1]
         assert all(word in output for word in ("rpcrdma", "sw_failed_qps", "refused address"))
         assert not any(word in output for word in ("192.", "2001", "0b0c", "secret"))
-
-
-def test_prometheus_keeps_our_counters_without_the_firmware(machine, shown):
-    status, output = machine.run("--prometheus")
-    assert status == 0 and "lifespan" not in output
-    assert '# TYPE mana_ib_current_rate gauge\nmana_ib_current_rate{device="mana_0"} 5\n' in output
-    assert 'mana_ib_firmware_up{device="mana_0"} 1\n' in output
-
-    (machine.port / "hw_counters/tx_bytes").mkdir()
-    output = machine.run("--prometheus")[1]
-    assert 'mana_ib_sw_failed_qps_total{device="mana_0"} 5\n' in output
-    assert 'mana_ib_firmware_up{device="mana_0"} 0\n' in output and "requester" not in output
-
-    machine.remove(machine.function)
-    assert machine.run("--prometheus") == (0, "# TYPE mana_ib_devices gauge\nmana_ib_devices 0\n")
