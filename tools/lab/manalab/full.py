@@ -27,7 +27,7 @@ RENAMED = {"departures": "variants"}
 LONGEST = ("soak", "fuzz", "debug", "contract", "faults", "firmware", "dead_firmware", "cycles")
 # The guests of these have two CPUs each and wait on the consumers' timers, so each takes two
 # lanes. They come last.
-WIDE = ("servicing", "recipes", "check_azure", "health",
+WIDE = ("servicing", "recipes", "check_azure", "health", "monitoring",
         "upgrade", "storm", "addresses", "stuck", "lifetime", "affinity")
 
 

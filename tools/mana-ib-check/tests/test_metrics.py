@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""--prometheus. Prometheus's own tools judge its format in selftests/test_monitoring.py."""
+"""--prometheus. Prometheus's own tools judge its format in test_monitoring.py."""
 
 import pytest
 
