@@ -45,6 +45,7 @@ DESTDIR=%{buildroot} sh scripts/install-files package
 %{hook} resume
 
 %preun
+[ "$1" != 0 ] || systemctl disable --now mana-ib-metrics.timer 2>/dev/null || :
 %{hook} remove
 [ "$1" != 0 ] || %{hook} forget
 
@@ -58,6 +59,8 @@ cat >/dev/null
 %license COPYING
 %doc README.md CHANGELOG.md Documentation/*.rst Documentation/*.yaml
 %{source_dir}
+/usr/lib/systemd/system/mana-ib-metrics.*
+/usr/share/mana-ib
 /etc/kernel/*.d/dkms-mana-ib
 /usr/bin/mana-ib-check
 /usr/bin/mana-ib-reload

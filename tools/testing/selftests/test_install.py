@@ -100,6 +100,9 @@ def test_a_staged_install_stays_in_its_directory(built, tmp_path, variable):
                            "opt/x/bin/mana-ib-check", "opt/x/share/man/man8/mana-ib-check.8",
                            "opt/x/bin/mana-ib-reload", "opt/x/share/man/man8/mana-ib-reload.8",
                            "etc/modprobe.d/zz-mana-ib.conf",
+                           "opt/x/lib/systemd/system/mana-ib-metrics.service",
+                           "opt/x/lib/systemd/system/mana-ib-metrics.timer",
+                           "opt/x/share/mana-ib/alerts.yml",
                            "opt/x/include/mana-ib/rdma/mana_thread_domain.h"}
     make(built, "install", *settings)
     make(built, "uninstall", "KDIR=/nonexistent", *settings)
