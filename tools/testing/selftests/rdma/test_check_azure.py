@@ -143,6 +143,27 @@ def test_kernel_that_dkms_skipped_and_that_lacks_iser(pair, guest):
 
 
 @pytest.mark.full
+def test_installed_module_that_is_another_or_is_refused(pair, guest):
+    guest.run(f"sed -i 's/\\x00version=[0-9]/\\x00version=0/' {MODULES}/updates/mana_ib.ko")
+    assert_says(guest, UNKNOWN, "of mana_ib is loaded, but version 0.")
+
+    guest.load_driver("in-tree")
+    guest.run(f"""
+        mkdir {MODULES}/updates/dkms
+        cp $(modinfo -n mana_ib) {MODULES}/updates/dkms
+    """)
+    guest.index_modules()
+    assert_says(guest, NO, "is not this driver: an old DKMS")
+
+    guest.run("""
+        mountpoint -q /sys/kernel/security || mount -t securityfs none /sys/kernel/security
+        echo integrity >/sys/kernel/security/lockdown
+    """)
+    assert_says(guest, NO, 'signing does not help: take "lockdown" off')
+    pair.close()
+
+
+@pytest.mark.full
 def test_device_in_another_namespace(pair, guest):
     guest.run("""
         rdma system set netns exclusive
