@@ -67,7 +67,7 @@ def drift(kernel: Kernel, driver: Driver) -> Iterator[Problem]:
                      f"version {driver.installed_version}")
             yield Problem("version_differs", f"Version {driver.version} of mana_ib is loaded, but "
                           f"{other} is installed, so what is running may lack what is promised.",
-                          "Switch modules as the manual's install.rst says, or reboot.", "unknown")
+                          "Run \"mana-ib-reload\", or reboot.", "unknown")
     elif driver.installed != "ours" and kernel.lists_modules:
         yield Problem("driver_not_installed", "This driver is loaded, but is not what modprobe "
                       "would load, so storage will not come back after a reboot.",
