@@ -56,6 +56,17 @@ void mana_ib_wait_for_setups(struct mana_ib_dev *dev, const struct ib_gid_attr *
 	mana_ib_wait_connections(dev, gid, mana_ib_quirk_still_connecting, 3 * MANA_SETUP_S);
 }
 
+/* Can a disconnect request leave? */
+bool mana_ib_any_link_up(struct mana_ib_dev *dev)
+{
+	u32 port;
+
+	for (port = 1; port <= dev->ad.roce_ports; port++)
+		if (READ_ONCE(mana_ib_port(dev, port)->up))
+			return true;
+	return false;
+}
+
 /* Closing a QP again does no harm. */
 static bool mana_ib_qp_close(struct mana_ib_qp *qp)
 {

@@ -299,13 +299,3 @@ void mana_ib_ports_stop(struct mana_ib_dev *dev)
 			ib_device_set_netdev(&dev->ibdev, NULL, number);
 	}
 }
-
-bool mana_ib_any_link_up(struct mana_ib_dev *dev)
-{
-	u32 port;
-
-	for (port = 1; port <= dev->ad.roce_ports; port++)
-		if (READ_ONCE(mana_ib_port(dev, port)->up))
-			return true;
-	return false;
-}

@@ -428,6 +428,7 @@ u32 mana_ib_quirk_unflushed(const struct ib_qp *qp);
 int mana_ib_quirk_dmac(const struct rdma_ah_attr *ah, u8 *dmac);
 
 /* close.c */
+bool mana_ib_any_link_up(struct mana_ib_dev *dev);
 void mana_ib_wait_for_setups(struct mana_ib_dev *dev, const struct ib_gid_attr *gid);
 void mana_ib_close_connections(struct mana_ib_dev *dev, const struct ib_gid_attr *gid,
 			       unsigned int seconds);
@@ -451,7 +452,6 @@ void mana_ib_withdraw_gids(struct mana_ib_dev *dev);
 int mana_ib_ports_init(struct mana_ib_dev *dev);
 void mana_ib_ports_rescan(struct mana_ib_dev *dev);
 void mana_ib_ports_stop(struct mana_ib_dev *dev);
-bool mana_ib_any_link_up(struct mana_ib_dev *dev);
 
 /* context.c */
 void mana_ib_revoke_doorbells(struct mana_ib_dev *dev);
