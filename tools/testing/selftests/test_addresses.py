@@ -111,7 +111,8 @@ def test_a_hundred_renewals_leak_nothing(pair, record_property):
     def renew(times):
         for _ in range(times):
             # The new GID comes only when the old one's connections have been closed.
-            guest.run(f"{DELETE_ADDRESS}; sleep 0.3; {ADD_ADDRESS}; until gid 4; do sleep 0.1; done")
+            guest.run(f"{DELETE_ADDRESS}; sleep 0.3; {ADD_ADDRESS}\n"
+                      "until gid 4; do sleep 0.1; done")
             for load in loads:
                 load.advance(5)
 
