@@ -43,8 +43,7 @@ static noinline void mana_kcq_notify_sends(struct mana_kcq *kcq)
 		mana_kcq_notify(kcq);
 }
 
-/* From an interrupt of any ring, or from the timer of moderation */
-void mana_ib_kcq_event(struct mana_kcq *kcq)
+static __always_inline void mana_kcq_event(struct mana_kcq *kcq)
 {
 	/* Sends first, so that a reply finds its request complete, and makes nothing urgent. */
 	if (rcu_access_pointer(kcq->deferring_qp))
@@ -69,7 +68,17 @@ void mana_ib_hwcq_event(struct mana_hwcq *cq)
 
 	if (unlikely(mana_kcq_period(cq->kcq)))
 		mana_ib_kcq_sample_load(cq->kcq);
-	mana_ib_kcq_event(cq->kcq);
+	mana_kcq_event(cq->kcq);
+}
+
+/* A period of moderation ends. Call the handler even for nothing, so that it arms again. */
+enum hrtimer_restart mana_ib_kcq_timer(struct hrtimer *timer)
+{
+	struct mana_kcq *kcq = container_of(timer, struct mana_kcq, timer);
+
+	mana_ib_kcq_end_period(kcq);
+	mana_kcq_event(kcq);
+	return HRTIMER_NORESTART;
 }
 
 static void mana_kcq_work(struct work_struct *work)
@@ -288,8 +297,7 @@ void mana_ib_kcq_init(struct mana_kcq *kcq, struct mana_hwcq *first, struct ib_c
 	kcq->workqueue = workqueue;
 	spin_lock_init(&kcq->lock);
 	INIT_WORK(&kcq->work, mana_kcq_work);
-	hrtimer_setup(&kcq->timer, mana_ib_kcq_end_period, CLOCK_MONOTONIC,
-		      HRTIMER_MODE_REL_PINNED);
+	hrtimer_setup(&kcq->timer, mana_ib_kcq_timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED);
 }
 
 /* Add the new ring @cq. The caller serialises this. */

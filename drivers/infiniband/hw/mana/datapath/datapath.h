@@ -521,7 +521,7 @@ int mana_ib_kcq_poll_rings(struct mana_kcq *kcq, int budget, struct ib_wc *wc);
 int mana_ib_kcq_arm(struct mana_kcq *kcq, enum ib_cq_notify_flags flags);
 void mana_ib_kcq_silence(struct mana_kcq *kcq);
 void mana_ib_kcq_walk_rings(struct mana_kcq *kcq, void (*fn)(struct mana_hwcq *cq));
-void mana_ib_kcq_event(struct mana_kcq *kcq);
+enum hrtimer_restart mana_ib_kcq_timer(struct hrtimer *timer);
 void mana_ib_hwcq_event(struct mana_hwcq *cq);
 bool mana_ib_hwcq_recover_event(struct mana_hwcq *cq);
 
@@ -537,7 +537,7 @@ static inline int mana_kcq_poll(struct mana_kcq *kcq, int budget, struct ib_wc *
 /* moderation.c */
 void mana_ib_kcq_sample_load(struct mana_kcq *kcq);
 bool mana_ib_kcq_start_period(struct mana_kcq *kcq);
-enum hrtimer_restart mana_ib_kcq_end_period(struct hrtimer *timer);
+void mana_ib_kcq_end_period(struct mana_kcq *kcq);
 
 /* The period with adaptive-moderation: the time that a CPU needs for several small I/Os */
 #define MANA_ADAPTIVE_US	100
@@ -545,8 +545,10 @@ enum hrtimer_restart mana_ib_kcq_end_period(struct hrtimer *timer);
 /* In microseconds, or 0 for no moderation. The operator's switch counts for existing CQs too. */
 static inline u32 mana_kcq_period(const struct mana_kcq *kcq)
 {
-	return READ_ONCE(kcq->period) ?:
-	       data_race(kcq->ibcq->device->use_cq_dim ? MANA_ADAPTIVE_US : 0);
+	/* The core writes that bit-field with no lock, and either value will do. */
+	bool adaptive = data_race(!!kcq->ibcq->device->use_cq_dim);
+
+	return READ_ONCE(kcq->period) ?: adaptive * MANA_ADAPTIVE_US;
 }
 
 /* query.c */

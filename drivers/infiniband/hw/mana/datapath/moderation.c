@@ -29,7 +29,10 @@ static u32 mana_kcq_threshold(const struct mana_kcq *kcq)
 void mana_ib_kcq_sample_load(struct mana_kcq *kcq)
 {
 	guard(spinlock_irqsave)(&kcq->lock);
-	kcq->busy_events = is_idle_task(current) ? 0 : min(kcq->busy_events + 1, MANA_MAX_THRESHOLD);
+	if (is_idle_task(current))
+		kcq->busy_events = 0;
+	else if (kcq->busy_events < MANA_MAX_THRESHOLD)
+		kcq->busy_events++;
 }
 
 /* The consumer arms a moderated CQ. Returns true if the timer has been started instead. */
@@ -59,22 +62,17 @@ static u32 mana_kcq_unread(struct mana_kcq *kcq)
 	return count;
 }
 
-/* The timer's function. It calls the handler even for nothing, so that the consumer arms again. */
-enum hrtimer_restart mana_ib_kcq_end_period(struct hrtimer *timer)
+/* In the timer's interrupt: has the period been worth its delay? */
+void mana_ib_kcq_end_period(struct mana_kcq *kcq)
 {
-	struct mana_kcq *kcq = container_of(timer, struct mana_kcq, timer);
 	bool missed = is_idle_task(current) || mana_kcq_unread(kcq) < MANA_BUSY_CQES;
 
-	scoped_guard(spinlock_irqsave, &kcq->lock) {
-		if (missed) {
-			kcq->busy_events = 0;
-			kcq->backoff = min(2 * mana_kcq_threshold(kcq), MANA_MAX_THRESHOLD) -
-				       MANA_MIN_THRESHOLD;
-		} else {
-			kcq->backoff -= DIV_ROUND_UP(kcq->backoff, 8);
-		}
+	guard(spinlock_irqsave)(&kcq->lock);
+	if (missed) {
+		kcq->busy_events = 0;
+		kcq->backoff = min(2 * mana_kcq_threshold(kcq), MANA_MAX_THRESHOLD) -
+			       MANA_MIN_THRESHOLD;
+	} else {
+		kcq->backoff -= DIV_ROUND_UP(kcq->backoff, 8);
 	}
-
-	mana_ib_kcq_event(kcq);
-	return HRTIMER_NORESTART;
 }

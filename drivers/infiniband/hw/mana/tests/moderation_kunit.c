@@ -58,7 +58,7 @@ static void interrupt_with(void (*fn)(struct rig_qp *qp), struct rig_qp *qp, boo
 
 static void expire(struct rig_qp *qp)
 {
-	mana_ib_kcq_end_period(&kcq_of(qp)->timer);
+	mana_ib_kcq_timer(&kcq_of(qp)->timer);
 }
 
 static void raise_event(struct rig_qp *qp)
