@@ -11,6 +11,8 @@ from .report import Driver, Problem
 
 # "modprobe -r" would take mana.ko too, and the Ethernet interface with it.
 RELOAD = "\"rmmod mana_ib && modprobe mana_ib\""
+# This keeps NVMe disks even under an old module, but does nothing if the same one is running.
+SWITCH = "\"mana-ib-reload\""
 
 _BLACKLISTED = re.compile(r"^\s*(blacklist|install)\s+mana[-_]ib\b", re.MULTILINE)
 
@@ -67,7 +69,7 @@ def drift(kernel: Kernel, driver: Driver) -> Iterator[Problem]:
                      f"version {driver.installed_version}")
             yield Problem("version_differs", f"Version {driver.version} of mana_ib is loaded, but "
                           f"{other} is installed, so what is running may lack what is promised.",
-                          "Run \"mana-ib-reload\", or reboot.", "unknown")
+                          f"Run {SWITCH}, or reboot.", "unknown")
     elif driver.installed != "ours" and kernel.lists_modules:
         yield Problem("driver_not_installed", "This driver is loaded, but is not what modprobe "
                       "would load, so storage will not come back after a reboot.",
@@ -94,9 +96,9 @@ def problem(kernel: Kernel, driver: Driver) -> Problem:
     if driver.installed == "built_in":
         remedy = "It is built into this kernel. Boot one that has it as a module."
     elif driver.installed == "ours":
-        remedy = (f"This driver is installed: run {RELOAD}. If the other comes back at boot, "
+        remedy = (f"This driver is installed: run {SWITCH}. If the other comes back at boot, "
                   f"rebuild the initramfs.{_about_signatures(kernel)}")
     else:
-        remedy = f"{install}Then run {RELOAD}.{_about_signatures(kernel)}"
+        remedy = f"{install}Then run {SWITCH}.{_about_signatures(kernel)}"
     return Problem("in_tree_driver", "The loaded mana_ib is the kernel's own, which has no RC "
                    "queue pairs or fast registration for kernel consumers.", remedy)

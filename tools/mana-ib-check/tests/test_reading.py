@@ -64,7 +64,7 @@ def test_remedy_for_the_in_tree_driver_depends_on_what_is_installed(machine):
     machine.remove("sys/module/mana_ib/version")
     machine.remove(machine.device / "firmware")
     machine.refuses("in_tree_driver", "mana_ib is the kernel's own", "rebuild the initramfs",
-                    '"rmmod mana_ib && modprobe mana_ib"')
+                    '"mana-ib-reload"')
     machine.list_modules(without="mana_ib", extra=["kernel/drivers/mana_ib.ko.xz"])
     machine.refuses("in_tree_driver", "make install")
     machine.remove("sys/module/mana_ib")
