@@ -319,7 +319,7 @@ struct mana_kqp {
 	u32 mtu_shift;
 	u32 qkey;
 	u32 unwatched;		/* RC: packets since a long message was last made a waiter */
-	u32 waiter_psn;		/* RC: psn after the last chain with a waiter; see defer.h */
+	u32 waiter_psn;		/* RC: psn after the last signaled SEND or WRITE; see defer.h */
 	u32 passed;		/* RC: the last doorbell of mana_ib_kqp_pass_sends() */
 	struct mana_key_use *key_uses;	/* RC: as many as the shadow queue has entries */
 	bool local_fence;	/* the next request must wait for the MMQ */

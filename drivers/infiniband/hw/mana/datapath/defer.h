@@ -51,8 +51,9 @@ static __always_inline void mana_defer_posted(struct mana_kqp *qp, u32 tail, boo
 	if (!qp->defer)
 		return;
 
-	if (qp->defer == MANA_DEFER_WHILE_ROOM) {
-		urgent |= qp->psn - qp->waiter_psn >= MANA_DEFER_MAX_BYTES >> qp->mtu_shift;
+	/* The data of a READ is freed with the SEND behind it, so it counts for that. */
+	if (qp->defer == MANA_DEFER_WHILE_ROOM && !urgent) {
+		urgent = qp->psn - qp->waiter_psn >= MANA_DEFER_MAX_BYTES >> qp->mtu_shift;
 		qp->waiter_psn = qp->psn;
 	}
 	if (urgent || tail - mana_shadow_freed(shadow) > shadow->depth / 2)

@@ -230,6 +230,11 @@ static void send_behind_much_data_is_not_deferred(struct kunit *test)
 	rig_send_bytes(qp, IB_WR_RDMA_WRITE, 0, SZ_16K);
 	KUNIT_EXPECT_EQ(test, exchange(qp), 2);
 	KUNIT_EXPECT_EQ(test, exchange(qp), 1);
+
+	rig_send_bytes(qp, IB_WR_RDMA_READ, SIGNALED, SZ_32K);
+	acknowledge_all(qp);
+	KUNIT_EXPECT_EQ(test, serve(qp->send_cq), 1);
+	KUNIT_EXPECT_EQ(test, exchange(qp), 2);
 }
 
 static void queue_over_half_full_is_not_deferred(struct kunit *test)
