@@ -306,6 +306,25 @@ static void downed_port_closes_its_connections_and_refuses_new_ones(struct kunit
 	KUNIT_EXPECT_EQ(test, rig_try_state(late, IB_QPS_RTR), -ECONNABORTED);
 }
 
+static void iser_initiator_is_not_closed_during_its_login(struct kunit *test)
+{
+	struct rig_qp *qp = rig_qp(test, IB_QPT_RC);
+	struct mana_ib_qp *mqp = to_mqp(qp->ibqp);
+
+	qp->rig->pd->res.kern_name = "ib_iser";
+	KUNIT_EXPECT_FALSE(test, mana_ib_quirk_still_connecting(mqp));
+	rig_recv(qp);
+	KUNIT_EXPECT_TRUE(test, mana_ib_quirk_still_connecting(mqp));
+
+	/* After the response it posts receives for its commands. */
+	fake_receive(qp, CQE_SEND, 0, 0);
+	EXPECT_WCS(test, qp->recv_cq, "1");
+	rig_recv(qp);
+	rig_recv(qp);
+	KUNIT_EXPECT_FALSE(test, mana_ib_quirk_still_connecting(mqp));
+	qp->rig->pd->res.kern_name = KBUILD_MODNAME;
+}
+
 static void only_gids_in_the_firmware_count_against_its_limit(struct kunit *test)
 {
 	struct rig *rig = test->priv;
@@ -643,6 +662,7 @@ static struct kunit_case removal_cases[] = {
 	KUNIT_CASE(only_the_last_login_response_of_the_iser_target_is_delayed),
 	KUNIT_CASE(nvme_io_queue_is_refused_without_an_admin_queue),
 	KUNIT_CASE(downed_port_closes_its_connections_and_refuses_new_ones),
+	KUNIT_CASE(iser_initiator_is_not_closed_during_its_login),
 	KUNIT_CASE(only_gids_in_the_firmware_count_against_its_limit),
 	KUNIT_CASE(failed_gsi_qp_loses_each_mad_once_and_refuses_its_retry),
 	KUNIT_CASE(mad_is_refused_its_retry_before_unregistration_but_not_in_it),

@@ -202,15 +202,23 @@ void mana_ib_quirk_free_leaks(struct mana_ib_dev *dev)
  * a reject. The client then keeps its QP for ever; rpcrdma_cm_event_handler() would have to take a
  * late reject for a disconnection.
  *
+ * If an iSER initiator disconnects while its login is being processed, the target never ends that
+ * session, and never takes another login. iscsit_cause_connection_reinstatement() would have to
+ * wait for the session's threads. The initiator has a single receive posted only during a login.
+ *
  * Return: true if that set-up may be under way, and can still finish.
  */
 bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp)
 {
 	unsigned long setup = MANA_SETUP_S * to_mdev(qp->ibqp.device)->ad.second;
 	const struct rdma_restrack_entry *owner = &qp->ibqp.pd->res;
+	const struct mana_shadow *recvs = &qp->k.rq.shadow;
 
-	return READ_ONCE(qp->attr.qp_state) == IB_QPS_RTS &&
-	       (mana_owned_by(owner, "nvme_rdma") || mana_owned_by(owner, "nvmet_rdma") ||
+	if (READ_ONCE(qp->attr.qp_state) != IB_QPS_RTS)
+		return false;
+	if (mana_owned_by(owner, "ib_iser"))
+		return mana_shadow_published(recvs) - mana_shadow_freed(recvs) == 1;
+	return (mana_owned_by(owner, "nvme_rdma") || mana_owned_by(owner, "nvmet_rdma") ||
 		mana_owned_by(owner, "rpcrdma")) &&
 	       jiffies - READ_ONCE(qp->connected_at) < setup;
 }
