@@ -313,14 +313,13 @@ static void iser_initiator_is_not_closed_during_its_login(struct kunit *test)
 
 	qp->rig->pd->res.kern_name = "ib_iser";
 	KUNIT_EXPECT_FALSE(test, mana_ib_quirk_still_connecting(mqp));
-	rig_recv(qp);
+	/* With its last request it posts the receives for its commands too. */
+	rig_recv_bytes(qp, 8268);
+	rig_recv_bytes(qp, 204);
 	KUNIT_EXPECT_TRUE(test, mana_ib_quirk_still_connecting(mqp));
 
-	/* After the response it posts receives for its commands. */
 	fake_receive(qp, CQE_SEND, 0, 0);
 	EXPECT_WCS(test, qp->recv_cq, "1");
-	rig_recv(qp);
-	rig_recv(qp);
 	KUNIT_EXPECT_FALSE(test, mana_ib_quirk_still_connecting(mqp));
 	qp->rig->pd->res.kern_name = KBUILD_MODNAME;
 }

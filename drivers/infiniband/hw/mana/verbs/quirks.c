@@ -190,6 +190,20 @@ void mana_ib_quirk_free_leaks(struct mana_ib_dev *dev)
 		ib_dealloc_pd(pd);
 }
 
+/* Of the first buffer of the oldest receive, or 0. With no lock, so only a hint. */
+static u32 mana_next_receive_size(const struct mana_kwq *rq)
+{
+	u32 head = mana_shadow_freed(&rq->shadow), offset;
+	const struct mana_sge *sge;
+
+	if (head == mana_shadow_published(&rq->shadow))
+		return 0;
+
+	offset = READ_ONCE(mana_shadow_at(&rq->shadow, head)->offset);
+	sge = mana_ring_at(&rq->ring, offset + sizeof(struct mana_recv_wqe));
+	return le32_to_cpu(READ_ONCE(sge->length));
+}
+
 /**
  * mana_ib_quirk_still_connecting() - is it too early to close this QP?
  * @qp: a kernel RC QP
@@ -204,7 +218,7 @@ void mana_ib_quirk_free_leaks(struct mana_ib_dev *dev)
  *
  * If an iSER initiator disconnects while its login is being processed, the target never ends that
  * session, and never takes another login. iscsit_cause_connection_reinstatement() would have to
- * wait for the session's threads. The initiator has a single receive posted only during a login.
+ * wait for the session's threads. The login is over when its large receive buffer has been filled.
  *
  * Return: true if that set-up may be under way, and can still finish.
  */
@@ -212,12 +226,11 @@ bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp)
 {
 	unsigned long setup = MANA_SETUP_S * to_mdev(qp->ibqp.device)->ad.second;
 	const struct rdma_restrack_entry *owner = &qp->ibqp.pd->res;
-	const struct mana_shadow *recvs = &qp->k.rq.shadow;
 
 	if (READ_ONCE(qp->attr.qp_state) != IB_QPS_RTS)
 		return false;
 	if (mana_owned_by(owner, "ib_iser"))
-		return mana_shadow_published(recvs) - mana_shadow_freed(recvs) == 1;
+		return mana_next_receive_size(&qp->k.rq) > SZ_4K;
 	return (mana_owned_by(owner, "nvme_rdma") || mana_owned_by(owner, "nvmet_rdma") ||
 		mana_owned_by(owner, "rpcrdma")) &&
 	       jiffies - READ_ONCE(qp->connected_at) < setup;
