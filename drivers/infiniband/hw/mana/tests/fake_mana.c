@@ -198,6 +198,9 @@ void fake_set_mtu(struct rig *rig, u32 mtu)
 	err = dev_set_mtu(rig->mana.eth.ports[0], mtu);
 	rtnl_unlock();
 	KUNIT_ASSERT_EQ(rig->test, err, 0);
+	/* The driver has looked at the netdev again, which is never opened; see rig_plug(). */
+	if (rig->dev)
+		rig->dev->ports[0].up = true;
 }
 
 /* All cases share one netdev, because unregistering one is slow. */
