@@ -209,6 +209,44 @@ static void reuse_numbers(struct rig *rig, const char *word)
 		rig->fw.new_qp->shape.ids[i] = id + rig->fw.new_qp->shape.ids[i] % 4;
 }
 
+static const struct ib_gid_attr *doomed_gid;
+
+static void delete_gid(struct work_struct *work)
+{
+	mana_ib_del_gid(doomed_gid, NULL);
+}
+
+static void nfs_may_finish_a_connection_that_it_has_begun_on_a_deleted_gid(struct kunit *test)
+{
+	struct rig_qp *first = rig_qp(test, IB_QPT_RC), *qp;
+	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
+	static DECLARE_WORK(work, delete_gid);
+	struct rig *rig = test->priv;
+	struct ib_pd *pd;
+
+	doomed_gid = first->ibqp->av_sgid_attr;
+	to_mqp(first->ibqp)->source = NULL;
+	qp = rig_create_qp(test, &shape);
+	enable_work(&to_mqp(qp->ibqp)->error_work);
+	rig_enter(qp, IB_QPS_INIT);
+
+	rig->dev->ad.second = HZ;
+	pd = __ib_alloc_pd(&rig->dev->ibdev, 0, "rpcrdma");
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, pd);
+	schedule_work(&work);
+	while (!mana_gid_retired(doomed_gid))
+		msleep(20);
+
+	rig->pd->res.kern_name = "rpcrdma";
+	KUNIT_EXPECT_EQ(test, rig_try_state(qp, IB_QPS_RTR), 0);
+	KUNIT_EXPECT_EQ(test, rig_try_state(qp, IB_QPS_RTS), 0);
+	flush_work(&work);
+	KUNIT_EXPECT_EQ(test, rig_state(qp), IB_QPS_ERR);
+
+	rig->pd->res.kern_name = KBUILD_MODNAME;
+	ib_dealloc_pd(pd);
+}
+
 static void number_of_an_unfinished_connection_is_not_used_again(struct kunit *test)
 {
 	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
@@ -657,6 +695,7 @@ static struct kunit_case removal_cases[] = {
 	KUNIT_CASE(silent_firmware_costs_one_command),
 	KUNIT_CASE(new_connections_get_an_error_that_consumers_retry),
 	KUNIT_CASE(deleted_gid_closes_its_connections_and_refuses_new_ones),
+	KUNIT_CASE(nfs_may_finish_a_connection_that_it_has_begun_on_a_deleted_gid),
 	KUNIT_CASE(number_of_an_unfinished_connection_is_not_used_again),
 	KUNIT_CASE(only_the_last_login_response_of_the_iser_target_is_delayed),
 	KUNIT_CASE(nvme_io_queue_is_refused_without_an_admin_queue),

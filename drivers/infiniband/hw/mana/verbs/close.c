@@ -12,6 +12,7 @@
 #include "verbs/verbs.h"
 
 #define MANA_CLOSE_POLL_MS	20
+#define MANA_GID_CLOSE_S	1
 
 /* Called under the lock of mana_ib_dev.qps, which keeps @qp from being destroyed. */
 typedef bool mana_qp_fn(struct mana_ib_qp *qp);
@@ -53,7 +54,13 @@ static void mana_ib_wait_connections(struct mana_ib_dev *dev, const struct ib_gi
 /* Let consumers finish a set-up that spans several connections, each of which renews the wait. */
 void mana_ib_wait_for_setups(struct mana_ib_dev *dev, const struct ib_gid_attr *gid)
 {
-	mana_ib_wait_connections(dev, gid, mana_ib_quirk_still_connecting, 3 * MANA_SETUP_S);
+	unsigned long deadline = jiffies + 3 * MANA_SETUP_S * dev->ad.second;
+
+	/* The acquire pairs with mana_ib_quirk_connected(). */
+	while ((time_before(jiffies, smp_load_acquire(&dev->nfs_setup_end)) ||
+		mana_ib_count_connections(dev, gid, mana_ib_quirk_still_connecting)) &&
+	       time_before(jiffies, deadline))
+		msleep(MANA_CLOSE_POLL_MS);
 }
 
 /* Can a disconnect request leave? */
@@ -76,17 +83,26 @@ static bool mana_ib_qp_close(struct mana_ib_qp *qp)
 	return true;
 }
 
-/**
- * mana_ib_close_connections() - fail kernel RC QPs, and wait while their owners destroy them
- * @dev: the device
- * @gid: their source, which has been retired; or NULL for all, during removal
- * @seconds: how long to wait for the next one to go; the SRP target, for one, ignores a failure
+/*
+ * During removal: fail every kernel RC QP, and wait while their owners destroy one every @seconds.
+ * The SRP target, for one, ignores a failure.
  */
-void mana_ib_close_connections(struct mana_ib_dev *dev, const struct ib_gid_attr *gid,
-			       unsigned int seconds)
+void mana_ib_close_connections(struct mana_ib_dev *dev, unsigned int seconds)
 {
+	mana_ib_wait_for_setups(dev, NULL);
+	mana_ib_wait_connections(dev, NULL, mana_ib_qp_close, seconds);
+}
+
+/* Retire @gid, and do the same for the QPs that send from it. */
+void mana_ib_close_gid(struct mana_ib_dev *dev, const struct ib_gid_attr *gid)
+{
+	struct mana_ib_port *port = mana_ib_port(dev, gid->port_num);
+
+	WRITE_ONCE(port->leaving, gid);
+	mana_ib_quirk_retire_gid(gid);
 	mana_ib_wait_for_setups(dev, gid);
-	mana_ib_wait_connections(dev, gid, mana_ib_qp_close, seconds);
+	WRITE_ONCE(port->leaving, NULL);
+	mana_ib_wait_connections(dev, gid, mana_ib_qp_close, MANA_GID_CLOSE_S);
 }
 
 static bool mana_ib_qp_close_if_down(struct mana_ib_qp *qp)
@@ -153,18 +169,19 @@ void mana_ib_fail_all_qps(struct mana_ib_dev *dev)
 }
 
 /*
- * Record where @qp is about to send from. Returns false if that GID is retired, or if the QP is
+ * Record where @qp is about to send from. Returns false if that GID has gone, or if the QP is
  * the kernel's and its port is down. Otherwise the lock makes sure that it is found and closed.
  */
 bool mana_ib_qp_set_source(struct mana_ib_qp *qp, const struct ib_gid_attr *gid)
 {
 	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
+	struct mana_ib_port *port = mana_ib_port(dev, gid->port_num);
 	bool usable;
 
 	xa_lock_irq(&dev->qps);
 	qp->source = gid;
-	usable = !mana_gid_retired(gid) &&
-		 (!qp->kernel || READ_ONCE(mana_ib_port(dev, gid->port_num)->up));
+	usable = (!mana_gid_retired(gid) || gid == READ_ONCE(port->leaving)) &&
+		 (!qp->kernel || READ_ONCE(port->up));
 	xa_unlock_irq(&dev->qps);
 	return usable;
 }

@@ -7,8 +7,6 @@
 
 #include "verbs/verbs.h"
 
-#define MANA_GID_CLOSE_S	1
-
 /*
  * The core also offers the addresses of netdevs that are stacked on the port's. The
  * adapter sends plain frames from the port's MAC address, and the firmware's
@@ -64,9 +62,10 @@ int mana_ib_del_gid(const struct ib_gid_attr *attr, void **context)
 	struct mana_ib_dev *dev = to_mdev(attr->device);
 
 	mana_ib_port(dev, attr->port_num)->gids--;
-	mana_ib_quirk_retire_gid(attr);
-	if (!mana_removing(&dev->ad))
-		mana_ib_close_connections(dev, attr, MANA_GID_CLOSE_S);
+	if (mana_removing(&dev->ad))
+		mana_ib_quirk_retire_gid(attr);
+	else
+		mana_ib_close_gid(dev, attr);
 	return mana_ib_cmd_config_ip(&dev->ad, &attr->gid, false);
 }
 

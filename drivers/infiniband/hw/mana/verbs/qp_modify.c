@@ -211,11 +211,10 @@ static int mana_ib_qp_advance(struct mana_ib_qp *qp, const struct ib_qp_attr *at
 	if (cur == IB_QPS_RESET)
 		mana_ib_kqp_open_recv(&qp->k);
 	if (cur == IB_QPS_RTR) {
-		WRITE_ONCE(qp->connected_at, jiffies ?: 1);
 		mana_ib_kqp_open_send(&qp->k, qp->attr.sq_psn,
 				      ib_mtu_enum_to_int(qp->attr.path_mtu),
 				      qp->attr.rnr_retry == MANA_RNR_FOR_EVER);
-		mana_ib_quirk_delay_login(qp);
+		mana_ib_quirk_connected(qp);
 	}
 	return 0;
 }

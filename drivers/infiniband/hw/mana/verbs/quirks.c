@@ -139,6 +139,9 @@ u32 mana_ib_quirk_unflushed(const struct ib_qp *qp)
  * The SRP target ignores a failed QP, disconnects only in its remove callback, and waits there for
  * the reply; srpt_recv_done() would have to disconnect. It frees its PD before the core comes to
  * rdma_cm, so retransmissions can safely be refused until then.
+ *
+ * NFS begins each connection with a PD. Linux 6.17's server leaks all its receive buffers if a
+ * later step fails (see mana_ib_quirk_free_leaks()), so let it get as far as RTS.
  */
 void mana_ib_quirk_count_pd(const struct ib_pd *pd, int change)
 {
@@ -148,6 +151,8 @@ void mana_ib_quirk_count_pd(const struct ib_pd *pd, int change)
 		atomic_add(change, &dev->blocking_pds);
 	else if (mana_owned_by(&pd->res, "ib_srpt"))
 		atomic_add(change, &dev->srpt_pds);
+	else if (mana_owned_by(&pd->res, "rpcrdma") && change > 0)
+		WRITE_ONCE(dev->nfs_setup_end, jiffies + MANA_SETUP_S * dev->ad.second);
 }
 
 static struct ib_cq *mana_find_nfs_cq(struct mana_ib_dev *dev)
@@ -270,7 +275,15 @@ bool mana_ib_quirk_orphan_queue(struct mana_ib_qp *qp, const union ib_gid *peer)
 	return !found;
 }
 
-/* Ends soon after the QP has left RTS. */
+/*
+ * Delay the iSER target's last login response. Linux 6.17 sends it before it has registered the
+ * session, and oopses if a command comes first. An initiator that reconnects has one ready. Linux
+ * 7.3 registers first.
+ *
+ * The target posts one receive at a time until it sends that response, which is how we know it.
+ * Nothing shows that the session is registered, so this makes the race unlikely, not impossible.
+ * The work ends soon after the QP has left RTS.
+ */
 void mana_ib_quirk_login_work(struct work_struct *work)
 {
 	struct mana_ib_qp *qp = container_of(work, struct mana_ib_qp, login_work);
@@ -281,23 +294,19 @@ void mana_ib_quirk_login_work(struct work_struct *work)
 	mana_ib_kqp_pass_sends(&qp->k, true);
 }
 
-/**
- * mana_ib_quirk_delay_login() - delay the iSER target's last login response
- * @qp: a kernel QP that has just reached RTS
- *
- * Linux 6.17 sends that response before it has registered the session, and oopses if a command
- * comes first. An initiator that reconnects has one ready. Linux 7.3 registers first.
- *
- * The target posts one receive at a time until it sends that response, which is how we know it.
- * Nothing shows that the session is registered, so this makes the race unlikely, not impossible.
- */
-void mana_ib_quirk_delay_login(struct mana_ib_qp *qp)
+/* A kernel QP has just reached RTS. */
+void mana_ib_quirk_connected(struct mana_ib_qp *qp)
 {
-	if (!mana_owned_by(&qp->ibqp.pd->res, "ib_isert"))
-		return;
+	const struct rdma_restrack_entry *owner = &qp->ibqp.pd->res;
 
-	mana_ib_kqp_hold_sends(&qp->k);
-	queue_work(system_long_wq, &qp->login_work);
+	WRITE_ONCE(qp->connected_at, jiffies ?: 1);
+	if (mana_owned_by(owner, "rpcrdma")) {
+		/* Pairs with mana_ib_wait_for_setups(), which must then find the QP connected. */
+		smp_store_release(&to_mdev(qp->ibqp.device)->nfs_setup_end, jiffies);
+	} else if (mana_owned_by(owner, "ib_isert")) {
+		mana_ib_kqp_hold_sends(&qp->k);
+		queue_work(system_long_wq, &qp->login_work);
+	}
 }
 
 /**

@@ -49,7 +49,7 @@ static bool mana_ib_wait_for_zero(struct mana_ib_dev *dev, atomic_t *count, unsi
 /* Leave the core's remove callbacks nothing to do, since they race with all of this. */
 static void mana_ib_drain(struct mana_ib_dev *dev)
 {
-	mana_ib_close_connections(dev, NULL, MANA_CLOSE_S);
+	mana_ib_close_connections(dev, MANA_CLOSE_S);
 	mana_ib_wait_for_replies(dev, MANA_MAD_S);
 
 	/* What is left is user space's, or is unsent because the GSI QP has stalled. */

@@ -73,6 +73,7 @@ enum mana_dma_mode {
  * @up: the state of its link
  * @mtu: the largest IB MTU within the netdev's, in bytes
  * @gids: how many the firmware has; under the lock of the core's GID table instead
+ * @leaving: a retired GID on which set-ups may still finish; written under that lock too
  * @dev: its device, once @notifier is registered
  * @notifier: keeps the rest current
  * @follower: moves @notifier to each namespace that the netdev goes to
@@ -83,6 +84,7 @@ struct mana_ib_port {
 	bool up;
 	u32 mtu;
 	u32 gids;
+	const struct ib_gid_attr *leaving;
 	struct mana_ib_dev *dev;
 	struct notifier_block notifier;
 	struct netdev_net_notifier follower;
@@ -109,6 +111,7 @@ struct mana_ib_port {
  * @mads: messages that the GSI QP has sent, and whose senders are not done with them
  * @blocking_pds: those that must go before the device; see mana_ib_quirk_count_pd()
  * @srpt_pds: those of the SRP target; likewise
+ * @nfs_setup_end: until then, in jiffies, NFS may be about to connect a QP; likewise
  * @removal: see removal.c
  * @removal.work: closes connections, and unregisters the device
  * @removal.reset_work: waits for the end of a reset
@@ -141,6 +144,7 @@ struct mana_ib_dev {
 	atomic_t mads;
 	atomic_t blocking_pds;
 	atomic_t srpt_pds;
+	unsigned long nfs_setup_end;
 	struct {
 		struct work_struct work;
 		struct work_struct reset_work;
@@ -286,7 +290,7 @@ struct mana_ib_cq {
  * @faults.pending: bits of &enum mana_fault that @error_work has not yet seen
  * @faults.cause: the first known cause since the QP last started
  * @error_work: moves it to the error state
- * @login_work: kernel: see mana_ib_quirk_delay_login()
+ * @login_work: kernel: see mana_ib_quirk_login_work()
  * @source: the GID that it sends from; only for comparison, under the lock of &mana_ib_dev.qps
  * @connected_at: kernel: when it reached RTS, in jiffies; 0 before that
  */
@@ -419,7 +423,7 @@ void mana_ib_quirk_free_leaks(struct mana_ib_dev *dev);
 bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp);
 bool mana_ib_quirk_orphan_queue(struct mana_ib_qp *qp, const union ib_gid *peer);
 void mana_ib_quirk_login_work(struct work_struct *work);
-void mana_ib_quirk_delay_login(struct mana_ib_qp *qp);
+void mana_ib_quirk_connected(struct mana_ib_qp *qp);
 void mana_ib_quirk_retire_gid(const struct ib_gid_attr *gid);
 enum mana_defer mana_ib_quirk_defer(const struct mana_ib_qp *qp);
 int mana_ib_quirk_mr(struct ib_pd *pd);
@@ -430,8 +434,8 @@ int mana_ib_quirk_dmac(const struct rdma_ah_attr *ah, u8 *dmac);
 /* close.c */
 bool mana_ib_any_link_up(struct mana_ib_dev *dev);
 void mana_ib_wait_for_setups(struct mana_ib_dev *dev, const struct ib_gid_attr *gid);
-void mana_ib_close_connections(struct mana_ib_dev *dev, const struct ib_gid_attr *gid,
-			       unsigned int seconds);
+void mana_ib_close_connections(struct mana_ib_dev *dev, unsigned int seconds);
+void mana_ib_close_gid(struct mana_ib_dev *dev, const struct ib_gid_attr *gid);
 void mana_ib_close_down_ports(struct mana_ib_dev *dev);
 void mana_ib_wait_for_replies(struct mana_ib_dev *dev, unsigned int seconds);
 void mana_ib_fail_all_qps(struct mana_ib_dev *dev);
