@@ -49,6 +49,12 @@ def loaded(guest):
     return guest.output("cd /sys/module/mana_ib; cat version 2>/dev/null || echo in-tree")
 
 
+def remove_with_the_timer_on(guest, remove):
+    guest.run(f"{manual.commands('monitoring')['timer']}\n{remove}", timeout=300)
+    assert guest.output("find /etc/systemd -name 'mana-ib-metrics*'") == ""
+    assert guest.run("systemctl is-active mana-ib-metrics.timer", check=False).status
+
+
 @pytest.mark.full
 @pytest.mark.lab(kernel=secureboot.KERNEL, peer_kernel="stock", userland="debian-13", azure=True,
                  systemd=True, services=True, driver="in-tree", slub_debug=False, cpus=1)
@@ -116,12 +122,12 @@ def test_an_enrolled_key_gives_storage_and_another_leaves_the_in_tree_module(pac
     assert client.output(identity) == before
     assert client.output("dpkg --audit") == ""
 
-    client.run(f"{REMOVE}; rpm --nodeps -i /lab/files/rpm/*.rpm; rmmod mana_ib; modprobe mana_ib",
-               timeout=300)
+    remove_with_the_timer_on(client, REMOVE)
+    client.run("rpm --nodeps -i /lab/files/rpm/*.rpm; rmmod mana_ib; modprobe mana_ib", timeout=300)
     assert loaded(client) == VERSION
     client.run("cmp <(dd if=/mnt/share/file bs=1M iflag=direct) /lab/files/data", timeout=300)
+    remove_with_the_timer_on(client, "rpm --nodeps -e $(rpm -qa 'mana-ib*')")
     assert client.output("""
-        rpm --nodeps -e $(rpm -qa 'mana-ib*') 2>/dev/null
         find /usr/{bin,lib/modprobe.d,lib/modules/*/updates} -name '*mana[-_]ib*'
         modinfo -F version mana_ib
     """) == ""
