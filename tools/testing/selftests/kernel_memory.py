@@ -46,6 +46,8 @@ def census(guest: Guest) -> dict[str, int]:
                                                             re.M)}
     # Freed vmalloc ranges are purged only in large batches. Live ones count as pages.
     del slabs["vmap_area"]
+    # The NFS server keeps its reply to each WRITE for two minutes, in case that is repeated.
+    slabs["kmalloc-128"] -= slabs.pop("nfsd_cacherep", 0)
     taken = kib["MemTotal"] - sum(kib[name] for name in _ACCOUNTED)
     pooled = _pooled_pages(guest)
     if guest.config.iommu:
