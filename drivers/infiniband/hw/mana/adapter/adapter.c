@@ -258,6 +258,12 @@ bool mana_ib_adapter_alive(struct mana_adapter *ad)
 	return !err || err == -EOPNOTSUPP;
 }
 
+/* Has the adapter stopped, and asked for a reset? mana.ko then waits for no response. */
+bool mana_ib_adapter_stopped(struct mana_adapter *ad)
+{
+	return mana_in_reset(ad->gc) && !mana_ib_adapter_alive(ad);
+}
+
 /* During remove(): will mana.ko go on to tear the whole function down? */
 bool mana_ib_adapter_resetting(const struct mana_adapter *ad)
 {

@@ -163,6 +163,7 @@ void mana_ib_adapter_put(struct mana_adapter *ad);
 struct net_device *mana_ib_adapter_netdev(const struct mana_adapter *ad, u32 port);
 void mana_ib_set_state(struct mana_adapter *ad, enum mana_state state);
 bool mana_ib_adapter_alive(struct mana_adapter *ad);
+bool mana_ib_adapter_stopped(struct mana_adapter *ad);
 bool mana_ib_adapter_resetting(const struct mana_adapter *ad);
 void mana_ib_adapter_close(struct mana_adapter *ad);
 void mana_ib_adapter_free(struct mana_adapter *ad);

@@ -594,6 +594,25 @@ static void reset_at_the_stop(struct rig *rig, const char *word)
 	fake_begin_reset(rig);
 }
 
+static void reset_does_not_wait_for_a_set_up(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	unsigned long start = jiffies;
+
+	rig->dev->ad.second = HZ;
+	rig->dev->nfs_setup_end = start + 3 * HZ;
+	set_bit(GC_IN_SERVICE, &rig->mana.gc.flags);
+	fake_begin_reset(rig);
+	fake_unplug(rig);
+	KUNIT_EXPECT_LT(test, jiffies - start, 2 * HZ);
+
+	rig->dev->nfs_setup_end = start;
+	clear_bit(GC_IN_SERVICE, &rig->mana.gc.flags);
+	fake_end_reset(rig);
+	fake_plug(rig);
+	KUNIT_EXPECT_TRUE(test, successor_comes(rig, 10000));
+}
+
 static void reset_that_comes_during_the_removal_holds_flushes_too(struct kunit *test)
 {
 	struct rig_qp *qp = busy_qp(test);
@@ -709,6 +728,7 @@ static struct kunit_case removal_cases[] = {
 	KUNIT_CASE(slow_consumer_keeps_the_hardware),
 	KUNIT_CASE(stuck_consumer_does_not_keep_the_adapter),
 	KUNIT_CASE(nothing_is_flushed_until_a_reset_has_ended_dma),
+	KUNIT_CASE(reset_does_not_wait_for_a_set_up),
 	KUNIT_CASE(reset_that_comes_during_the_removal_holds_flushes_too),
 	KUNIT_CASE(destroy_verb_returns_only_when_a_reset_has_ended_dma),
 	KUNIT_CASE(end_of_a_reset_is_noticed_without_a_probe),

@@ -194,8 +194,12 @@ void mana_ib_device_remove(struct mana_ib_dev *dev)
 	init_completion(&dev->removal.done);
 	refcount_set(&dev->removal.users, 2);
 
-	/* While they can still get their QPs */
-	mana_ib_wait_for_setups(dev, NULL);
+	/*
+	 * While they can still get their QPs. A stopped adapter finishes none, and an Ethernet
+	 * frame that is queued to it before we return costs mana.ko's reset two minutes.
+	 */
+	if (!mana_ib_adapter_stopped(ad))
+		mana_ib_wait_for_setups(dev, NULL);
 
 	mana_ib_set_state(ad, MANA_STATE_DRAINING);
 	mana_ib_withdraw_gids(dev);
