@@ -16,8 +16,6 @@ from storage import FUNCTION, VerifiedIo, assert_unbinds_without_a_trace, await_
 
 # Working firmware never makes the driver wait out a command, so only the margin is left.
 TEARDOWN_SECONDS = 5
-# A stopped adapter also costs one of the connection manager's timeouts, but not all sixteen.
-RESET_SECONDS = TEARDOWN_SECONDS + 10
 # mana.ko waits over two minutes for any frame that is queued to the stopped adapter.
 RESET_TIMEOUT = 300
 TRACING = "/sys/kernel/tracing"
@@ -169,31 +167,27 @@ def unbinding(scene: Scene) -> None:
     scene.await_recovery()
 
 
-def _await_device(guest: Guest, present: bool) -> None:
-    negation = "" if present else "!"
-    guest.run(f"until [[ {negation} -d /sys/class/infiniband/$RDMA_DEV ]]; do sleep 0.1; done",
-              timeout=RESET_TIMEOUT)
-
-
 def suspension_for_service(scene: Scene) -> None:
     guest = scene.initiator
     with scene.timing("removal"):
         guest.model.command("event suspend")
         await_true(guest, lambda: not guest.model.objects()["adapter"], "the suspension")
     guest.model.command("event resume")
-    _await_device(guest, True)
-    guest.run("wait-rdma")
+    guest.run("until [[ -d /sys/class/infiniband/$RDMA_DEV ]]; do sleep 0.1; done; wait-rdma",
+              timeout=RESET_TIMEOUT)
     scene.await_recovery()
 
 
 def reset_request(scene: Scene) -> None:
     guest = scene.initiator
+    index = guest.output("rdma dev show $RDMA_DEV").partition(":")[0]
+    # The RDMA device itself stays registered until the reset is over.
     with scene.timing("removal"):
         guest.model.command("event reset")
-        _await_device(guest, False)
-    assert scene.seconds["removal"][-1] < RESET_SECONDS * guest.kernel.slowdown
-    _await_device(guest, True)
-    guest.run("wait-rdma")
+        guest.run("while compgen -G '/sys/bus/auxiliary/devices/mana.rdma.*'; do sleep 0.1; done",
+                  timeout=TEARDOWN_SECONDS)
+    guest.run(f"until rdma dev show $RDMA_DEV | grep -v '^{index}:'; do sleep 0.2; done; wait-rdma",
+              timeout=RESET_TIMEOUT)
     scene.await_recovery()
 
 
