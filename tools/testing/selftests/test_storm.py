@@ -85,9 +85,12 @@ def test_nfs_4_with_eight_connections_outlives_a_storm(pair):
 @pytest.mark.full
 @pytest.mark.lab(kernel="debug", slub_debug=False, model=(),
                  kernel_args=("ib_core.recv_queue_size=64", "ib_core.send_queue_size=64",
-                              "dma_debug=off"))
+                              "dma_debug=off", "sysctl.kernel.hung_task_timeout_secs=1200"))
 def test_a_storm_passes_the_debug_kernel(pair, excusing_unlocked_netdev):
-    """The DMA checker is off, since ib_isert fails it with its first response. The IOMMU is on."""
+    """The DMA checker is off, since ib_isert fails it with its first response. The IOMMU is on.
+
+    A burst keeps I/O waiting for minutes here, so hung tasks get ten times as long, like all else.
+    """
     site = Site(pair, nfs_version=TIDY_NFS, nfs_connections=2)
     storm(site, 4, 15)
     assert_no_object_is_left(pair, site)
