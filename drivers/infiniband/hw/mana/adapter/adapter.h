@@ -335,7 +335,7 @@ int mana_ib_cmd_create_mr(struct mana_adapter *ad, const struct mana_mr_spec *sp
 			  struct mana_object *obj, struct mana_mr_keys *keys);
 int mana_ib_cmd_alloc_dm(struct mana_adapter *ad, const struct ib_dm_alloc_attr *attr,
 			 struct mana_object *obj);
-int mana_ib_cmd_port_counters(struct mana_adapter *ad, u64 *values);
+int mana_ib_cmd_port_counters(struct mana_adapter *ad, u64 handle, u64 *values);
 int mana_ib_cmd_dev_counters(struct mana_adapter *ad, u64 *values);
 
 /**

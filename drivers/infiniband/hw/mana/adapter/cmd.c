@@ -225,38 +225,23 @@ int mana_ib_cmd_alloc_dm(struct mana_adapter *ad, const struct ib_dm_alloc_attr 
 	return err;
 }
 
-static int mana_cmd_vf_counters(struct mana_adapter *ad, u64 handle,
-				struct mana_cmd_vf_counters_resp *resp)
+/*
+ * MANA_VF_COUNTERS values, which cover the whole function and not one port. With no @values this
+ * only shows whether the firmware has the adapter object @handle.
+ */
+int mana_ib_cmd_port_counters(struct mana_adapter *ad, u64 handle, u64 *values)
 {
 	struct mana_cmd_handle_req req = {
 		.hdr.resp.version = cpu_to_le16(2),
 		.handle = cpu_to_le64(handle),
 	};
-
-	return mana_cmd(ad, MANA_CMD_VF_COUNTERS, req, *resp);
-}
-
-/* A command that changes nothing, and needs the adapter object with this handle. */
-int mana_ib_cmd_ping(struct mana_adapter *ad, u64 handle)
-{
-	struct mana_cmd_vf_counters_resp resp;
-
-	return mana_cmd_vf_counters(ad, handle, &resp);
-}
-
-/* MANA_VF_COUNTERS values. They cover the whole function, not one port. */
-int mana_ib_cmd_port_counters(struct mana_adapter *ad, u64 *values)
-{
 	struct mana_cmd_vf_counters_resp resp;
 	int i, err;
 
-	err = mana_cmd_vf_counters(ad, ad->handle, &resp);
-	if (err)
-		return err;
-
-	for (i = 0; i < MANA_VF_COUNTERS; i++)
+	err = mana_cmd(ad, MANA_CMD_VF_COUNTERS, req, resp);
+	for (i = 0; !err && values && i < MANA_VF_COUNTERS; i++)
 		values[i] = le64_to_cpu(resp.values[i]);
-	return 0;
+	return err;
 }
 
 /* MANA_DEV_COUNTERS values */

@@ -9,7 +9,8 @@
 int mana_ib_cmd_send(struct mana_adapter *ad, u32 code, struct mana_cmd_req *req,
 		     u32 req_size, struct mana_cmd_resp *resp, u32 resp_size);
 int mana_ib_cmd_on_handle(struct mana_adapter *ad, u32 code, u64 handle);
-int mana_ib_cmd_ping(struct mana_adapter *ad, u64 handle);
+
+#define mana_ib_cmd_ping(ad, handle)	mana_ib_cmd_port_counters(ad, handle, NULL)
 
 /* @req and @resp are whole messages. Versions left at 0 are sent as 1. */
 #define mana_cmd(ad, code, req, resp)						\

@@ -102,7 +102,7 @@ int mana_ib_get_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 
 		return index;
 
 	/* Netlink would show none after an error, so give it the firmware's last values. */
-	err = mana_ib_cmd_port_counters(&dev->ad, stats->value);
+	err = mana_ib_cmd_port_counters(&dev->ad, dev->ad.handle, stats->value);
 	if (err && (err != -ETIMEDOUT || index))
 		return err;
 	return stats->num_counters;
