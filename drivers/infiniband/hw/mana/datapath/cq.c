@@ -355,14 +355,3 @@ void mana_ib_kcq_silence(struct mana_kcq *kcq)
 	hrtimer_cancel(&kcq->timer);
 	disable_work_sync(&kcq->work);
 }
-
-/* For destroying a CQ. @fn may free its ring. */
-void mana_ib_kcq_walk_rings(struct mana_kcq *kcq, void (*fn)(struct mana_hwcq *cq))
-{
-	struct mana_hwcq *cq, *next;
-
-	for (cq = kcq->first; cq; cq = next) {
-		next = cq->next;
-		fn(cq);
-	}
-}

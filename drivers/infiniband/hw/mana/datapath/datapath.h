@@ -520,7 +520,6 @@ struct mana_hwcq *mana_ib_kcq_find_room(struct mana_kcq *kcq, u32 depth, u32 ext
 int mana_ib_kcq_poll_rings(struct mana_kcq *kcq, int budget, struct ib_wc *wc);
 int mana_ib_kcq_arm(struct mana_kcq *kcq, enum ib_cq_notify_flags flags);
 void mana_ib_kcq_silence(struct mana_kcq *kcq);
-void mana_ib_kcq_walk_rings(struct mana_kcq *kcq, void (*fn)(struct mana_hwcq *cq));
 enum hrtimer_restart mana_ib_kcq_timer(struct hrtimer *timer);
 void mana_ib_hwcq_event(struct mana_hwcq *cq);
 bool mana_ib_hwcq_recover_event(struct mana_hwcq *cq);

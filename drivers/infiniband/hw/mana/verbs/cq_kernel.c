@@ -181,29 +181,28 @@ void mana_ib_cq_unreserve(struct mana_ib_cq *cq, struct mana_ib_hwcq *hwcq, u32 
 	hwcq->k.extra -= extra;
 }
 
-static void mana_hwcq_stop_events(struct mana_hwcq *k)
-{
-	mana_ib_cq_table_del(&to_mdev(k->kcq->ibcq->device)->ad, k->ring.mem.id);
-}
-
 /* No handler is called after this, but the CQ can still be polled and armed. */
 int mana_ib_silence_cq(struct ib_cq *ibcq)
 {
-	mana_ib_kcq_walk_rings(&to_mcq(ibcq)->k, mana_hwcq_stop_events);
-	mana_ib_kcq_silence(&to_mcq(ibcq)->k);
-	return 0;
-}
+	struct mana_kcq *kcq = &to_mcq(ibcq)->k;
+	struct mana_hwcq *ring;
 
-static void mana_hwcq_free(struct mana_hwcq *k)
-{
-	mana_hwcq_destroy(to_mdev(k->kcq->ibcq->device), to_mhwcq(k));
-	if (k != k->kcq->first)
-		kfree(to_mhwcq(k));
+	for (ring = kcq->first; ring; ring = ring->next)
+		mana_ib_cq_table_del(&to_mdev(ibcq->device)->ad, ring->ring.mem.id);
+	mana_ib_kcq_silence(kcq);
+	return 0;
 }
 
 void mana_ib_free_cq(struct ib_cq *ibcq)
 {
-	mana_ib_kcq_walk_rings(&to_mcq(ibcq)->k, mana_hwcq_free);
+	struct mana_hwcq *first = to_mcq(ibcq)->k.first, *ring, *next;
+
+	for (ring = first; ring; ring = next) {
+		next = ring->next;
+		mana_hwcq_destroy(to_mdev(ibcq->device), to_mhwcq(ring));
+		if (ring != first)
+			kfree(to_mhwcq(ring));
+	}
 }
 
 void mana_ib_destroy_kernel_cq(struct mana_ib_cq *cq)
