@@ -28,7 +28,7 @@ static int mana_ib_create_send_qp(struct mana_ib_qp *qp, struct ib_udata *udata)
 		return -EINVAL;
 
 	cq = to_mcq(qp->ibqp.send_cq);
-	qp->raw_port = cmd.port;
+	qp->attr.port_num = cmd.port;
 	err = mana_ib_raw_get_port(pd, cmd.port, mana_ib_user_db_page(udata));
 	if (err)
 		return err;
@@ -87,7 +87,6 @@ int mana_ib_create_raw_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, stru
 
 	ibqp->qp_num = number;
 	qp->attr.qp_state = IB_QPS_RTS;
-	qp->attr.port_num = qp->raw_port;
 	return 0;
 }
 

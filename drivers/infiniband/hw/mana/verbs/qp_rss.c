@@ -59,7 +59,7 @@ static int mana_ib_attach_wqs(struct mana_ib_qp *qp, struct mana_rss_scratch *sc
 		struct mana_ib_wq *wq = to_mwq(table->ind_tbl[i]);
 		struct mana_ib_cq *cq = to_mcq(wq->ibwq.cq);
 
-		err = mana_ib_raw_attach(to_mdev(qp->ibqp.device), qp->raw_port, false,
+		err = mana_ib_raw_attach(to_mdev(qp->ibqp.device), qp->attr.port_num, false,
 					 &wq->ring, cq, &wq->handle);
 		if (err) {
 			mana_ib_detach_wqs(qp, i);
@@ -143,7 +143,7 @@ int mana_ib_create_rss_qp(struct mana_ib_qp *qp, struct ib_udata *udata)
 	if (!scratch)
 		return -ENOMEM;
 
-	qp->raw_port = cmd.port;
+	qp->attr.port_num = cmd.port;
 	err = mana_ib_get_rx(pd, cmd.port);
 	if (err)
 		goto free_scratch;
@@ -174,7 +174,7 @@ free_scratch:
 
 void mana_ib_destroy_rss_qp(struct mana_ib_qp *qp)
 {
-	mana_ib_vport_stop_rx(&to_mdev(qp->ibqp.device)->ad, qp->raw_port);
+	mana_ib_vport_stop_rx(&to_mdev(qp->ibqp.device)->ad, qp->attr.port_num);
 	mana_ib_detach_wqs(qp, mana_ib_table_size(qp->ibqp.rwq_ind_tbl));
 	mana_ib_put_rx(to_mpd(qp->ibqp.pd));
 }

@@ -280,7 +280,6 @@ struct mana_ib_cq {
  * @rings: its rings, in the firmware's order
  * @hw: the firmware's object; a raw-packet QP uses only its handle
  * @id: its key in &mana_ib_dev.qps
- * @raw_port: raw packet: its port
  * @mutex: serialises state changes, and protects @attr and @announced
  * @attr: its state and attributes, because the firmware has no command to
  *	query them
@@ -304,7 +303,6 @@ struct mana_ib_qp {
 	struct mana_ring_mem rings[MANA_RC_RINGS];
 	struct mana_object hw;
 	u32 id;
-	u32 raw_port;
 	struct mutex mutex;	/* see above */
 	struct ib_qp_attr attr;
 	unsigned long announced;
