@@ -37,20 +37,17 @@ void mana_ib_qp_enter(struct mana_ib_qp *qp, enum ib_qp_state state)
 	WRITE_ONCE(qp->attr.qp_state, state);
 }
 
-static void mana_ib_qp_raise(struct mana_ib_qp *qp, enum mana_fault fault, struct mana_cause cause)
+/* A CQ's lock, or that of dev->qps, keeps the QP alive. It may be a user QP. */
+void mana_ib_qp_fault(struct mana_kqp *kqp, enum mana_fault fault, struct mana_cause cause)
 {
+	struct mana_ib_qp *qp = container_of(kqp, struct mana_ib_qp, k);
+
 	guard(spinlock_irqsave)(&qp->faults.lock);
 
 	qp->faults.pending |= BIT(fault);
 	if (!qp->faults.cause.queue)
 		qp->faults.cause = cause;
 	queue_work(to_mdev(qp->ibqp.device)->workqueue, &qp->error_work);
-}
-
-/* For the data path and for removal. A CQ's lock, or that of dev->qps, keeps the QP alive. */
-void mana_ib_qp_fault(struct mana_kqp *kqp, enum mana_fault fault, struct mana_cause cause)
-{
-	mana_ib_qp_raise(container_of(kqp, struct mana_ib_qp, k), fault, cause);
 }
 
 /* The adapter layer's callback, in hard interrupt context. */
@@ -65,7 +62,7 @@ void mana_ib_qp_fatal_event(struct mana_adapter *ad, u32 qpn)
 	qp = xa_load(&dev->qps, qpn) ?:
 	     xa_find(&dev->qps, &base, qpn | MANA_QID_SUBTYPE, XA_PRESENT);
 	if (qp)
-		mana_ib_qp_raise(qp, MANA_FAULT_FATAL, (struct mana_cause){});
+		mana_ib_qp_fault(&qp->k, MANA_FAULT_FATAL, (struct mana_cause){});
 	xa_unlock_irqrestore(&dev->qps, flags);
 }
 
