@@ -112,14 +112,10 @@ static int mana_ib_create_user_cq(struct ib_cq *ibcq, const struct ib_cq_init_at
 int mana_ib_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 		      struct mana_cq_attrs *attrs)
 {
-	struct mana_adapter *ad = &to_mdev(ibcq->device)->ad;
-	int err;
-
-	if (!mana_ib_adapter_get(ad))
+	CLASS(mana_live, live)(&to_mdev(ibcq->device)->ad);
+	if (!live)
 		return MANA_ERR_REMOVING;
 
-	err = attrs ? mana_ib_create_user_cq(ibcq, attr, mana_cq_udata(attrs)) :
-		      mana_ib_create_kernel_cq(to_mcq(ibcq), attr);
-	mana_ib_adapter_put(ad);
-	return err;
+	return attrs ? mana_ib_create_user_cq(ibcq, attr, mana_cq_udata(attrs)) :
+		       mana_ib_create_kernel_cq(to_mcq(ibcq), attr);
 }

@@ -33,17 +33,14 @@ static int mana_ib_create_rnic_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *in
 int mana_ib_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
 {
 	struct mana_adapter *ad = &to_mdev(ibqp->device)->ad;
-	int err;
 
-	if (!mana_ib_adapter_get(ad))
+	CLASS(mana_live, live)(ad);
+	if (!live)
 		return MANA_ERR_REMOVING;
 
 	if (ad->raw && (init->qp_type == IB_QPT_RAW_PACKET || !ad->rnic))
-		err = mana_ib_create_raw_qp(ibqp, init, udata);
-	else
-		err = mana_ib_create_rnic_qp(ibqp, init, udata);
-	mana_ib_adapter_put(ad);
-	return err;
+		return mana_ib_create_raw_qp(ibqp, init, udata);
+	return mana_ib_create_rnic_qp(ibqp, init, udata);
 }
 
 int mana_ib_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
