@@ -237,7 +237,10 @@ static void nfs_may_finish_a_connection_that_it_has_begun_on_a_deleted_gid(struc
 	while (!mana_gid_retired(doomed_gid))
 		msleep(20);
 
+	/* A connection on another address ends no wait but its own. */
 	rig->pd->res.kern_name = "rpcrdma";
+	mana_ib_quirk_connected(to_mqp(first->ibqp));
+	msleep(200);
 	KUNIT_EXPECT_EQ(test, rig_try_state(qp, IB_QPS_RTR), 0);
 	KUNIT_EXPECT_EQ(test, rig_try_state(qp, IB_QPS_RTS), 0);
 	flush_work(&work);
@@ -600,13 +603,12 @@ static void reset_does_not_wait_for_a_set_up(struct kunit *test)
 	unsigned long start = jiffies;
 
 	rig->dev->ad.second = HZ;
-	rig->dev->nfs_setup_end = start + 3 * HZ;
+	to_mpd(rig->pd)->setup_end = start + 3 * HZ;
 	set_bit(GC_IN_SERVICE, &rig->mana.gc.flags);
 	fake_begin_reset(rig);
 	fake_unplug(rig);
 	KUNIT_EXPECT_LT(test, jiffies - start, 2 * HZ);
 
-	rig->dev->nfs_setup_end = start;
 	clear_bit(GC_IN_SERVICE, &rig->mana.gc.flags);
 	fake_end_reset(rig);
 	fake_plug(rig);

@@ -51,15 +51,25 @@ static void mana_ib_wait_connections(struct mana_ib_dev *dev, const struct ib_gi
 	}
 }
 
+/* A QP has no source until it connects, so its PD counts for any @gid. */
+static bool mana_ib_setting_up(struct mana_ib_dev *dev, const struct ib_gid_attr *gid)
+{
+	struct mana_ib_pd *pd;
+
+	guard(mutex)(&dev->lists_lock);
+	list_for_each_entry(pd, &dev->kernel_pds, node)
+		/* Pairs with the release in mana_ib_quirk_connected(). */
+		if (time_before(jiffies, smp_load_acquire(&pd->setup_end)))
+			return true;
+	return mana_ib_count_connections(dev, gid, mana_ib_quirk_still_connecting);
+}
+
 /* Let consumers finish a set-up that spans several connections, each of which renews the wait. */
 void mana_ib_wait_for_setups(struct mana_ib_dev *dev, const struct ib_gid_attr *gid)
 {
 	unsigned long deadline = jiffies + 3 * MANA_SETUP_S * dev->ad.second;
 
-	/* The acquire pairs with mana_ib_quirk_connected(). */
-	while ((time_before(jiffies, smp_load_acquire(&dev->nfs_setup_end)) ||
-		mana_ib_count_connections(dev, gid, mana_ib_quirk_still_connecting)) &&
-	       time_before(jiffies, deadline))
+	while (mana_ib_setting_up(dev, gid) && time_before(jiffies, deadline))
 		msleep(MANA_CLOSE_POLL_MS);
 }
 

@@ -143,7 +143,7 @@ u32 mana_ib_quirk_unflushed(const struct ib_qp *qp)
  * NFS begins each connection with a PD. Linux 6.17's server leaks all its receive buffers if a
  * later step fails (see mana_ib_quirk_free_leaks()), so let it get as far as RTS.
  */
-void mana_ib_quirk_count_pd(const struct ib_pd *pd, int change)
+void mana_ib_quirk_count_pd(struct ib_pd *pd, int change)
 {
 	struct mana_ib_dev *dev = to_mdev(pd->device);
 
@@ -151,8 +151,8 @@ void mana_ib_quirk_count_pd(const struct ib_pd *pd, int change)
 		atomic_add(change, &dev->blocking_pds);
 	else if (mana_owned_by(&pd->res, "ib_srpt"))
 		atomic_add(change, &dev->srpt_pds);
-	else if (mana_owned_by(&pd->res, "rpcrdma") && change > 0)
-		WRITE_ONCE(dev->nfs_setup_end, jiffies + MANA_SETUP_S * dev->ad.second);
+	else if (mana_owned_by(&pd->res, "rpcrdma"))
+		to_mpd(pd)->setup_end = jiffies + MANA_SETUP_S * dev->ad.second;
 }
 
 static struct ib_cq *mana_find_nfs_cq(struct mana_ib_dev *dev)
@@ -301,8 +301,8 @@ void mana_ib_quirk_connected(struct mana_ib_qp *qp)
 
 	WRITE_ONCE(qp->connected_at, jiffies ?: 1);
 	if (mana_owned_by(owner, "rpcrdma")) {
-		/* Pairs with mana_ib_wait_for_setups(), which must then find the QP connected. */
-		smp_store_release(&to_mdev(qp->ibqp.device)->nfs_setup_end, jiffies);
+		/* Pairs with mana_ib_setting_up(), which must then find the QP connected. */
+		smp_store_release(&to_mpd(qp->ibqp.pd)->setup_end, jiffies);
 	} else if (mana_owned_by(owner, "ib_isert")) {
 		mana_ib_kqp_hold_sends(&qp->k);
 		queue_work(system_long_wq, &qp->login_work);

@@ -107,11 +107,10 @@ struct mana_ib_port {
  * @lists_lock: protects the next three
  * @kernel_cqs: their rings, which removal may have to detach from the adapter
  * @contexts: likewise
- * @kernel_pds: see mana_ib_quirk_free_leaks()
+ * @kernel_pds: for mana_ib_wait_for_setups() and mana_ib_quirk_free_leaks()
  * @mads: messages that the GSI QP has sent, and whose senders are not done with them
  * @blocking_pds: those that must go before the device; see mana_ib_quirk_count_pd()
  * @srpt_pds: those of the SRP target; likewise
- * @nfs_setup_end: until then, in jiffies, NFS may be about to connect a QP; likewise
  * @removal: see removal.c
  * @removal.work: closes connections, and unregisters the device
  * @removal.reset_work: waits for the end of a reset
@@ -144,7 +143,6 @@ struct mana_ib_dev {
 	atomic_t mads;
 	atomic_t blocking_pds;
 	atomic_t srpt_pds;
-	unsigned long nfs_setup_end;
 	struct {
 		struct work_struct work;
 		struct work_struct reset_work;
@@ -197,6 +195,7 @@ struct mana_ib_ucontext {
  * @hw: the firmware's object
  * @pdn: its number
  * @node: kernel: in &mana_ib_dev.kernel_pds
+ * @setup_end: kernel: until then, in jiffies, its owner may be about to connect a QP
  * @raw_lock: protects the fields below
  * @raw_users: raw-packet QPs; while there are any, the PD holds a port
  * @raw_port: that port
@@ -208,6 +207,7 @@ struct mana_ib_pd {
 	struct mana_object hw;
 	u32 pdn;
 	struct list_head node;
+	unsigned long setup_end;
 	struct mutex raw_lock;	/* see above */
 	u32 raw_users;
 	u32 raw_port;
@@ -416,7 +416,7 @@ int mana_ib_dma_check_qp(struct mana_ib_qp *qp);
 /* quirks.c */
 #define MANA_SETUP_S	2
 
-void mana_ib_quirk_count_pd(const struct ib_pd *pd, int change);
+void mana_ib_quirk_count_pd(struct ib_pd *pd, int change);
 void mana_ib_quirk_free_leaks(struct mana_ib_dev *dev);
 bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp);
 bool mana_ib_quirk_orphan_queue(struct mana_ib_qp *qp, const union ib_gid *peer);
