@@ -124,14 +124,6 @@ static bool mana_ib_qp_close_if_down(struct mana_ib_qp *qp)
 	       mana_ib_qp_close(qp);
 }
 
-static void mana_ib_wait_briefly(struct mana_ib_dev *dev, mana_qp_fn *fn)
-{
-	unsigned long deadline = jiffies + dev->ad.second / 3;
-
-	while (mana_ib_count_connections(dev, NULL, fn) && time_before(jiffies, deadline))
-		msleep(MANA_CLOSE_POLL_MS);
-}
-
 /*
  * An interface that is taken down keeps its IPv4 addresses, and so their GIDs. Close the
  * connections of every port that has no link. The caller holds RTNL, so wait only briefly for
@@ -139,8 +131,15 @@ static void mana_ib_wait_briefly(struct mana_ib_dev *dev, mana_qp_fn *fn)
  */
 void mana_ib_close_down_ports(struct mana_ib_dev *dev)
 {
-	mana_ib_wait_briefly(dev, mana_ib_quirk_still_connecting);
-	mana_ib_wait_briefly(dev, mana_ib_qp_close_if_down);
+	unsigned long deadline = jiffies + dev->ad.second / 3;
+
+	while (mana_ib_setting_up(dev, NULL) && time_before(jiffies, deadline))
+		msleep(MANA_CLOSE_POLL_MS);
+
+	deadline = jiffies + dev->ad.second / 3;
+	while (mana_ib_count_connections(dev, NULL, mana_ib_qp_close_if_down) &&
+	       time_before(jiffies, deadline))
+		msleep(MANA_CLOSE_POLL_MS);
 }
 
 static bool mana_ib_may_await_reply(struct mana_ib_qp *qp)
