@@ -108,8 +108,12 @@ void mana_ib_close_gid(struct mana_ib_dev *dev, const struct ib_gid_attr *gid)
 {
 	struct mana_ib_port *port = mana_ib_port(dev, gid->port_num);
 
+	/* So that mana_ib_qp_set_source() sees both or neither */
+	xa_lock_irq(&dev->qps);
 	WRITE_ONCE(port->leaving, gid);
 	mana_ib_quirk_retire_gid(gid);
+	xa_unlock_irq(&dev->qps);
+
 	mana_ib_wait_for_setups(dev, gid);
 	WRITE_ONCE(port->leaving, NULL);
 	mana_ib_wait_connections(dev, gid, mana_ib_qp_close, MANA_GID_CLOSE_S);
