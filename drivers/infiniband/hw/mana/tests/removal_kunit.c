@@ -464,11 +464,15 @@ static void what_the_nfs_server_has_leaked_is_freed(struct kunit *test)
 {
 	struct rig *rig = test->priv;
 	struct rig_cq *cq = rig_cq(test, 1);
+	char name[] = "rpcrdma";
 
-	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, __ib_alloc_pd(&rig->dev->ibdev, 0, "rpcrdma"));
-	cq->ibcq->res.kern_name = "rpcrdma";
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, __ib_alloc_pd(&rig->dev->ibdev, 0, name));
+	cq->ibcq->res.kern_name = name;
+	mana_ib_quirk_keep_name(&cq->ibcq->res);
 	cq->ibcq->poll_ctx = IB_POLL_DIRECT;
 	cq->ibcq = NULL;
+	/* Its module is unloaded. */
+	memzero_explicit(name, sizeof(name));
 	fake_unplug(rig);
 	KUNIT_EXPECT_TRUE(test, list_empty(&rig->fw.objects));
 }

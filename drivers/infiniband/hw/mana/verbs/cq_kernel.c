@@ -98,6 +98,7 @@ int mana_ib_create_kernel_cq(struct mana_ib_cq *cq, const struct ib_cq_init_attr
 				   "a CQ of %u entries: the limit is %u; use shorter queues",
 				   attr->cqe, MANA_MAX_CQE);
 
+	mana_ib_quirk_keep_name(&cq->ibcq.res);
 	cq->kernel = true;
 	cq->claimed = 1;
 	cq->vector = attr->comp_vector;

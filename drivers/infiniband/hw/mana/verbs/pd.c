@@ -28,6 +28,7 @@ int mana_ib_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 
 	mutex_init(&pd->raw_lock);
 	if (!udata) {
+		mana_ib_quirk_keep_name(&ibpd->res);
 		mana_ib_quirk_count_pd(ibpd, 1);
 		scoped_guard(mutex, &dev->lists_lock)
 			list_add(&pd->node, &dev->kernel_pds);

@@ -155,6 +155,13 @@ void mana_ib_quirk_count_pd(struct ib_pd *pd, int change)
 		to_mpd(pd)->setup_end = jiffies + MANA_SETUP_S * dev->ad.second;
 }
 
+/* For a new kernel PD or CQ. One that NFS leaks outlives rpcrdma.ko, and the name that is in it. */
+void mana_ib_quirk_keep_name(struct rdma_restrack_entry *res)
+{
+	if (mana_owned_by(res, "rpcrdma"))
+		res->kern_name = "rpcrdma";
+}
+
 static struct ib_cq *mana_find_nfs_cq(struct mana_ib_dev *dev)
 {
 	struct mana_ib_hwcq *hwcq;

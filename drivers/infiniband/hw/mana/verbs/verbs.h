@@ -417,6 +417,7 @@ int mana_ib_dma_check_qp(struct mana_ib_qp *qp);
 #define MANA_SETUP_S	2
 
 void mana_ib_quirk_count_pd(struct ib_pd *pd, int change);
+void mana_ib_quirk_keep_name(struct rdma_restrack_entry *res);
 void mana_ib_quirk_free_leaks(struct mana_ib_dev *dev);
 bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp);
 bool mana_ib_quirk_orphan_queue(struct mana_ib_qp *qp, const union ib_gid *peer);
