@@ -20,7 +20,6 @@ MANUAL = runpy.run_path(str(host.CHECKOUT / "tools/testing/selftests/manual.py")
 COMMANDS = MANUAL["commands"]("install")
 VERSION = (host.CHECKOUT / "VERSION").read_text().strip()
 FIRST_RELEASE = "e86b88f"
-WITH_STORAGE_UNITS = "2450fe2"
 LAST_OF_1_1_0 = "e826d5b"
 KEEPS = "keeps the mana_ib that it had before this upgrade"
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org",
@@ -235,19 +234,18 @@ def build_old(commit, directory, package):
     host.run("make", "-C", directory, package)
 
 
-@pytest.mark.parametrize("package, install, upgrade", [
-    ("deb", "dpkg -i", "dpkg -i"), ("rpm", "rpm --nodeps -U", "rpm --nodeps --reinstall")])
-def test_an_upgrade_disables_and_removes_the_storage_units(machine, work, package, install,
-                                                           upgrade):
-    build_old(WITH_STORAGE_UNITS, work / package, package)
+@pytest.mark.parametrize("package, install", [("deb", "dpkg -i"), ("rpm", "rpm --nodeps -U")])
+def test_an_upgrade_disables_and_removes_the_storage_units(machine, work, package, install):
+    build_old(LAST_OF_1_1_0, work / package, package)
     find = "find /etc/systemd /usr/lib/{systemd,udev} /usr/libexec -name '*mana-ib*'"
     machine.before_the_kernel(f"""
         {install} /stage/{package}/build/{package}/*.{package}
         systemctl enable mana-ib-storage.path
     """)
     assert "paths.target.wants" in machine.run(find)
-    machine.before_the_kernel(f"{upgrade} build/{package}/*.{package}")
-    assert machine.run(find) == ""
+    machine.before_the_kernel(f"{install} build/{package}/*.{package}")
+    assert sorted(machine.run(find).split()) == [
+        f"/usr/lib/systemd/system/mana-ib-metrics.{kind}" for kind in ("service", "timer")]
 
 
 def test_an_upgrade_that_does_not_build_keeps_the_old_module(machine, any_dkms):
