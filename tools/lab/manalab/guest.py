@@ -139,10 +139,13 @@ class Guest:
         self.index_modules()
 
     def index_modules(self) -> None:
-        host.run("depmod", "-b", self.share, self.kernel.release)
-        if self.running and self._azure and self.config.systemd:
-            # While udev has the old index open, the share shows that one to everybody.
-            self.run("systemctl restart systemd-udevd")
+        if not self.running:
+            host.run("depmod", "-b", self.share, self.kernel.release)
+            return
+        # udev keeps the index mapped. If the host replaced it, the guest would go on using that
+        # inode, with some pages of each version. So the guest renames the files itself.
+        host.run("depmod", "-b", self.share, "-o", self.share / "index", self.kernel.release)
+        self.run(f"mv /lab/index/lib/modules/*/* /lab/lib/modules/{self.kernel.release}")
 
     def _install_module(self, path: Path) -> None:
         """The two guests may run different kernels, and a module fits only one."""
