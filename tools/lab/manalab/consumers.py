@@ -231,7 +231,8 @@ class Iser(_Scsi):
                 rm -f /run/iscsi-{{iser,tcp}}
                 [[ {self._driver} == iser ]] || modprobe iscsi_tcp
                 {self._node} -o new
-                {self._node} -o update -n node.session.timeo.replacement_timeout -v {patience}
+                {self._node} -o update -n node.session.timeo.replacement_timeout -v {patience} \
+                    -n 'node.conn[0].timeo.login_timeout' -v {15 * self.initiator.kernel.slowdown}
                 : >/run/iscsi-{self._driver}
             fi
         """)
