@@ -25,6 +25,9 @@ AUTOPROBE = "/sys/bus/auxiliary/drivers_autoprobe"
 def reach(guest, phase):
     if phase != "probe":
         guest.run("adapter bind; wait-rdma")
+    if phase == "use":
+        # The module remembers the numbers of failed QPs, and avoiding them takes more commands.
+        guest.run("rmmod mana_ib; modprobe mana_ib; adapter bind; wait-rdma")
 
 
 def first_of_each_command(guest, phase):
