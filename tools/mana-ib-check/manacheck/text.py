@@ -73,8 +73,8 @@ def _peer(peer: Peer) -> Iterator[str]:
         yield _row("Path MTU", str(peer.path_mtu))
     if peer.round_trip_us:
         yield _row("Latency", f"{peer.round_trip_us} us for a round trip, with interrupts")
-        yield _row("Bandwidth", f"{peer.megabytes_per_second} MB/s, with one transfer of 128 KiB "
-                                "at a time")
+        yield _row("Bandwidth", f"{peer.megabytes_per_second} MB/s, with one transfer of up to "
+                                "128 KiB at a time")
 
 
 def _connections(connections: list[Connection]) -> Iterator[str]:

@@ -140,7 +140,7 @@ static void flushed_buffers_are_left_alone(struct ct *t)
 	mr = ct_window(t->b, t->src);
 	ct_recvs(t->a, 100, 8, SZ_8K);
 	for (u32 i = 0; i < 8; i++) {
-		ct_post(t->a, ct_read(t, i, CT_SIGNAL, SZ_64K, SZ_64K, mr));
+		ct_post(t->a, ct_read(t, i, CT_SIGNAL, mr->length / 2, mr->length / 2, mr));
 		ct_post(t->b, ct_send(t, i, 0, 0, SZ_8K));
 	}
 	ct_move(t->a, IB_QPS_ERR, NULL);

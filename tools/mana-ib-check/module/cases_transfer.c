@@ -61,9 +61,11 @@ static void write_places_every_size_without_a_receive(struct ct *t)
 	ct_connect(t);
 	mr = ct_window(t->b, t->dst);
 	for (u32 i = 0; i < ARRAY_SIZE(sizes); i++) {
-		ct_post(t->a, ct_write(t, i, CT_SIGNAL, 4090 + i, sizes[i], mr));
+		u32 at = 4090 + i, size = min_t(u32, sizes[i], mr->length - at);
+
+		ct_post(t->a, ct_write(t, i, CT_SIGNAL, at, size, mr));
 		ct_done(t->a, i, IB_WC_RDMA_WRITE);
-		ct_arrived(t, 4090 + i, sizes[i]);
+		ct_arrived(t, at, size);
 	}
 	ct_quiet(t->b->rcq);
 }
@@ -75,9 +77,11 @@ static void read_fetches_every_size_and_reports_it(struct ct *t)
 	ct_connect(t);
 	mr = ct_window(t->b, t->src);
 	for (u32 i = 0; i < ARRAY_SIZE(sizes); i++) {
-		ct_post(t->a, ct_read(t, i, CT_SIGNAL, 4090 + i, sizes[i], mr));
-		ct_equal(t, ct_done(t->a, i, IB_WC_RDMA_READ)->byte_len, sizes[i]);
-		ct_arrived(t, 4090 + i, sizes[i]);
+		u32 at = 4090 + i, size = min_t(u32, sizes[i], mr->length - at);
+
+		ct_post(t->a, ct_read(t, i, CT_SIGNAL, at, size, mr));
+		ct_equal(t, ct_done(t->a, i, IB_WC_RDMA_READ)->byte_len, size);
+		ct_arrived(t, at, size);
 	}
 }
 

@@ -158,6 +158,7 @@ void ct_map(struct ib_mr *mr, struct ct_buf *buf, u32 at, u32 length);
 struct ib_mr *ct_mapped_mr(struct ct_buf *buf, u32 at, u32 length);
 u32 ct_next_key(struct ib_mr *mr);
 void ct_register(struct ct_qp *qp, struct ib_mr *mr, int access);
+u32 ct_window_size(struct ct_buf *buf);
 struct ib_mr *ct_window(struct ct_qp *qp, struct ct_buf *buf);
 void ct_write_is_denied(struct ct *t, u64 addr, u32 key);
 

@@ -154,10 +154,18 @@ void ct_register(struct ct_qp *qp, struct ib_mr *mr, int access)
 	ct_done(qp, CT_HELPER_ID, IB_WC_REG_MR);
 }
 
-/* A valid MR with every right to all of @buf. */
+/* How much of @buf one MR can cover. With bounce buffers that may be as little as 64 KiB. */
+u32 ct_window_size(struct ct_buf *buf)
+{
+	u64 limit = buf->t->dev->attrs.max_fast_reg_page_list_len;
+
+	return min_t(u64, buf->size, rounddown_pow_of_two(limit * SZ_4K));
+}
+
+/* A valid MR with every right to that much. */
 struct ib_mr *ct_window(struct ct_qp *qp, struct ct_buf *buf)
 {
-	struct ib_mr *mr = ct_mapped_mr(buf, 0, buf->size);
+	struct ib_mr *mr = ct_mapped_mr(buf, 0, ct_window_size(buf));
 
 	ct_register(qp, mr, CT_ACCESS);
 	return mr;

@@ -27,7 +27,8 @@ struct peer_hello {
 	__be32 mtu;	/* of the sender's port */
 };
 
-enum peer_op { PEER_PING, PEER_ECHO, PEER_END };
+/* A short echo is of half a buffer, for a client whose MRs cannot cover a whole one. */
+enum peer_op { PEER_PING, PEER_ECHO, PEER_END, PEER_SHORT_ECHO };
 
 struct peer_request {
 	__be32 op;
@@ -229,7 +230,7 @@ static u64 peer_echo(struct peer *p, struct ib_mr *from, struct ib_mr *to)
 
 	ct_note(t, "transferring");
 	ns = peer_call(p, (struct peer_request) {
-		.op = cpu_to_be32(PEER_ECHO),
+		.op = cpu_to_be32(to->length < CT_BUF_SIZE ? PEER_SHORT_ECHO : PEER_ECHO),
 		.from_key = cpu_to_be32(from->rkey),
 		.to_key = cpu_to_be32(to->rkey),
 		.from = cpu_to_be64(from->iova),
@@ -241,7 +242,7 @@ static u64 peer_echo(struct peer *p, struct ib_mr *from, struct ib_mr *to)
 		 t->a->rcq->wc.ex.invalidate_rkey == to->rkey, "the reply invalidated no key");
 	ct_post(t->a, ct_inv(t, 4, CT_SIGNAL, from->rkey));
 	ct_done(t->a, 4, IB_WC_LOCAL_INV);
-	ct_arrived(t, 0, CT_BUF_SIZE);
+	ct_arrived(t, 0, to->length);
 	return ns;
 }
 
@@ -255,8 +256,8 @@ static void peer_address(struct ct *t, struct sockaddr_storage *address)
 
 static void peer_connects(struct ct *t)
 {
-	struct ib_mr *from = ct_mapped_mr(t->src, 0, CT_BUF_SIZE);
-	struct ib_mr *to = ct_mapped_mr(t->dst, 0, CT_BUF_SIZE);
+	struct ib_mr *from = ct_mapped_mr(t->src, 0, ct_window_size(t->src));
+	struct ib_mr *to = ct_mapped_mr(t->dst, 0, ct_window_size(t->dst));
 	u64 ping_ns = 0, echo_ns = 0, pings, echoes;
 	struct sockaddr_storage address = {};
 	struct peer *p = peer_new(t);
@@ -289,12 +290,12 @@ static void peer_connects(struct ct *t)
 	ct_note(t, "ending");
 	peer_call(p, (struct peer_request){ cpu_to_be32(PEER_END) }, NULL);
 	ct_note(t, "done %u %u %llu %llu %llu", peer_path_mtu(p), be32_to_cpu(p->hello.mtu),
-		div64_u64(ping_ns, pings), 2 * echoes * CT_BUF_SIZE, echo_ns);
+		div64_u64(ping_ns, pings), 2 * echoes * to->length, echo_ns);
 }
 
 static struct ct_wr *peer_aim(struct ct_wr *wr, struct ct_buf *buf, __be64 address, __be32 key)
 {
-	wr->sge = ct_sge(buf, 0, CT_BUF_SIZE);
+	wr->sge = ct_sge(buf, 0, wr->sge.length);
 	wr->rdma.remote_addr = be64_to_cpu(address);
 	wr->rdma.rkey = be32_to_cpu(key);
 	return wr;
@@ -313,12 +314,14 @@ static bool peer_serve(struct peer *p)
 	ib_dma_sync_single_for_device(t->dev, p->control->dma, PAGE_SIZE, DMA_BIDIRECTIONAL);
 	peer_post_recv(p);
 
-	if (request.op == cpu_to_be32(PEER_ECHO)) {
+	if (request.op == cpu_to_be32(PEER_ECHO) || request.op == cpu_to_be32(PEER_SHORT_ECHO)) {
+		u32 length = request.op == cpu_to_be32(PEER_ECHO) ? CT_BUF_SIZE : CT_BUF_SIZE / 2;
+
 		ct_note(t, "transferring");
-		ct_post(t->a, peer_aim(ct_read(t, 2, CT_SIGNAL, 0, CT_BUF_SIZE, NULL), t->dst,
+		ct_post(t->a, peer_aim(ct_read(t, 2, CT_SIGNAL, 0, length, NULL), t->dst,
 				       request.from, request.from_key));
 		ct_done(t->a, 2, IB_WC_RDMA_READ);
-		ct_post(t->a, peer_aim(ct_write(t, 3, 0, 0, CT_BUF_SIZE, NULL), t->dst,
+		ct_post(t->a, peer_aim(ct_write(t, 3, 0, 0, length, NULL), t->dst,
 				       request.to, request.to_key),
 			ct_send_inv(t, 1, CT_SIGNAL, be32_to_cpu(request.to_key)));
 	} else {

@@ -55,6 +55,13 @@ def test_peer_moves_data_by_fast_registration_and_the_listener_gives_no_key(pair
 
 
 @pytest.mark.full
+@pytest.mark.lab(iommu=False, systemd=False, kernel_args=("swiotlb=force",))
+def test_peer_works_with_a_small_pool_of_bounce_buffers(pair, guest):
+    assert guest.output("cat /sys/class/infiniband/$RDMA_DEV/firmware/bounce_buffers") == "1"
+    assert [end["peer"]["result"] for end in both_ends(pair)] == ["passed", "passed"]
+
+
+@pytest.mark.full
 def test_peer_over_ipv6_and_with_different_mtus(pair, guest):
     assert both_ends(pair, "$PEER6")[0]["peer"]["result"] == "passed"
     for larger, verdicts in ((guest, [["no"], ["no"]]), (pair.server, [["yes"], []])):
