@@ -305,10 +305,13 @@ class Nvme(Consumer):
     NQN = "nqn.2014-08.com.example:target"
     _SUBSYSTEM = f"{_NVMET}/subsystems/{NQN}"
 
+    io_queues = 0  # one for each CPU
+
     @property
     def connect_command(self) -> str:
         return (f"nvme connect -t {self.transport} -a {self.target.address} -s 4420 "
-                f"-n {self.NQN}{"" if self.stock_timers else " --reconnect-delay=1"}")
+                f"-n {self.NQN}{"" if self.stock_timers else " --reconnect-delay=1"}"
+                + (f" --nr-io-queues={self.io_queues}" if self.io_queues else ""))
 
     def serve(self) -> None:
         # An initiator takes a restarted target for the same one only if the names agree.

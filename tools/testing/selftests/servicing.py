@@ -65,7 +65,7 @@ class Ext4(Consumer):
 
 class Site:
     def __init__(self, pair: Pair, nvme_first: bool = False, stock_timers: bool = False,
-                 nfs_version: str = "4.2", nfs_connections: int = 1) -> None:
+                 nfs_version: str = "4.2", nfs_connections: int = 1, nvme_queues: int = 0) -> None:
         """The core removes the device from the module that was loaded last, first."""
         self._pair = pair
         self.initiator, self.target = ends = pair.client, pair.server
@@ -77,6 +77,7 @@ class Site:
 
         iser, self.nvme = Iser(*ends, 16 * MIB), Nvme(*ends, 16 * MIB)
         iser.stock_timers = self.nvme.stock_timers = stock_timers
+        self.nvme.io_queues = nvme_queues
         self.consumers = [Nfs(*ends, version=nfs_version, connections=nfs_connections),
                           Ext4(iser), Ext4(self.nvme)]
         for consumer in self.consumers:

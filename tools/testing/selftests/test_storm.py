@@ -90,8 +90,10 @@ def test_a_storm_passes_the_debug_kernel(pair, excusing_unlocked_netdev):
     """The DMA checker is off, since ib_isert fails it with its first response. The IOMMU is on.
 
     A burst keeps I/O waiting for minutes here, so hung tasks get ten times as long, like all else.
+    This kernel's NVMe host has no multipath, and uses freed memory if one of several I/O queues
+    fails to reconnect; see known-issues.rst. So it gets one.
     """
-    site = Site(pair, nfs_version=TIDY_NFS, nfs_connections=2)
+    site = Site(pair, nfs_version=TIDY_NFS, nfs_connections=2, nvme_queues=1)
     storm(site, 4, 15)
     assert_no_object_is_left(pair, site)
     for guest in pair.guests:
