@@ -397,7 +397,17 @@ void rig_error_work(struct rig_qp *qp)
 
 void rig_destroy_qp(struct rig_qp *qp)
 {
+	struct mana_ib_dev *dev = to_mdev(qp->ibqp->device);
+	void *freed = to_mqp(qp->ibqp);
+	u32 id = to_mqp(qp->ibqp)->id;
+
+	/* An unplugged device may be waiting for nothing but this QP. */
+	get_device(&dev->ibdev.dev);
 	ib_destroy_qp(qp->ibqp);
+	/* Removal walks the table, so a freed QP left there would crash the whole run. */
+	if (xa_cmpxchg_irq(&dev->qps, id, freed, NULL, 0) == freed)
+		KUNIT_FAIL(qp->rig->test, "QP %u is destroyed, but still in the table", id);
+	put_device(&dev->ibdev.dev);
 	list_del(&qp->node);
 	kfree(qp);
 }
