@@ -524,7 +524,8 @@ static void race_with_the_unplug(struct rig *rig, const char *word)
 
 	if (!strcmp(word, "-cq"))
 		schedule_work(&verb);
-	else if (rig->dev->ad.closer)
+	/* The verb waits for the command lock, and is handed it only if it gets to run. */
+	if (work_busy(&verb))
 		msleep(20);
 }
 
