@@ -700,14 +700,15 @@ static void end_of_a_reset_is_noticed_without_a_probe(struct kunit *test)
 {
 	struct rig_qp *qp = busy_qp(test);
 	struct rig *rig = qp->rig;
-	u32 ms;
+	unsigned long start;
 
 	fake_begin_reset(rig);
 	remove_with(qp, expect_closed_already);
 	fake_end_reset(rig);
-	for (ms = 0; ms < 5000 && READ_ONCE(rig->dev); ms += 20)
+	start = jiffies;
+	while (READ_ONCE(rig->dev))
 		msleep(20);
-	KUNIT_EXPECT_NULL(test, rig->dev);
+	KUNIT_EXPECT_LT(test, jiffies - start, 5 * HZ);
 }
 
 static struct kunit_case removal_cases[] = {
