@@ -178,6 +178,7 @@ static u32 create_qp(struct rig *rig, const __le64 *regions, const u8 *rings, u3
 			qp->rings[rings[i]] = ring;
 		resp->ids[i] = cpu_to_le32(id);
 	}
+	object->qpn = qp ? qp->shape.ids[RRESP] : 0;
 	resp->handle = cpu_to_le64(object->handle);
 	return 0;
 }

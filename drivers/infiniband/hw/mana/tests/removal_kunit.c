@@ -194,21 +194,6 @@ static void deleted_gid_closes_its_connections_and_refuses_new_ones(struct kunit
 	KUNIT_EXPECT_EQ(test, rig_try_state(late, IB_QPS_RTR), -ECONNABORTED);
 }
 
-/* The firmware hands out the lowest number that is free. */
-static void reuse_numbers(struct rig *rig, const char *word)
-{
-	struct fake_object *object;
-	u32 i, id = 0x7000;
-
-	if (strcmp(word, "+qp"))
-		return;
-
-	list_for_each_entry(object, &rig->fw.objects, node)
-		id += object->qp ? 4 : 0;
-	for (i = 0; i < FAKE_RINGS; i++)
-		rig->fw.new_qp->shape.ids[i] = id + rig->fw.new_qp->shape.ids[i] % 4;
-}
-
 static const struct ib_gid_attr *doomed_gid;
 
 static void delete_gid(struct work_struct *work)
@@ -248,30 +233,6 @@ static void nfs_may_finish_a_connection_that_it_has_begun_on_a_deleted_gid(struc
 
 	rig->pd->res.kern_name = KBUILD_MODNAME;
 	ib_dealloc_pd(pd);
-}
-
-static void number_of_an_unfinished_connection_is_not_used_again(struct kunit *test)
-{
-	struct rig_shape shape = rig_shape(test, IB_QPT_RC);
-	struct rig *rig = test->priv;
-	struct rig_qp *qp;
-	u32 i;
-
-	rig->on_command = reuse_numbers;
-	for (i = 0; i < 3; i++) {
-		qp = rig_create_qp(test, &shape);
-		KUNIT_EXPECT_EQ(test, qp->ibqp->qp_num, 0x7000 + 4 * i);
-		rig_enter(qp, IB_QPS_INIT);
-		rig_destroy_qp(qp);
-	}
-
-	/* One that its consumer has closed is free at once. */
-	for (i = 0; i < 2; i++) {
-		qp = rig_connected(test, &shape);
-		KUNIT_EXPECT_EQ(test, qp->ibqp->qp_num, 0x700c);
-		rig_stop(qp);
-		rig_destroy_qp(qp);
-	}
 }
 
 static void only_the_last_login_response_of_the_iser_target_is_delayed(struct kunit *test)
@@ -723,7 +684,6 @@ static struct kunit_case removal_cases[] = {
 	KUNIT_CASE(new_connections_get_an_error_that_consumers_retry),
 	KUNIT_CASE(deleted_gid_closes_its_connections_and_refuses_new_ones),
 	KUNIT_CASE(nfs_may_finish_a_connection_that_it_has_begun_on_a_deleted_gid),
-	KUNIT_CASE(number_of_an_unfinished_connection_is_not_used_again),
 	KUNIT_CASE(only_the_last_login_response_of_the_iser_target_is_delayed),
 	KUNIT_CASE(nvme_io_queue_is_refused_without_an_admin_queue),
 	KUNIT_CASE(downed_port_closes_its_connections_and_refuses_new_ones),

@@ -71,6 +71,7 @@ struct fake_object {
 	struct list_head node;
 	u64 handle;
 	struct rig_qp *qp;
+	u32 qpn;
 
 	/* Of a DMA region */
 	struct fake_object *owner;

@@ -56,24 +56,31 @@ static int mana_ib_create_rings_and_hw(struct mana_ib_qp *qp, const struct mana_
 	return err;
 }
 
+/*
+ * Other tasks create and destroy QPs meanwhile, so the firmware may offer a stale number again
+ * after all that were free have been occupied. The next round then occupies that one too.
+ */
 static int mana_ib_create_with_fresh_qpn(struct mana_ib_qp *qp, const struct mana_kqp_attr *attr)
 {
 	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
 	struct mana_qp_spec spec = { .db_page = dev->ad.db_page, .fixed_wqe = true };
+	unsigned int rounds = qp->ibqp.qp_type == IB_QPT_RC ? MANA_STALE_QPNS : 0;
 	LIST_HEAD(holders);
 	int err;
 
 	err = mana_ib_create_rings_and_hw(qp, attr, &spec);
-	if (err || qp->ibqp.qp_type != IB_QPT_RC || !mana_ib_qpn_is_stale(dev, qp->id))
-		return err;
+	while (!err && rounds-- && mana_ib_qpn_is_stale(dev, qp->id)) {
+		xa_erase_irq(&dev->qps, qp->id);
+		mana_ib_qp_free_hw(qp);
 
-	xa_erase_irq(&dev->qps, qp->id);
-	mana_ib_qp_free_hw(qp);
-	mana_ib_qpn_hold_stale(dev, &spec, &holders);
-	err = mana_ib_create_rings_and_hw(qp, attr, &spec);
+		/* A stale number only delays a connection, so it is better than no QP. */
+		if (!mana_ib_qpn_hold_stale(dev, &spec, &holders))
+			rounds = 0;
+		err = mana_ib_create_rings_and_hw(qp, attr, &spec);
+	}
 	mana_ib_qpn_release(dev, &holders);
 
-	/* The core frees the QP next, and an event for its first number may have queued this. */
+	/* The core frees the QP next, and an event for an earlier number may have queued this. */
 	if (err)
 		cancel_work_sync(&qp->error_work);
 	return err;

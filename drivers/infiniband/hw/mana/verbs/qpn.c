@@ -13,7 +13,6 @@
 
 #include "verbs/verbs.h"
 
-#define MANA_STALE_QPNS		64
 #define MANA_STALE_TIME		(100 * HZ)
 
 /* Of all devices: a peer's memory outlasts a reset or an eject. */
@@ -122,31 +121,32 @@ static struct mana_placeholder *mana_placeholder_create(struct mana_adapter *ad,
  * mana_ib_qpn_hold_stale() - occupy stale numbers, until the firmware offers another
  * @dev: the device
  * @spec: of the QP that is to get that number
- * @holders: an empty list, for mana_ib_qpn_release()
+ * @holders: gains the placeholders, for mana_ib_qpn_release()
  *
- * This stops early if the firmware refuses, since a stale number only delays a connection.
+ * Return: false if the firmware offered no other number, as when it has no room for more QPs.
  */
-void mana_ib_qpn_hold_stale(struct mana_ib_dev *dev, const struct mana_qp_spec *spec,
+bool mana_ib_qpn_hold_stale(struct mana_ib_dev *dev, const struct mana_qp_spec *spec,
 			    struct list_head *holders)
 {
-	struct mana_placeholder *holder, *last = NULL;
+	struct mana_placeholder *holder;
+	bool fresh = false;
 	unsigned int i;
 
-	for (i = 0; i <= MANA_STALE_QPNS; i++) {
+	for (i = 0; i <= MANA_STALE_QPNS && !fresh; i++) {
 		holder = mana_placeholder_create(&dev->ad, *spec);
 		if (!holder)
 			break;
 		list_add(&holder->node, holders);
-		last = holder;
-		if (!mana_ib_qpn_is_stale(dev, holder->rings[MANA_RC_RQ].id))
-			break;
+		fresh = !mana_ib_qpn_is_stale(dev, holder->rings[MANA_RC_RQ].id);
 	}
 
-	/* The last one has the number that we want, or else the room that the real QP needs. */
-	if (last) {
-		list_del(&last->node);
-		mana_placeholder_destroy(&dev->ad, last);
+	/* The newest has the number that we want, or else the room that the real QP needs. */
+	holder = list_first_entry_or_null(holders, struct mana_placeholder, node);
+	if (holder) {
+		list_del(&holder->node);
+		mana_placeholder_destroy(&dev->ad, holder);
 	}
+	return fresh;
 }
 
 void mana_ib_qpn_release(struct mana_ib_dev *dev, struct list_head *holders)

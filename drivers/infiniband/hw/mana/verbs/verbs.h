@@ -487,9 +487,11 @@ void mana_ib_qp_destroy_hw(struct mana_ib_qp *qp);
 void mana_ib_qp_release_rings(struct mana_ib_qp *qp, bool safe);
 
 /* qpn.c */
+#define MANA_STALE_QPNS	64	/* the most numbers that are remembered */
+
 void mana_ib_qpn_set_stale(struct mana_ib_qp *qp);
 bool mana_ib_qpn_is_stale(struct mana_ib_dev *dev, u32 qpn);
-void mana_ib_qpn_hold_stale(struct mana_ib_dev *dev, const struct mana_qp_spec *spec,
+bool mana_ib_qpn_hold_stale(struct mana_ib_dev *dev, const struct mana_qp_spec *spec,
 			    struct list_head *holders);
 void mana_ib_qpn_release(struct mana_ib_dev *dev, struct list_head *holders);
 
