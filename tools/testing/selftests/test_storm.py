@@ -48,6 +48,21 @@ def storm(site, seed, count):
         site.await_io()
 
 
+def close_abandoned_nfs_connections(site):
+    """A client that is reset cannot disconnect, and nfsd keeps an idle connection for 6 to 12
+    minutes. A renewal closes it now. It leaves the device in place, and so any leak too.
+    """
+    # Each connection has a PD of its own. Its QP is listed as rdma_cm's.
+    served, in_use = (guest.output("rdma resource show pd").count("[rpcrdma]")
+                      for guest in (site.target, site.initiator))
+    assert in_use
+    if served > in_use:
+        print(f"the server has {served} NFS connections, and the client {in_use}")
+        with renewal(site.target):
+            pass
+        site.await_io()
+
+
 def assert_no_object_is_left(pair, site):
     """The module unloads only when every removal has ended.
 
@@ -68,6 +83,7 @@ def test_storage_outlives_a_storm_in_flat_memory(pair, seed, count, record_prope
     before = [census_of_mappings(guest) for guest in pair.guests]
 
     storm(site, seed, count)
+    close_abandoned_nfs_connections(site)
     record_property("growth", [assert_flat(guest, counts, GROWTH, census_of_mappings)
                                for guest, counts in zip(pair.guests, before)])
     assert_no_object_is_left(pair, site)
