@@ -166,11 +166,21 @@ def reset(guest: Guest) -> Iterator[None]:
 
     before = resets()
     index = guest.output("rdma dev show $RDMA_DEV").partition(":")[0]
+    count_late = "dmesg | grep -c 'removal has ended'"
+    late = guest.output(f"{count_late} || :")
     guest.model.command("event reset")
     yield
     await_true(guest, lambda: resets() > before, "the reset", RESET_TIMEOUT)
-    guest.run(f"until rdma dev show $RDMA_DEV | grep -v '^{index}:'; do sleep 0.2; done",
-              timeout=RESET_TIMEOUT)
+    # An old device that outlasts its successor's probe has kept the name from it. NVMe does
+    # that if the reset meets its Connect command. The remedy is the one in servicing.rst.
+    guest.run(f"""
+        until rdma dev show $RDMA_DEV | grep -v '^{index}:'; do
+            if (($({count_late}) > {late})); then
+                udevadm trigger --action=add --subsystem-match=infiniband --settle
+            fi
+            sleep 0.2
+        done
+    """, timeout=RESET_TIMEOUT)
 
 
 def by_commands(leave: str, come_back: str) -> Removal:

@@ -4,7 +4,7 @@
 import pytest
 
 from servicing import (RELEASE_STUCK_CONSUMER, REMOVALS, Site, await_return, kernel_log,
-                       load_stuck_consumer, retire)
+                       load_stuck_consumer, reset, retire)
 from user_programs import uverbs_test
 
 pytestmark = [pytest.mark.full, pytest.mark.lab(azure=True, iommu=True)]
@@ -51,4 +51,18 @@ def test_ethernet_programs_and_the_next_device_go_on(pair, restart):
     site.finish()
     guest.run("rmmod mana_ib")
     assert guest.model.objects() == guest.ethernet_objects
+    retire(pair)
+
+
+@pytest.mark.lab(kernel="6.17")
+def test_the_next_device_can_have_its_name_once_the_old_one_has_gone(pair):
+    guest = pair.client
+    load_stuck_consumer(guest)
+    with reset(guest):
+        guest.run("until [[ -d /sys/class/infiniband/mana_0 ]]; do sleep 0.2; done",
+                  timeout=3 * STUCK_SECONDS)
+        guest.run("udevadm settle; [[ -d /sys/class/infiniband/mana_0 ]]")
+        guest.run(RELEASE_STUCK_CONSUMER)
+    await_return(guest)
+    assert "mana_0" not in guest.output("rdma dev show")
     retire(pair)
