@@ -88,6 +88,7 @@ struct mana_ib_dev *mana_ib_device_create(struct auxiliary_device *adev)
 	err = ib_register_device(&dev->ibdev, dev->ad.rnic ? "mana_%d" : "manae_%d",
 				 mana_ib_dma_init(dev));
 	if (!err) {
+		mana_ib_watch_disconnects(dev);
 		mana_ib_ports_rescan(dev);
 		return dev;
 	}

@@ -249,6 +249,22 @@ bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp)
 }
 
 /**
+ * mana_ib_quirk_needs_error() - must a failed receive be the first sign of a connection's end?
+ * @qp: any
+ *
+ * When the iSER initiator hears of a disconnection, it refuses commands a moment before it stops
+ * its queue. One that another CPU submits in between fails with DID_ABORT, and the application gets
+ * EIO. After an error completion, though not after a flush, it stops the queue first.
+ * iser_conn_terminate() would have to do the same.
+ *
+ * Return: true for that initiator's QPs.
+ */
+bool mana_ib_quirk_needs_error(const struct mana_ib_qp *qp)
+{
+	return qp->kernel && mana_owned_by(&qp->ibqp.pd->res, "ib_iser");
+}
+
+/**
  * mana_ib_quirk_orphan_queue() - is this an NVMe target's I/O queue whose controller has gone?
  * @qp: about to be connected
  * @peer: to this address

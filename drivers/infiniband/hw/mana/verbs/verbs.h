@@ -420,6 +420,7 @@ void mana_ib_quirk_count_pd(struct ib_pd *pd, int change);
 void mana_ib_quirk_keep_name(struct rdma_restrack_entry *res);
 void mana_ib_quirk_free_leaks(struct mana_ib_dev *dev);
 bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp);
+bool mana_ib_quirk_needs_error(const struct mana_ib_qp *qp);
 bool mana_ib_quirk_orphan_queue(struct mana_ib_qp *qp, const union ib_gid *peer);
 void mana_ib_quirk_login_work(struct work_struct *work);
 void mana_ib_quirk_connected(struct mana_ib_qp *qp);
@@ -439,6 +440,9 @@ void mana_ib_close_down_ports(struct mana_ib_dev *dev);
 void mana_ib_wait_for_replies(struct mana_ib_dev *dev, unsigned int seconds);
 void mana_ib_fail_all_qps(struct mana_ib_dev *dev);
 bool mana_ib_qp_set_source(struct mana_ib_qp *qp, const struct ib_gid_attr *gid);
+
+/* disconnect.c */
+void mana_ib_watch_disconnects(struct mana_ib_dev *dev);
 
 /* removal.c */
 void mana_ib_device_remove(struct mana_ib_dev *dev);

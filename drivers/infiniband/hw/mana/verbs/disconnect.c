@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A peer's disconnect request (DREQ), for a consumer that must see its QP fail first; see
+ * mana_ib_quirk_needs_error(). The MAD layer shows each datagram to the driver before the
+ * connection manager gets it, so the driver closes the QP and holds the DREQ back meanwhile.
+ */
+
+#include <linux/iopoll.h>
+#include <rdma/ib_cm.h>
+#include <rdma/ibta_vol1_c12.h>
+
+#include "verbs/verbs.h"
+
+/* Other datagrams wait too. This is half the time after which rdma_cm repeats one. */
+#define MANA_DREQ_HOLD_S	2
+
+/*
+ * Only the connection manager knows the ids that prove a DREQ genuine, so we go by the sender's
+ * address. A false one costs a reconnection. During a login, where that would harm the target,
+ * there is no I/O to protect.
+ */
+static bool mana_dreq_applies(struct mana_ib_qp *qp, const union ib_gid *sender)
+{
+	return mana_ib_quirk_needs_error(qp) && !mana_ib_quirk_still_connecting(qp) &&
+	       !memcmp(&qp->attr.ah_attr.grh.dgid, sender, sizeof(*sender));
+}
+
+/* Close the QP, which may be repeated. Returns true until its receives have all been polled. */
+static bool mana_ib_close_for_dreq(struct mana_ib_dev *dev, u32 qpn, const union ib_gid *sender)
+{
+	enum ib_qp_state state;
+	struct mana_ib_qp *qp;
+	bool waiting = false;
+
+	xa_lock_irq(&dev->qps);
+	qp = xa_load(&dev->qps, qpn);
+	state = qp ? READ_ONCE(qp->attr.qp_state) : IB_QPS_RESET;
+	if ((state == IB_QPS_RTS || state == IB_QPS_ERR) && mana_dreq_applies(qp, sender)) {
+		const struct mana_shadow *receives = &qp->k.rq.shadow;
+
+		if (state == IB_QPS_RTS)
+			mana_ib_qp_fault(&qp->k, MANA_FAULT_CLOSE, (struct mana_cause){});
+		waiting = mana_shadow_freed(receives) != mana_shadow_published(receives);
+	}
+	xa_unlock_irq(&dev->qps);
+	return waiting;
+}
+
+/* Context: the work that polls the GSI QP's CQ. The MAD is always passed on. */
+static int mana_ib_process_mad(struct ib_device *ibdev, int flags, u32 port,
+			       const struct ib_wc *wc, const struct ib_grh *grh,
+			       const struct ib_mad *in, struct ib_mad *out, size_t *out_size,
+			       u16 *out_pkey_index)
+{
+	const union rdma_network_hdr *ip = (const union rdma_network_hdr *)grh;
+	struct mana_ib_dev *dev = to_mdev(ibdev);
+	enum rdma_network_type type;
+	union ib_gid sender, own;
+	bool waiting;
+	u32 qpn;
+
+	if (in->mad_hdr.mgmt_class != IB_MGMT_CLASS_CM || in->mad_hdr.attr_id != CM_DREQ_ATTR_ID)
+		return IB_MAD_RESULT_SUCCESS;
+
+	qpn = IBA_GET(CM_DREQ_REMOTE_QPN_EECN, (const struct cm_dreq_msg *)in);
+	type = ib_get_rdma_header_version(ip) == 4 ? RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6;
+	if (ib_get_gids_from_rdma_hdr(ip, type, &sender, &own) ||
+	    !mana_ib_close_for_dreq(dev, qpn, &sender))
+		return IB_MAD_RESULT_SUCCESS;
+
+	read_poll_timeout(mana_ib_close_for_dreq, waiting, !waiting, USEC_PER_MSEC,
+			  jiffies_to_usecs(MANA_DREQ_HOLD_S * dev->ad.second), true,
+			  dev, qpn, &sender);
+	/* The softirq that polled the error calls the consumer's handler before it ends. */
+	synchronize_rcu_expedited();
+	return IB_MAD_RESULT_SUCCESS;
+}
+
+/*
+ * Call this after registration. The core would otherwise take the operation for a performance
+ * management agent, and give each port a sysfs directory of counters that cannot be read.
+ */
+void mana_ib_watch_disconnects(struct mana_ib_dev *dev)
+{
+	WRITE_ONCE(dev->ibdev.ops.process_mad, mana_ib_process_mad);
+}
