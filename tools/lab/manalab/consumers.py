@@ -217,6 +217,10 @@ class Iser(_Scsi):
             {self._remove_unit()}
         """)
 
+    def drop_sessions(self) -> None:
+        """The target disconnects its initiators, and lets them log in again."""
+        self.target.run(f"echo 0 >{self._GROUP}/enable; echo 1 >{self._GROUP}/enable")
+
     def start_daemon(self) -> None:
         patience = 120 if self.stock_timers else 600
         self.initiator.run(f"""

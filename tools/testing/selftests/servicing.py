@@ -209,10 +209,10 @@ REMOVALS: dict[str, Removal] = {
 renewal = by_commands(DELETE_ADDRESS, ADD_ADDRESS)
 
 
-def load_module(guest: Guest, directory: str, name: str) -> None:
+def load_module(guest: Guest, directory: str, name: str, parameters: str = "") -> None:
     build.module(guest.kernel, Path(__file__).resolve().parent / directory, name,
                  copy_to=guest.share / "files")
-    guest.run(f"insmod /lab/files/{name}.ko")
+    guest.run(f"insmod /lab/files/{name}.ko {parameters}")
 
 
 def load_stuck_consumer(guest: Guest) -> None:

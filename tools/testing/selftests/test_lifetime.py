@@ -7,7 +7,7 @@ import pytest
 
 from faults import RESET_TIMEOUT, TRACING
 from manalab.consumers import Iser, Nfs, Nvme
-from servicing import REMOVALS, await_return, kernel_log, retire
+from servicing import REMOVALS, await_return, kernel_log, load_module, retire
 from storage import SCRIPTS, VerifiedIo, await_true, connected, round_trip, serving
 
 pytestmark = pytest.mark.lab(kernel="6.17", azure=True)
@@ -165,4 +165,35 @@ def test_connects_that_a_removal_overtakes_end_and_touch_no_freed_memory(pair, r
     disk.connect()
     round_trip(disk)
     assert "held up" not in kernel_log(guest)
+    retire(pair)
+
+
+@pytest.mark.parametrize("kernel", ["6.17", *(
+    pytest.param(kernel, marks=[pytest.mark.full, pytest.mark.lab(kernel=kernel)])
+    for kernel in ("lts", "stock"))])
+def test_an_iser_command_that_meets_the_targets_disconnect_is_retried(pair, kernel):
+    """ib_iser refuses commands for good before it stops its queue. Hold it between the two."""
+    guest, disk = pair.client, Iser(pair.client, pair.server)
+    disk.serve()
+    disk.connect()
+    load_module(guest, "stall", "stall", "function=iscsi_suspend_queue")
+    # No read waits for an earlier one, which the target may never answer.
+    readers = [guest.start(f"""
+        taskset -p -c {cpu} $$
+        until [[ -e /run/enough ]]; do
+            dd if={disk.path} of=/dev/null iflag=direct bs=4k count=1 status=none || echo FAILED &
+            echo submitted
+            sleep 0.25
+        done
+        wait
+    """) for cpu in (0, 1)]
+    for reader in readers:
+        reader.expect("submitted")
+
+    disk.drop_sessions()
+    await_true(guest, lambda: "stalling in" in kernel_log(guest), "the disconnection")
+    guest.run("sleep 2; : >/run/enough")
+    for reader in readers:
+        reader.wait()
+        assert "FAILED" not in reader.output
     retire(pair)
