@@ -122,21 +122,10 @@ static void other_messages_senders_consumers_and_logins_are_left_alone(struct ku
 	disown(qp->rig);
 }
 
-static void fatal_event_gives_iser_an_error_too(struct kunit *test)
-{
-	struct rig_qp *qp = qp_of(test, "ib_iser", 204);
-
-	mana_ib_qp_fatal_event(&qp->rig->dev->ad, qp->ibqp->qp_num);
-	rig_error_work(qp);
-	EXPECT_WCS(test, qp->recv_cq, "1:ffe 2:flush");
-	disown(qp->rig);
-}
-
 static struct kunit_case disconnect_cases[] = {
 	KUNIT_CASE(dreq_is_held_until_iser_has_polled_an_error),
 	KUNIT_CASE(dreq_is_passed_on_if_nobody_polls),
 	KUNIT_CASE(other_messages_senders_consumers_and_logins_are_left_alone),
-	KUNIT_CASE(fatal_event_gives_iser_an_error_too),
 	{}
 };
 

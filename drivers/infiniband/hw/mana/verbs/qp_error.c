@@ -172,10 +172,9 @@ static unsigned long mana_ib_qp_handle_faults(struct mana_ib_qp *qp)
 		if (!(faults & BIT(MANA_FAULT_CLOSE))) {
 			mana_ib_log_failure(qp);
 			mana_ib_qpn_set_stale(qp);
-		}
-		if (qp->ibqp.qp_type == IB_QPT_RC &&
-		    (faults & BIT(MANA_FAULT_CLOSE) || mana_ib_quirk_needs_error(qp)))
+		} else if (qp->ibqp.qp_type == IB_QPT_RC) {
 			mana_ib_kqp_report_close(&qp->k);
+		}
 		if (mana_ib_restart_gsi(qp))
 			return 0;
 		mana_ib_qp_to_error(qp);
