@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What a peer's disconnect request does before the connection manager sees it. */
+/* What a peer's disconnect request or reject does before the connection manager sees it. */
 
 #include <linux/delay.h>
 #include <rdma/ib_cm.h>
@@ -7,7 +7,7 @@
 
 #include "rig.h"
 
-struct dreq {
+struct message {
 	struct work_struct work;
 	struct ib_device *ibdev;
 	struct ib_grh grh;
@@ -15,28 +15,43 @@ struct dreq {
 	int result;
 };
 
-static void receive_dreq(struct work_struct *work)
+static void receive(struct work_struct *work)
 {
-	struct dreq *dreq = container_of(work, struct dreq, work);
+	struct message *msg = container_of(work, struct message, work);
 
-	dreq->result = dreq->ibdev->ops.process_mad(dreq->ibdev, 0, 1, NULL, &dreq->grh, &dreq->mad,
-						    NULL, NULL, NULL);
+	msg->result = msg->ibdev->ops.process_mad(msg->ibdev, 0, 1, NULL, &msg->grh, &msg->mad,
+						  NULL, NULL, NULL);
 }
 
-/* The one that the peer of @qp would send. */
-static struct dreq *dreq_for(struct rig_qp *qp)
+static struct message *from_peer(struct rig_qp *qp, __be16 attr_id)
 {
-	struct dreq *dreq = kunit_kzalloc(qp->rig->test, sizeof(*dreq), GFP_KERNEL);
+	struct message *msg = kunit_kzalloc(qp->rig->test, sizeof(*msg), GFP_KERNEL);
 
-	KUNIT_ASSERT_NOT_NULL(qp->rig->test, dreq);
-	INIT_WORK(&dreq->work, receive_dreq);
-	dreq->ibdev = qp->ibqp->device;
-	dreq->grh.version_tclass_flow = cpu_to_be32(6 << 28);
-	dreq->grh.sgid = to_mqp(qp->ibqp)->attr.ah_attr.grh.dgid;
-	dreq->mad.mad_hdr.mgmt_class = IB_MGMT_CLASS_CM;
-	dreq->mad.mad_hdr.attr_id = CM_DREQ_ATTR_ID;
-	IBA_SET(CM_DREQ_REMOTE_QPN_EECN, (struct cm_dreq_msg *)&dreq->mad, qp->ibqp->qp_num);
-	return dreq;
+	KUNIT_ASSERT_NOT_NULL(qp->rig->test, msg);
+	INIT_WORK(&msg->work, receive);
+	msg->ibdev = qp->ibqp->device;
+	msg->grh.version_tclass_flow = cpu_to_be32(6 << 28);
+	msg->grh.sgid = to_mqp(qp->ibqp)->attr.ah_attr.grh.dgid;
+	msg->mad.mad_hdr.mgmt_class = IB_MGMT_CLASS_CM;
+	msg->mad.mad_hdr.attr_id = attr_id;
+	return msg;
+}
+
+static struct message *late_rej_for(struct rig_qp *qp)
+{
+	struct message *msg = from_peer(qp, CM_REJ_ATTR_ID);
+
+	IBA_SET(CM_REJ_MESSAGE_REJECTED, (struct cm_rej_msg *)&msg->mad, 2);
+	IBA_SET(CM_REJ_REASON, (struct cm_rej_msg *)&msg->mad, IB_CM_REJ_CONSUMER_DEFINED);
+	return msg;
+}
+
+static struct message *dreq_for(struct rig_qp *qp)
+{
+	struct message *msg = from_peer(qp, CM_DREQ_ATTR_ID);
+
+	IBA_SET(CM_DREQ_REMOTE_QPN_EECN, (struct cm_dreq_msg *)&msg->mad, qp->ibqp->qp_num);
+	return msg;
 }
 
 static void disown(struct rig *rig)
@@ -58,37 +73,37 @@ static struct rig_qp *qp_of(struct kunit *test, const char *owner, u32 bytes)
 static void dreq_is_held_until_iser_has_polled_an_error(struct kunit *test)
 {
 	struct rig_qp *qp = qp_of(test, "ib_iser", 204);
-	struct dreq *dreq = dreq_for(qp);
+	struct message *msg = dreq_for(qp);
 
 	qp->rig->dev->ad.second = 10 * HZ;
-	schedule_work(&dreq->work);
+	schedule_work(&msg->work);
 	msleep(50);
 	rig_error_work(qp);
 	msleep(50);
-	KUNIT_EXPECT_EQ(test, READ_ONCE(dreq->result), 0);
+	KUNIT_EXPECT_EQ(test, READ_ONCE(msg->result), 0);
 
 	EXPECT_WCS(test, qp->recv_cq, "1:ffe 2:flush");
-	flush_work(&dreq->work);
-	KUNIT_EXPECT_EQ(test, dreq->result, IB_MAD_RESULT_SUCCESS);
+	flush_work(&msg->work);
+	KUNIT_EXPECT_EQ(test, msg->result, IB_MAD_RESULT_SUCCESS);
 	disown(qp->rig);
 }
 
 static void dreq_is_passed_on_if_nobody_polls(struct kunit *test)
 {
 	struct rig_qp *qp = qp_of(test, "ib_iser", 204);
-	struct dreq *dreq = dreq_for(qp);
+	struct message *msg = dreq_for(qp);
 
-	receive_dreq(&dreq->work);
-	KUNIT_EXPECT_EQ(test, dreq->result, IB_MAD_RESULT_SUCCESS);
+	receive(&msg->work);
+	KUNIT_EXPECT_EQ(test, msg->result, IB_MAD_RESULT_SUCCESS);
 	rig_error_work(qp);
 	EXPECT_WCS(test, qp->recv_cq, "1:ffe 2:flush");
 	disown(qp->rig);
 }
 
-static void expect_no_effect(struct rig_qp *qp, struct dreq *dreq)
+static void expect_no_effect(struct rig_qp *qp, struct message *msg)
 {
-	receive_dreq(&dreq->work);
-	KUNIT_EXPECT_EQ(qp->rig->test, dreq->result, IB_MAD_RESULT_SUCCESS);
+	receive(&msg->work);
+	KUNIT_EXPECT_EQ(qp->rig->test, msg->result, IB_MAD_RESULT_SUCCESS);
 	rig_error_work(qp);
 	KUNIT_EXPECT_EQ(qp->rig->test, rig_state(qp), IB_QPS_RTS);
 }
@@ -96,23 +111,23 @@ static void expect_no_effect(struct rig_qp *qp, struct dreq *dreq)
 static void other_messages_senders_consumers_and_logins_are_left_alone(struct kunit *test)
 {
 	struct rig_qp *qp = qp_of(test, "ib_iser", 204);
-	struct dreq *dreq;
+	struct message *msg;
 
-	dreq = dreq_for(qp);
-	dreq->mad.mad_hdr.attr_id = CM_DREP_ATTR_ID;
-	expect_no_effect(qp, dreq);
+	msg = dreq_for(qp);
+	msg->mad.mad_hdr.attr_id = CM_DREP_ATTR_ID;
+	expect_no_effect(qp, msg);
 
-	dreq = dreq_for(qp);
-	dreq->mad.mad_hdr.mgmt_class = IB_MGMT_CLASS_PERF_MGMT;
-	expect_no_effect(qp, dreq);
+	msg = dreq_for(qp);
+	msg->mad.mad_hdr.mgmt_class = IB_MGMT_CLASS_PERF_MGMT;
+	expect_no_effect(qp, msg);
 
-	dreq = dreq_for(qp);
-	dreq->grh.sgid.raw[15]++;
-	expect_no_effect(qp, dreq);
+	msg = dreq_for(qp);
+	msg->grh.sgid.raw[15]++;
+	expect_no_effect(qp, msg);
 
-	dreq = dreq_for(qp);
-	IBA_SET(CM_DREQ_REMOTE_QPN_EECN, (struct cm_dreq_msg *)&dreq->mad, 0xffffff);
-	expect_no_effect(qp, dreq);
+	msg = dreq_for(qp);
+	IBA_SET(CM_DREQ_REMOTE_QPN_EECN, (struct cm_dreq_msg *)&msg->mad, 0xffffff);
+	expect_no_effect(qp, msg);
 
 	disown(qp->rig);
 	expect_no_effect(qp, dreq_for(qp));
@@ -122,10 +137,60 @@ static void other_messages_senders_consumers_and_logins_are_left_alone(struct ku
 	disown(qp->rig);
 }
 
+static void late_rej_is_dropped_and_closes_the_nfs_client(struct kunit *test)
+{
+	struct rig_qp *qp = qp_of(test, "rpcrdma", 4096);
+	struct message *msg = late_rej_for(qp);
+
+	receive(&msg->work);
+	KUNIT_EXPECT_EQ(test, msg->result, IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_CONSUMED);
+	rig_error_work(qp);
+	EXPECT_WCS(test, qp->recv_cq, "1:ffe 2:flush");
+
+	/* It may also come when the client has begun to disconnect. */
+	receive(&msg->work);
+	KUNIT_EXPECT_EQ(test, msg->result, IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_CONSUMED);
+	disown(qp->rig);
+}
+
+static void other_rejects_are_passed_on(struct kunit *test)
+{
+	struct rig_qp *qp = qp_of(test, "rpcrdma", 4096);
+	struct message *msg;
+
+	msg = late_rej_for(qp);
+	IBA_SET(CM_REJ_MESSAGE_REJECTED, (struct cm_rej_msg *)&msg->mad, 0);
+	expect_no_effect(qp, msg);
+
+	msg = late_rej_for(qp);
+	IBA_SET(CM_REJ_REASON, (struct cm_rej_msg *)&msg->mad, IB_CM_REJ_TIMEOUT);
+	expect_no_effect(qp, msg);
+
+	msg = late_rej_for(qp);
+	msg->grh.sgid.raw[15]++;
+	expect_no_effect(qp, msg);
+
+	to_mqp(qp->ibqp)->attr.cap.max_rdma_ctxs = 1;
+	expect_no_effect(qp, late_rej_for(qp));
+	to_mqp(qp->ibqp)->attr.cap.max_rdma_ctxs = 0;
+
+	disown(qp->rig);
+	expect_no_effect(qp, late_rej_for(qp));
+
+	/* A server that has replied took this connection for established. */
+	qp->rig->pd->res.kern_name = "rpcrdma";
+	fake_receive(qp, CQE_SEND, 0, 0);
+	EXPECT_WCS(test, qp->recv_cq, "1");
+	expect_no_effect(qp, late_rej_for(qp));
+	disown(qp->rig);
+}
+
 static struct kunit_case disconnect_cases[] = {
 	KUNIT_CASE(dreq_is_held_until_iser_has_polled_an_error),
 	KUNIT_CASE(dreq_is_passed_on_if_nobody_polls),
 	KUNIT_CASE(other_messages_senders_consumers_and_logins_are_left_alone),
+	KUNIT_CASE(late_rej_is_dropped_and_closes_the_nfs_client),
+	KUNIT_CASE(other_rejects_are_passed_on),
 	{}
 };
 

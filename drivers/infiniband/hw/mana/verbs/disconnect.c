@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A peer's disconnect request (DREQ), for a consumer that must see its QP fail first; see
- * mana_ib_quirk_needs_error(). The MAD layer shows each datagram to the driver before the
- * connection manager gets it, so the driver closes the QP and holds the DREQ back meanwhile.
+ * A peer ends a connection with a disconnect request (DREQ) or a reject (REJ). Some consumers
+ * mishandle those, but recover from a failed QP. The MAD layer shows each datagram to the driver
+ * before the connection manager gets it, so the driver closes such a consumer's QP first.
  */
 
 #include <linux/iopoll.h>
@@ -14,6 +14,9 @@
 /* Other datagrams wait too. This is half the time after which rdma_cm repeats one. */
 #define MANA_DREQ_HOLD_S	2
 
+/* The "message rejected" field of a REJ that answers neither a request nor a reply */
+#define MANA_REJ_NO_MESSAGE	2
+
 /*
  * Only the connection manager knows the ids that prove a DREQ genuine, so we go by the sender's
  * address. A false one costs a reconnection. During a login, where that would harm the target,
@@ -22,7 +25,7 @@
 static bool mana_dreq_applies(struct mana_ib_qp *qp, const union ib_gid *sender)
 {
 	return mana_ib_quirk_needs_error(qp) && !mana_ib_quirk_still_connecting(qp) &&
-	       !memcmp(&qp->attr.ah_attr.grh.dgid, sender, sizeof(*sender));
+	       mana_ib_qp_has_peer(qp, sender);
 }
 
 /* Close the QP, which may be repeated. Returns true until its receives have all been polled. */
@@ -46,7 +49,60 @@ static bool mana_ib_close_for_dreq(struct mana_ib_dev *dev, u32 qpn, const union
 	return waiting;
 }
 
-/* Context: the work that polls the GSI QP's CQ. The MAD is always passed on. */
+/* Returns when the consumer has seen its QP fail, if it needs to. */
+static void mana_ib_hold_dreq(struct mana_ib_dev *dev, const struct cm_dreq_msg *dreq,
+			      const union ib_gid *sender)
+{
+	u32 qpn = IBA_GET(CM_DREQ_REMOTE_QPN_EECN, dreq);
+	bool waiting;
+
+	if (!mana_ib_close_for_dreq(dev, qpn, sender))
+		return;
+
+	read_poll_timeout(mana_ib_close_for_dreq, waiting, !waiting, USEC_PER_MSEC,
+			  jiffies_to_usecs(MANA_DREQ_HOLD_S * dev->ad.second), true,
+			  dev, qpn, sender);
+	/* The softirq that polled the error calls the consumer's handler before it ends. */
+	synchronize_rcu_expedited();
+}
+
+/*
+ * A server that closes a connection before it has the client's "ready to use" sends a REJ instead
+ * of a DREQ. If the client would mishandle that, close its QP instead, so that it disconnects.
+ *
+ * A REJ names no QP, so take any that is connected to @sender and has had no reply. A wrong guess
+ * costs a reconnection, and a datagram, whose loss every consumer has to survive anyway.
+ *
+ * Returns true if the REJ is to be dropped.
+ */
+static bool mana_ib_replace_late_rej(struct mana_ib_dev *dev, const struct cm_rej_msg *rej,
+				     const union ib_gid *sender)
+{
+	struct mana_ib_qp *qp;
+	bool found = false;
+	unsigned long id;
+
+	if (IBA_GET(CM_REJ_MESSAGE_REJECTED, rej) != MANA_REJ_NO_MESSAGE ||
+	    IBA_GET(CM_REJ_REASON, rej) != IB_CM_REJ_CONSUMER_DEFINED)
+		return false;
+
+	xa_lock_irq(&dev->qps);
+	xa_for_each(&dev->qps, id, qp) {
+		if (!mana_ib_quirk_needs_disconnect(qp) || !mana_ib_qp_has_peer(qp, sender))
+			continue;
+		/* One that has failed may be waiting for the reply to its own DREQ. */
+		if (READ_ONCE(qp->attr.qp_state) == IB_QPS_ERR) {
+			found = true;
+		} else if (!mana_shadow_freed(&qp->k.rq.shadow)) {
+			mana_ib_qp_fault(&qp->k, MANA_FAULT_CLOSE, (struct mana_cause){});
+			found = true;
+		}
+	}
+	xa_unlock_irq(&dev->qps);
+	return found;
+}
+
+/* Context: the work that polls the GSI QP's CQ. */
 static int mana_ib_process_mad(struct ib_device *ibdev, int flags, u32 port,
 			       const struct ib_wc *wc, const struct ib_grh *grh,
 			       const struct ib_mad *in, struct ib_mad *out, size_t *out_size,
@@ -56,23 +112,17 @@ static int mana_ib_process_mad(struct ib_device *ibdev, int flags, u32 port,
 	struct mana_ib_dev *dev = to_mdev(ibdev);
 	enum rdma_network_type type;
 	union ib_gid sender, own;
-	bool waiting;
-	u32 qpn;
 
-	if (in->mad_hdr.mgmt_class != IB_MGMT_CLASS_CM || in->mad_hdr.attr_id != CM_DREQ_ATTR_ID)
-		return IB_MAD_RESULT_SUCCESS;
-
-	qpn = IBA_GET(CM_DREQ_REMOTE_QPN_EECN, (const struct cm_dreq_msg *)in);
 	type = ib_get_rdma_header_version(ip) == 4 ? RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6;
-	if (ib_get_gids_from_rdma_hdr(ip, type, &sender, &own) ||
-	    !mana_ib_close_for_dreq(dev, qpn, &sender))
+	if (in->mad_hdr.mgmt_class != IB_MGMT_CLASS_CM ||
+	    ib_get_gids_from_rdma_hdr(ip, type, &sender, &own))
 		return IB_MAD_RESULT_SUCCESS;
 
-	read_poll_timeout(mana_ib_close_for_dreq, waiting, !waiting, USEC_PER_MSEC,
-			  jiffies_to_usecs(MANA_DREQ_HOLD_S * dev->ad.second), true,
-			  dev, qpn, &sender);
-	/* The softirq that polled the error calls the consumer's handler before it ends. */
-	synchronize_rcu_expedited();
+	if (in->mad_hdr.attr_id == CM_DREQ_ATTR_ID)
+		mana_ib_hold_dreq(dev, (const struct cm_dreq_msg *)in, &sender);
+	else if (in->mad_hdr.attr_id == CM_REJ_ATTR_ID &&
+		 mana_ib_replace_late_rej(dev, (const struct cm_rej_msg *)in, &sender))
+		return IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_CONSUMED;
 	return IB_MAD_RESULT_SUCCESS;
 }
 

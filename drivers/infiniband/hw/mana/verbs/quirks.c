@@ -20,6 +20,12 @@ static bool mana_owned_by(const struct rdma_restrack_entry *res, const char *mod
 	return !strcmp(res->kern_name ?: "", module);
 }
 
+/* Servers move data with rdma_rw, and ask for room for its requests. */
+static bool mana_is_server(const struct mana_ib_qp *qp)
+{
+	return qp->attr.cap.max_rdma_ctxs;
+}
+
 /*
  * The consumers that never wait for the completion of a SEND or a WRITE before a receive, by their
  * source in Linux 6.12, 6.17 and 7.3. SMB Direct blocks after each send. RDS, SMC-R and 9p wait for
@@ -44,8 +50,6 @@ static const struct {
 /* For how long may the sends of a new kernel QP wait for an interrupt? See datapath/defer.h. */
 enum mana_defer mana_ib_quirk_defer(const struct mana_ib_qp *qp)
 {
-	/* Servers move data with rdma_rw, and ask for room for its requests. */
-	bool server = qp->attr.cap.max_rdma_ctxs;
 	unsigned int i;
 
 	if (qp->ibqp.qp_type != IB_QPT_RC || qp->ibqp.send_cq->poll_ctx == IB_POLL_DIRECT)
@@ -53,7 +57,7 @@ enum mana_defer mana_ib_quirk_defer(const struct mana_ib_qp *qp)
 
 	for (i = 0; i < ARRAY_SIZE(mana_deferring_consumers); i++)
 		if (mana_owned_by(&qp->ibqp.pd->res, mana_deferring_consumers[i].module) &&
-		    server == mana_deferring_consumers[i].server)
+		    mana_is_server(qp) == mana_deferring_consumers[i].server)
 			return mana_deferring_consumers[i].defer;
 	return MANA_DEFER_NEVER;
 }
@@ -225,8 +229,7 @@ static u32 mana_next_receive_size(const struct mana_kwq *rq)
  * should not close a queue then either.
  *
  * If the NFS server closes a connection before it has handled the client's "ready to use", it sends
- * a reject. The client then keeps its QP for ever; rpcrdma_cm_event_handler() would have to take a
- * late reject for a disconnection.
+ * a reject, which harms a client on another driver; see mana_ib_quirk_needs_disconnect().
  *
  * If an iSER initiator disconnects while its login is being processed, the target never ends that
  * session, and never takes another login. iscsit_cause_connection_reinstatement() would have to
@@ -249,7 +252,7 @@ bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp)
 }
 
 /**
- * mana_ib_quirk_needs_error() - must a failed receive be the first sign of a connection's end?
+ * mana_ib_quirk_needs_error() - must a failed receive come before a peer's disconnect request?
  * @qp: any
  *
  * When the iSER initiator hears of a disconnection, it refuses commands a moment before it stops
@@ -262,6 +265,20 @@ bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp)
 bool mana_ib_quirk_needs_error(const struct mana_ib_qp *qp)
 {
 	return qp->kernel && mana_owned_by(&qp->ibqp.pd->res, "ib_iser");
+}
+
+/**
+ * mana_ib_quirk_needs_disconnect() - must an established connection end in a disconnection?
+ * @qp: any
+ *
+ * If a reject ends it instead, the NFS client keeps its QP for ever, and so holds every removal
+ * up. rpcrdma_cm_event_handler() would have to take a late reject for a disconnection.
+ *
+ * Return: true for that client's QPs.
+ */
+bool mana_ib_quirk_needs_disconnect(const struct mana_ib_qp *qp)
+{
+	return qp->kernel && mana_owned_by(&qp->ibqp.pd->res, "rpcrdma") && !mana_is_server(qp);
 }
 
 /**
@@ -293,7 +310,7 @@ bool mana_ib_quirk_orphan_queue(struct mana_ib_qp *qp, const union ib_gid *peer)
 	xa_for_each(&dev->qps, id, other)
 		found |= other->ibqp.pd == qp->ibqp.pd &&
 			 READ_ONCE(other->attr.qp_state) == IB_QPS_RTS &&
-			 !memcmp(&other->attr.ah_attr.grh.dgid, peer, sizeof(*peer));
+			 mana_ib_qp_has_peer(other, peer);
 	xa_unlock_irq(&dev->qps);
 	return !found;
 }

@@ -358,6 +358,12 @@ static inline bool mana_ib_port_has_roce(const struct mana_ib_dev *dev, u32 port
 	return port && port <= dev->ad.roce_ports;
 }
 
+/* With no lock, so the answer is unreliable while the QP is being connected. */
+static inline bool mana_ib_qp_has_peer(const struct mana_ib_qp *qp, const union ib_gid *peer)
+{
+	return !memcmp(&qp->attr.ah_attr.grh.dgid, peer, sizeof(*peer));
+}
+
 /* See mana_ib_quirk_retire_gid(). */
 static inline bool mana_gid_retired(const struct ib_gid_attr *gid)
 {
@@ -421,6 +427,7 @@ void mana_ib_quirk_keep_name(struct rdma_restrack_entry *res);
 void mana_ib_quirk_free_leaks(struct mana_ib_dev *dev);
 bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp);
 bool mana_ib_quirk_needs_error(const struct mana_ib_qp *qp);
+bool mana_ib_quirk_needs_disconnect(const struct mana_ib_qp *qp);
 bool mana_ib_quirk_orphan_queue(struct mana_ib_qp *qp, const union ib_gid *peer);
 void mana_ib_quirk_login_work(struct work_struct *work);
 void mana_ib_quirk_connected(struct mana_ib_qp *qp);
