@@ -7,7 +7,7 @@ import pytest
 
 from faults import RESET_TIMEOUT, TRACING
 from manalab.consumers import Iser, Nfs, Nvme
-from servicing import REMOVALS, await_return, kernel_log, load_module, retire
+from servicing import REMOVALS, await_return, kernel_log, load_module, renewal, retire
 from storage import SCRIPTS, VerifiedIo, await_true, connected, round_trip, serving
 
 pytestmark = pytest.mark.lab(kernel="6.17", azure=True)
@@ -196,4 +196,31 @@ def test_an_iser_command_that_meets_the_targets_disconnect_is_retried(pair, kern
     for reader in readers:
         reader.wait()
         assert "FAILED" not in reader.output
+    retire(pair)
+
+
+@pytest.mark.parametrize("kernel", [
+    pytest.param(kernel, marks=[pytest.mark.full, pytest.mark.lab(kernel=kernel)])
+    for kernel in ("lts", "6.17", "stock")])
+def test_nfs_frees_a_connection_that_is_rejected_once_established(pair, kernel):
+    """A server rejects a connection that it closes before it has the client's "ready to use"."""
+    client, server = pair.client, pair.server
+    connected_qp = "rdma resource show qp | grep 'type RC state RTS'"
+    rejects = "cat /sys/class/infiniband/$RDMA_DEV/ports/1/cm_tx_msgs/rej"
+    with connected(Nfs(client, server)) as mount:
+        load = VerifiedIo(mount, pause=0.2)
+        with renewal(server):
+            client.run(f"while {connected_qp}; do sleep 0.1; done")
+            client.model.set(delay=100, delay_us=6000000)
+        client.run(f"until {connected_qp}; do sleep 0.1; done")
+        before = server.output(rejects)
+        server.model.command("qp-fatal rc")
+        await_true(server, lambda: server.output(rejects) != before, "the reject", 5)
+        client.model.set(delay=0)
+
+        load.advance(timeout=45)
+        load.finish()
+        # Each connection has a PD of its own, and any that is left would hold every removal up.
+        await_true(client, lambda: client.output("rdma resource show pd").count("[rpcrdma]") == 1,
+                   "the client to free its old connections", 20)
     retire(pair)
