@@ -78,8 +78,8 @@ static void mana_ib_hold_dreq(struct mana_ib_dev *dev, const struct cm_dreq_msg 
 static bool mana_ib_replace_late_rej(struct mana_ib_dev *dev, const struct cm_rej_msg *rej,
 				     const union ib_gid *sender)
 {
+	bool replied, found = false;
 	struct mana_ib_qp *qp;
-	bool found = false;
 	unsigned long id;
 
 	if (IBA_GET(CM_REJ_MESSAGE_REJECTED, rej) != MANA_REJ_NO_MESSAGE ||
@@ -90,10 +90,12 @@ static bool mana_ib_replace_late_rej(struct mana_ib_dev *dev, const struct cm_re
 	xa_for_each(&dev->qps, id, qp) {
 		if (!mana_ib_quirk_needs_disconnect(qp) || !mana_ib_qp_has_peer(qp, sender))
 			continue;
+		/* Before the state, since a flush frees receives too, but only in ERR. */
+		replied = mana_shadow_freed(&qp->k.rq.shadow);
 		/* One that has failed may be waiting for the reply to its own DREQ. */
 		if (READ_ONCE(qp->attr.qp_state) == IB_QPS_ERR) {
 			found = true;
-		} else if (!mana_shadow_freed(&qp->k.rq.shadow)) {
+		} else if (!replied) {
 			mana_ib_qp_fault(&qp->k, MANA_FAULT_CLOSE, (struct mana_cause){});
 			found = true;
 		}
