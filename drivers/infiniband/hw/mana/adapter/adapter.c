@@ -183,6 +183,7 @@ int mana_ib_adapter_open(struct mana_adapter *ad, struct auxiliary_device *adev)
 	init_rwsem(&ad->users);
 	mutex_init(&ad->cmd_lock);
 	mutex_init(&ad->objects_lock);
+	spin_lock_init(&ad->objects_list_lock);
 	INIT_LIST_HEAD(&ad->objects);
 	init_completion(&ad->dma_ended);
 	err = mana_ib_function_join(ad, ad->raw ? adev : gc->mana.adev);

@@ -5,8 +5,9 @@
  * it says otherwise, and a command can fail with -EPROTO (refused), -EOPNOTSUPP
  * (unknown) or -ETIMEDOUT (it may yet take effect).
  *
- * Lock order: mana_adapter.users, then objects_lock, then cmd_lock. mana_functions_lock is
- * taken under the first, or under a PCI function's device lock, and nests nothing of ours.
+ * Lock order: mana_adapter.users, then objects_lock, then cmd_lock or objects_list_lock.
+ * mana_functions_lock is taken under the first, or under a PCI function's device lock, and nests
+ * nothing of ours.
  */
 #ifndef _MANA_IB_ADAPTER_H
 #define _MANA_IB_ADAPTER_H
@@ -102,7 +103,8 @@ enum mana_firmware {
  * @echoed: kinds of command whose responses have echoed their activity id and code
  * @firmware: whether it is worth asking
  * @closer: once set, the only task whose commands are sent
- * @objects_lock: protects @objects
+ * @objects_lock: held across the command that destroys one of @objects, and to add one
+ * @objects_list_lock: protects their links, so that one can be moved during such a command
  * @objects: &struct mana_object, newest first
  * @function: what outlasts the adapter
  * @function_node: in its list
@@ -140,6 +142,7 @@ struct mana_adapter {
 	enum mana_firmware firmware;
 	struct task_struct *closer;
 	struct mutex objects_lock;	/* see above */
+	spinlock_t objects_list_lock;	/* see above */
 	struct list_head objects;
 
 	struct mana_function *function;
@@ -234,6 +237,7 @@ struct mana_object {
 /* object.c */
 int mana_ib_object_destroy(struct mana_adapter *ad, struct mana_object *obj);
 bool mana_ib_object_try_destroy(struct mana_adapter *ad, struct mana_object *obj);
+void mana_ib_object_move(struct mana_adapter *ad, struct mana_object *to, struct mana_object *from);
 
 /* doorbell.c */
 int mana_ib_doorbell_alloc(struct mana_adapter *ad, struct mana_object *obj, phys_addr_t *addr);

@@ -51,6 +51,7 @@ static inline void mana_ib_object_add(struct mana_adapter *ad, struct mana_objec
 	*obj = (struct mana_object) { .handle = handle, .destroy_code = destroy_code };
 
 	guard(mutex)(&ad->objects_lock);
+	guard(spinlock)(&ad->objects_list_lock);
 	list_add(&obj->node, &ad->objects);
 }
 

@@ -41,7 +41,8 @@ static bool mana_object_destroy(struct mana_adapter *ad, struct mana_object *obj
 	/* A process could otherwise prolong a removal at will. */
 	if (current->flags & PF_KTHREAD)
 		WRITE_ONCE(ad->progress, jiffies);
-	list_del_init(&obj->node);
+	scoped_guard(spinlock, &ad->objects_list_lock)
+		list_del_init(&obj->node);
 	return true;
 }
 
@@ -62,20 +63,40 @@ bool mana_ib_object_try_destroy(struct mana_adapter *ad, struct mana_object *obj
 	return mana_object_destroy(ad, obj, !mana_removing(ad));
 }
 
+/* Copy an object, which keeps its place in the list. This waits for no command. */
+void mana_ib_object_move(struct mana_adapter *ad, struct mana_object *to, struct mana_object *from)
+{
+	guard(spinlock)(&ad->objects_list_lock);
+
+	*to = *from;
+	if (list_empty(&from->node))
+		INIT_LIST_HEAD(&to->node);
+	else
+		list_replace_init(&from->node, &to->node);
+}
+
 /*
  * Newest first, since an object can depend only on older ones. A consumer may still call verbs,
  * whose commands would name destroyed objects, so only this task can send any from here on.
  */
 void mana_ib_objects_destroy_all(struct mana_adapter *ad)
 {
-	struct mana_object *obj, *next;
+	struct mana_object *obj, copy;
+	int err;
 
 	guard(mutex)(&ad->objects_lock);
 	scoped_guard(mutex, &ad->cmd_lock)
 		ad->closer = current;
 
-	list_for_each_entry_safe(obj, next, &ad->objects, node) {
-		obj->result = mana_send_destroy(ad, obj);
+	/* The first object stays the first during its command, but may be moved in memory. */
+	while (!list_empty(&ad->objects)) {
+		scoped_guard(spinlock, &ad->objects_list_lock)
+			copy = *list_first_entry(&ad->objects, struct mana_object, node);
+		err = mana_send_destroy(ad, &copy);
+
+		guard(spinlock)(&ad->objects_list_lock);
+		obj = list_first_entry(&ad->objects, struct mana_object, node);
+		obj->result = err;
 		list_del_init(&obj->node);
 	}
 }

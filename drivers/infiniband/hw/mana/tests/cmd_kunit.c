@@ -57,6 +57,7 @@ static void expect_result(struct kunit *test, int err, struct channel channel)
 	init_rwsem(&ad->users);
 	mutex_init(&ad->cmd_lock);
 	mutex_init(&ad->objects_lock);
+	spin_lock_init(&ad->objects_list_lock);
 	INIT_LIST_HEAD(&ad->objects);
 	kunit_activate_static_stub(test, mana_gd_send_request, send_request);
 	if (!channel.first) {
