@@ -224,3 +224,20 @@ def test_nfs_frees_a_connection_that_is_rejected_once_established(pair, kernel):
         await_true(client, lambda: client.output("rdma resource show pd").count("[rpcrdma]") == 1,
                    "the client to free its old connections", 20)
     retire(pair)
+
+
+@pytest.mark.parametrize("kernel", [
+    pytest.param(kernel, marks=[pytest.mark.full, pytest.mark.lab(kernel=kernel)])
+    for kernel in ("6.17", "stock")])
+def test_nfs_outlives_an_unanswered_disconnection_with_slow_firmware(pair, kernel):
+    """The client frees its id in the timeout's handler, which must end before the time-wait."""
+    guest = pair.client
+    with connected(Nfs(guest, pair.server)) as mount:
+        guest.model.set(loss=100, command_us=400000)
+        recovery = guest.start("sleep 25; model set command_us=0,loss=0")
+        with REMOVALS["suspension"](guest):
+            pass
+        recovery.wait()
+        await_return(guest)
+        round_trip(mount)
+    retire(pair)

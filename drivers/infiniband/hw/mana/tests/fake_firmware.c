@@ -302,6 +302,10 @@ static const char *word_for(u32 code, const struct mana_cmd_set_qp_req *req)
 	case MANA_CMD_DESTROY_QP:
 	case MANA_CMD_DESTROY_UD_QP:
 		return "-qp";
+	case MANA_CMD_DESTROY_MR:
+		return "-mr";
+	case MANA_CMD_DESTROY_PD:
+		return "-pd";
 	default:
 		return "other";
 	}

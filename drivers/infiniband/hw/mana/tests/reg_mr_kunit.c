@@ -285,7 +285,7 @@ static void mr_without_memory_for_its_payload_is_refused(struct kunit *test)
 
 	KUNIT_EXPECT_PTR_EQ(test, mr, ERR_PTR(-ENOMEM));
 	/* The MR was created, and destroyed again. */
-	EXPECT_COMMANDS(test, "other other");
+	EXPECT_COMMANDS(test, "other -mr");
 	/* Only the page of rig->mr is counted. */
 	KUNIT_EXPECT_EQ(test, atomic_read(&rig->dev->fast_pages), 1);
 }

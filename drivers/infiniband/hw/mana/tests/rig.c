@@ -404,6 +404,8 @@ void rig_destroy_qp(struct rig_qp *qp)
 	/* An unplugged device may be waiting for nothing but this QP. */
 	get_device(&dev->ibdev.dev);
 	ib_destroy_qp(qp->ibqp);
+	/* The firmware uses @qp until it gets the command. */
+	mana_ib_flush_destroys(dev);
 	/* Removal walks the table, so a freed QP left there would crash the whole run. */
 	if (xa_cmpxchg_irq(&dev->qps, id, freed, NULL, 0) == freed)
 		KUNIT_FAIL(qp->rig->test, "QP %u is destroyed, but still in the table", id);

@@ -29,6 +29,8 @@ static void mana_hwcq_destroy(struct mana_ib_dev *dev, struct mana_ib_hwcq *hwcq
 	scoped_guard(mutex, &dev->lists_lock)
 		list_del(&hwcq->node);
 	mana_ib_hwcq_cleanup(&hwcq->k);
+	if (mana_ib_destroy_async(dev, &hwcq->k.kcq->ibcq->res, &hwcq->hw, &hwcq->ring, 1))
+		return;
 
 	err = mana_ib_object_destroy(&dev->ad, &hwcq->hw);
 	mana_ib_ring_release(&dev->ad, &hwcq->ring, mana_ib_dma_stopped(&dev->ad, err));
@@ -112,6 +114,7 @@ int mana_ib_create_kernel_cq(struct mana_ib_cq *cq, const struct ib_cq_init_attr
 		cqe = MANA_POOL_CQE;
 	}
 
+	mana_ib_flush_destroys(dev);
 	guard(mana_noio)();
 	cq->eq_vector = mana_ib_local_vector(&dev->ad, cq->vector);
 	return mana_cq_explain(cq, mana_hwcq_create(cq, &cq->first, mana_ib_kcq_entries(cqe),

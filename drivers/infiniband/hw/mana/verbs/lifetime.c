@@ -54,6 +54,8 @@ struct mana_ib_dev *mana_ib_device_create(struct auxiliary_device *adev)
 
 	xa_init_flags(&dev->qps, XA_FLAGS_LOCK_IRQ);
 	ida_init(&dev->raw_numbers);
+	init_llist_head(&dev->pending_destroys);
+	INIT_WORK(&dev->destroy_work, mana_ib_destroy_work);
 	mutex_init(&dev->lists_lock);
 	INIT_LIST_HEAD(&dev->kernel_cqs);
 	INIT_LIST_HEAD(&dev->contexts);

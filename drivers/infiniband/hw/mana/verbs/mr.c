@@ -37,6 +37,12 @@ int mana_ib_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 	if (err)
 		return err;
 
+	if (mr->type == MANA_MR_DMA &&
+	    mana_ib_destroy_async(dev, &ibmr->pd->res, &mr->hw, NULL, 0)) {
+		kfree(mr);
+		return 0;
+	}
+
 	/* The core lets no kernel destroy fail. */
 	if (!udata)
 		mana_ib_object_destroy(&dev->ad, &mr->hw);

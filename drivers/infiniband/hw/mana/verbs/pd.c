@@ -22,6 +22,8 @@ int mana_ib_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 		spec.short_pdn = cmd.comp_mask & MANA_IB_PD_SHORT_PDN;
 	}
 
+	if (!udata)
+		mana_ib_flush_destroys(dev);
 	err = mana_ib_cmd_create_pd(&dev->ad, &spec, &pd->hw, &pd->pdn);
 	if (err)
 		return err;
@@ -48,15 +50,18 @@ int mana_ib_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
  */
 int mana_ib_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
+	struct mana_ib_dev *dev = to_mdev(ibpd->device);
+	struct mana_ib_pd *pd = to_mpd(ibpd);
 	int err = ib_no_udata_io(udata);
 
 	if (err)
 		return err;
 
-	mana_ib_object_destroy(&to_mdev(ibpd->device)->ad, &to_mpd(ibpd)->hw);
+	if (!mana_ib_destroy_async(dev, &ibpd->res, &pd->hw, NULL, 0))
+		mana_ib_object_destroy(&dev->ad, &pd->hw);
 	if (!udata) {
-		scoped_guard(mutex, &to_mdev(ibpd->device)->lists_lock)
-			list_del(&to_mpd(ibpd)->node);
+		scoped_guard(mutex, &dev->lists_lock)
+			list_del(&pd->node);
 		mana_ib_quirk_count_pd(ibpd, -1);
 	}
 	return 0;

@@ -18,12 +18,12 @@
 #define MANA_STOP_GRACE_MS	100
 
 /* Tell the firmware of a new state and nothing else. */
-int mana_ib_qp_set_state(struct mana_ib_qp *qp, enum ib_qp_state state)
+int mana_ib_qp_set_state(struct mana_adapter *ad, struct mana_object *qp, enum ib_qp_state state)
 {
 	struct ib_qp_attr attr = { .qp_state = state };
 	struct mana_qp_change change = { .attr = &attr, .mask = IB_QP_STATE };
 
-	return mana_ib_cmd_modify_qp(&to_mdev(qp->ibqp.device)->ad, qp->hw.handle, &change);
+	return mana_ib_cmd_modify_qp(ad, qp->handle, &change);
 }
 
 /* Record a state that the adapter is in, or that we must assume it is in. */
@@ -118,11 +118,11 @@ void mana_ib_qp_to_error(struct mana_ib_qp *qp)
 	lockdep_assert_held(&qp->mutex);
 
 	if (qp->attr.qp_state != IB_QPS_ERR) {
-		err = mana_ib_qp_set_state(qp, IB_QPS_ERR);
+		err = mana_ib_qp_set_state(ad, &qp->hw, IB_QPS_ERR);
 		/* The firmware refused, so it is alive and DMA may go on. RESET stops that too. */
 		if (err && err != -ETIMEDOUT) {
 			mana_ib_kqp_halt(&qp->k);
-			err = mana_ib_qp_set_state(qp, IB_QPS_RESET);
+			err = mana_ib_qp_set_state(ad, &qp->hw, IB_QPS_RESET);
 		}
 		if (err && mana_reset_pending(ad)) {
 			mana_ib_kqp_halt(&qp->k);

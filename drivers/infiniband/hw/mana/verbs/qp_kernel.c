@@ -180,6 +180,21 @@ int mana_ib_create_kernel_qp(struct mana_ib_qp *qp, bool serialized)
 	return err;
 }
 
+static void mana_ib_free_kernel_hw(struct mana_ib_qp *qp)
+{
+	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
+	enum ib_qp_state state = qp->attr.qp_state;
+
+	if (state == IB_QPS_ERR && qp->ibqp.qp_type == IB_QPT_RC &&
+	    mana_ib_destroy_async(dev, &qp->ibqp.pd->res, &qp->hw, qp->rings, MANA_RC_RINGS))
+		return;
+
+	/* The vendor's driver destroys kernel QPs only in these two states, so do the same. */
+	if (state != IB_QPS_RESET && state != IB_QPS_INIT)
+		mana_ib_qp_set_state(&dev->ad, &qp->hw, IB_QPS_RESET);
+	mana_ib_qp_free_hw(qp);
+}
+
 void mana_ib_destroy_kernel_qp(struct mana_ib_qp *qp)
 {
 	/* Stop the error work first, or its flush could put the queues on cq->ready again. */
@@ -191,11 +206,7 @@ void mana_ib_destroy_kernel_qp(struct mana_ib_qp *qp)
 	if (qp->attr.qp_state != IB_QPS_RESET && !qp->connected_at)
 		mana_ib_qpn_set_stale(qp);
 
-	/* The vendor's driver destroys kernel QPs only in these two states, so do the same. */
-	if (qp->attr.qp_state != IB_QPS_RESET && qp->attr.qp_state != IB_QPS_INIT)
-		mana_ib_qp_set_state(qp, IB_QPS_RESET);
-
-	mana_ib_qp_free_hw(qp);
+	mana_ib_free_kernel_hw(qp);
 	mana_ib_kqp_cleanup(&qp->k);
 	mana_ib_qp_leave_cqs(qp);
 }

@@ -124,7 +124,7 @@ static int mana_ib_qp_reset(struct mana_ib_qp *qp)
 	if (qp->kernel)
 		mana_ib_kqp_halt(&qp->k);
 
-	err = mana_ib_qp_set_state(qp, IB_QPS_RESET);
+	err = mana_ib_qp_set_state(&to_mdev(qp->ibqp.device)->ad, &qp->hw, IB_QPS_RESET);
 	if (err) {
 		/* Doorbells have stopped, so the QP cannot go on. Flush its requests. */
 		if (qp->kernel && qp->attr.qp_state != IB_QPS_RESET)

@@ -282,6 +282,22 @@ bool mana_ib_quirk_needs_disconnect(const struct mana_ib_qp *qp)
 }
 
 /**
+ * mana_ib_quirk_destroys_async() - must destroy verbs return without waiting for the firmware?
+ * @owner: of a PD or a CQ
+ *
+ * When a disconnect request times out, the connection manager starts a time-wait of about a second,
+ * and calls the consumer from outside its queue of events. The NFS client destroys its QP, CQs and
+ * PD in that call, and then has the id freed. If the time-wait has ended meanwhile, that event is
+ * waiting for a mutex in the freed id. cm_process_send_error() would have to queue its event too.
+ *
+ * Return: true for NFS. A PD or a CQ does not show whether it is the client's.
+ */
+bool mana_ib_quirk_destroys_async(const struct rdma_restrack_entry *owner)
+{
+	return mana_owned_by(owner, "rpcrdma");
+}
+
+/**
  * mana_ib_quirk_orphan_queue() - is this an NVMe target's I/O queue whose controller has gone?
  * @qp: about to be connected
  * @peer: to this address

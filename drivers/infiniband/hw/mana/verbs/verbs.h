@@ -102,8 +102,10 @@ struct mana_ib_port {
  * @qps: RNIC QPs, by the id of their receive ring; a QP cannot be destroyed
  *	while its lock is held
  * @raw_numbers: for raw-packet QPs, WQs and tables, which have none otherwise
- * @workqueue: runs error works and deferred CQ events; WQ_MEM_RECLAIM,
+ * @workqueue: runs error works, deferred CQ events and @destroy_work; WQ_MEM_RECLAIM,
  *	because writeback may wait for them
+ * @pending_destroys: see destroy.c
+ * @destroy_work: empties that list
  * @lists_lock: protects the next three
  * @kernel_cqs: their rings, which removal may have to detach from the adapter
  * @contexts: likewise
@@ -136,6 +138,8 @@ struct mana_ib_dev {
 	struct xarray qps;
 	struct ida raw_numbers;
 	struct workqueue_struct *workqueue;
+	struct llist_head pending_destroys;
+	struct work_struct destroy_work;
 	struct mutex lists_lock;	/* see above */
 	struct list_head kernel_cqs;
 	struct list_head contexts;
@@ -411,6 +415,13 @@ static inline struct mana_ring mana_ring_of(const struct mana_ring_mem *ring)
 struct mana_ib_dev *mana_ib_device_create(struct auxiliary_device *adev);
 void mana_ib_device_free(struct mana_ib_dev *dev);
 
+/* destroy.c */
+void mana_ib_destroy_work(struct work_struct *work);
+bool mana_ib_destroy_async(struct mana_ib_dev *dev, const struct rdma_restrack_entry *owner,
+			   struct mana_object *hw, struct mana_ring_mem *rings,
+			   unsigned int nr_rings);
+void mana_ib_flush_destroys(struct mana_ib_dev *dev);
+
 /* dma.c */
 struct device *mana_ib_dma_init(struct mana_ib_dev *dev);
 void mana_ib_dma_limit(const struct mana_ib_dev *dev, struct ib_device_attr *attr);
@@ -428,6 +439,7 @@ void mana_ib_quirk_free_leaks(struct mana_ib_dev *dev);
 bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp);
 bool mana_ib_quirk_needs_error(const struct mana_ib_qp *qp);
 bool mana_ib_quirk_needs_disconnect(const struct mana_ib_qp *qp);
+bool mana_ib_quirk_destroys_async(const struct rdma_restrack_entry *owner);
 bool mana_ib_quirk_orphan_queue(struct mana_ib_qp *qp, const union ib_gid *peer);
 void mana_ib_quirk_login_work(struct work_struct *work);
 void mana_ib_quirk_connected(struct mana_ib_qp *qp);
@@ -515,7 +527,7 @@ int mana_ib_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		     struct ib_qp_init_attr *init);
 
 /* qp_error.c */
-int mana_ib_qp_set_state(struct mana_ib_qp *qp, enum ib_qp_state state);
+int mana_ib_qp_set_state(struct mana_adapter *ad, struct mana_object *qp, enum ib_qp_state state);
 void mana_ib_qp_enter(struct mana_ib_qp *qp, enum ib_qp_state state);
 void mana_ib_qp_fault(struct mana_kqp *kqp, enum mana_fault fault, struct mana_cause cause);
 void mana_ib_qp_fatal_event(struct mana_adapter *ad, u32 qpn);
