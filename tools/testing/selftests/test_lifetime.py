@@ -241,3 +241,20 @@ def test_nfs_outlives_an_unanswered_disconnection_with_slow_firmware(pair, kerne
         await_return(guest)
         round_trip(mount)
     retire(pair)
+
+
+@pytest.mark.full
+def test_nfs_outlives_an_unanswered_disconnection_during_a_reset(pair):
+    """As above, but the firmware is silent, and other destroy verbs wait for the reset."""
+    guest = pair.client
+    with connected(Nfs(guest, pair.server)) as mount:
+        guest.model.set(loss=100)
+        guest.model.command("qp-fatal rc")
+        # The client frees its MRs after it has sent the request. The PD has one of its own.
+        await_true(guest, lambda: guest.output("rdma resource show mr").count("[rpcrdma]") < 2,
+                   "the client to disconnect", 20)
+        with REMOVALS["reset"](guest):
+            guest.model.set(loss=0)
+        await_return(guest)
+        round_trip(mount)
+    retire(pair)

@@ -63,12 +63,16 @@ bool mana_ib_object_try_destroy(struct mana_adapter *ad, struct mana_object *obj
 	return mana_object_destroy(ad, obj, !mana_removing(ad));
 }
 
-/* Copy an object, which keeps its place in the list. This waits for no command. */
+/*
+ * Move an object, which keeps its place in the list. This waits for no command. The result of an
+ * unplug's command moves too, so @from counts as destroyed, and its verb waits for no reset.
+ */
 void mana_ib_object_move(struct mana_adapter *ad, struct mana_object *to, struct mana_object *from)
 {
 	guard(spinlock)(&ad->objects_list_lock);
 
 	*to = *from;
+	from->result = 0;
 	if (list_empty(&from->node))
 		INIT_LIST_HEAD(&to->node);
 	else

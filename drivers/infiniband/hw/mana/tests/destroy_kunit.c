@@ -69,18 +69,21 @@ static void destroy_doomed_qp(struct work_struct *work)
 	WRITE_ONCE(doomed_qp, NULL);
 }
 
-static void destroy_during_the_command(struct rig *rig, const char *word)
+static void expect_verbs_to_return(struct kunit *test)
 {
 	static DECLARE_WORK(verbs, destroy_doomed_qp);
 	struct rig_qp *left;
 
-	if (!doomed_qp || strcmp(word, "-qp"))
-		return;
-
 	schedule_work(&verbs);
 	read_poll_timeout(READ_ONCE, left, !left, USEC_PER_MSEC, 5 * USEC_PER_SEC, false,
 			  doomed_qp);
-	KUNIT_EXPECT_NULL_MSG(rig->test, left, "the verbs waited for the command");
+	KUNIT_EXPECT_NULL_MSG(test, left, "the verbs are waiting");
+}
+
+static void destroy_during_the_command(struct rig *rig, const char *word)
+{
+	if (doomed_qp && !strcmp(word, "-qp"))
+		expect_verbs_to_return(rig->test);
 }
 
 static void object_can_be_handed_over_while_the_unplug_destroys_it(struct kunit *test)
@@ -103,10 +106,37 @@ static void object_can_be_handed_over_while_the_unplug_destroys_it(struct kunit 
 	rig->dev->ad.closer = NULL;
 }
 
+static void nfs_waits_for_no_reset_but_its_rings_do(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	struct mana_adapter *ad = &rig->dev->ad;
+
+	doomed_qp = nfs_qp(test);
+	rig_enter(doomed_qp, IB_QPS_ERR);
+	ad->state = MANA_STATE_DRAINING;
+	fake_begin_reset(rig);
+	mana_ib_objects_destroy_all(ad);
+	KUNIT_EXPECT_TRUE(test, mana_reset_pending(ad));
+
+	expect_verbs_to_return(test);
+	mana_ib_flush_destroys(rig->dev);
+	KUNIT_EXPECT_GT(test, mana_ib_quarantined_pages(ad), 0);
+
+	complete_all(&ad->dma_ended);
+	while (READ_ONCE(doomed_qp))
+		msleep(20);
+	ad->state = MANA_STATE_LIVE;
+	fake_unplug(rig);
+	fake_end_reset(rig);
+	while (READ_ONCE(rig->dev))
+		msleep(20);
+}
+
 static struct kunit_case destroy_cases[] = {
 	KUNIT_CASE(nfs_waits_for_no_command_and_a_new_connection_does),
 	KUNIT_CASE(working_qp_is_destroyed_by_its_verb),
 	KUNIT_CASE(object_can_be_handed_over_while_the_unplug_destroys_it),
+	KUNIT_CASE(nfs_waits_for_no_reset_but_its_rings_do),
 	{}
 };
 
