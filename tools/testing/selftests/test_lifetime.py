@@ -258,3 +258,25 @@ def test_nfs_outlives_an_unanswered_disconnection_during_a_reset(pair):
         await_return(guest)
         round_trip(mount)
     retire(pair)
+
+
+@pytest.mark.parametrize("kernel", [
+    pytest.param(kernel, marks=[pytest.mark.full, pytest.mark.lab(kernel=kernel)])
+    for kernel in ("lts", "6.17", "stock")])
+def test_the_iser_target_frees_a_connection_whose_ready_to_use_is_lost(pair, kernel):
+    """ucmatose stands for an initiator that gives up before its login."""
+    client, server = pair.client, pair.server
+    await_connected_qp = "until rdma resource show qp | grep 'type RC state RTS'; do :; done"
+    Iser(client, server).serve()
+
+    server.model.set(delay=100, delay_us=3000000)
+    client.run(f"ucmatose -s {server.address} -p 3260 -C 0 &>/dev/null & echo $! >/run/initiator")
+    server.run(await_connected_qp)
+    client.model.set(loss=100)
+    client.run(f"{await_connected_qp}; sleep 0.5; model set loss=0; kill $(</run/initiator)")
+    server.model.set(delay=0)
+
+    await_true(server, lambda: "[ib_isert]" not in server.output("rdma resource show pd"),
+               "the target to free the connection", 40)
+    assert server.output("cat /sys/class/infiniband/$RDMA_DEV/ports/1/cm_rx_msgs/rtu") == "0"
+    retire(pair)

@@ -185,12 +185,45 @@ static void other_rejects_are_passed_on(struct kunit *test)
 	disown(qp->rig);
 }
 
+static void dreq_establishes_the_iser_targets_connection_until_a_login(struct kunit *test)
+{
+	struct rig_qp *qp = qp_of(test, "ib_isert", 8192);
+	struct message *stranger = dreq_for(qp);
+
+	stranger->grh.sgid.raw[15]++;
+	expect_no_effect(qp, stranger);
+	KUNIT_EXPECT_EQ(test, qp->events, 0);
+
+	expect_no_effect(qp, dreq_for(qp));
+	KUNIT_EXPECT_EQ(test, qp->events, 1);
+	KUNIT_EXPECT_EQ(test, qp->last_event, IB_EVENT_COMM_EST);
+
+	fake_receive(qp, CQE_SEND, 0, 0);
+	EXPECT_WCS(test, qp->recv_cq, "1");
+	expect_no_effect(qp, dreq_for(qp));
+	KUNIT_EXPECT_EQ(test, qp->events, 1);
+	disown(qp->rig);
+}
+
+/* The target may have freed its id. */
+static void dreq_establishes_nothing_once_the_qp_has_stopped(struct kunit *test)
+{
+	struct rig_qp *qp = qp_of(test, "ib_isert", 8192);
+
+	rig_enter(qp, IB_QPS_ERR);
+	receive(&dreq_for(qp)->work);
+	KUNIT_EXPECT_EQ(test, qp->events, 0);
+	disown(qp->rig);
+}
+
 static struct kunit_case disconnect_cases[] = {
 	KUNIT_CASE(dreq_is_held_until_iser_has_polled_an_error),
 	KUNIT_CASE(dreq_is_passed_on_if_nobody_polls),
 	KUNIT_CASE(other_messages_senders_consumers_and_logins_are_left_alone),
 	KUNIT_CASE(late_rej_is_dropped_and_closes_the_nfs_client),
 	KUNIT_CASE(other_rejects_are_passed_on),
+	KUNIT_CASE(dreq_establishes_the_iser_targets_connection_until_a_login),
+	KUNIT_CASE(dreq_establishes_nothing_once_the_qp_has_stopped),
 	{}
 };
 

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * A peer ends a connection with a disconnect request (DREQ) or a reject (REJ). Some consumers
- * mishandle those, but recover from a failed QP. The MAD layer shows each datagram to the driver
- * before the connection manager gets it, so the driver closes such a consumer's QP first.
+ * mishandle those, unless something else has happened first, such as the failure of their QP. The
+ * MAD layer shows each datagram to the driver before the connection manager gets it, so the driver
+ * makes that happen.
  */
 
 #include <linux/iopoll.h>
@@ -67,6 +68,33 @@ static void mana_ib_hold_dreq(struct mana_ib_dev *dev, const struct cm_dreq_msg 
 }
 
 /*
+ * A client's "ready to use" may be lost, or wait in the connection manager's queue on a busy CPU
+ * while its DREQ is handled on another. The DREQ shows that the client took the connection for
+ * established, so say that to a server that needs it. The server tells the connection manager,
+ * which ignores the news if it is old. Otherwise it queues an event on this CPU, where the DREQ
+ * follows, unless this task migrates just then.
+ */
+static void mana_ib_establish_for_dreq(struct mana_ib_dev *dev, const struct cm_dreq_msg *dreq,
+				       const union ib_gid *sender)
+{
+	struct ib_event event = { .device = &dev->ibdev, .event = IB_EVENT_COMM_EST };
+	struct mana_ib_qp *qp;
+
+	xa_lock_irq(&dev->qps);
+	qp = xa_load(&dev->qps, IBA_GET(CM_DREQ_REMOTE_QPN_EECN, dreq));
+	/*
+	 * The handler uses the server's id, which is freed before the QP, but after a drain. The
+	 * lock holds that back, in mana_ib_qp_enter().
+	 */
+	if (qp && qp->attr.qp_state == IB_QPS_RTS && mana_ib_quirk_needs_established(qp) &&
+	    mana_ib_qp_has_peer(qp, sender)) {
+		event.element.qp = &qp->ibqp;
+		qp->ibqp.event_handler(&event, qp->ibqp.qp_context);
+	}
+	xa_unlock_irq(&dev->qps);
+}
+
+/*
  * A server that closes a connection before it has the client's "ready to use" sends a REJ instead
  * of a DREQ. If the client would mishandle that, close its QP instead, so that it disconnects.
  *
@@ -120,11 +148,13 @@ static int mana_ib_process_mad(struct ib_device *ibdev, int flags, u32 port,
 	    ib_get_gids_from_rdma_hdr(ip, type, &sender, &own))
 		return IB_MAD_RESULT_SUCCESS;
 
-	if (in->mad_hdr.attr_id == CM_DREQ_ATTR_ID)
+	if (in->mad_hdr.attr_id == CM_DREQ_ATTR_ID) {
 		mana_ib_hold_dreq(dev, (const struct cm_dreq_msg *)in, &sender);
-	else if (in->mad_hdr.attr_id == CM_REJ_ATTR_ID &&
-		 mana_ib_replace_late_rej(dev, (const struct cm_rej_msg *)in, &sender))
+		mana_ib_establish_for_dreq(dev, (const struct cm_dreq_msg *)in, &sender);
+	} else if (in->mad_hdr.attr_id == CM_REJ_ATTR_ID &&
+		   mana_ib_replace_late_rej(dev, (const struct cm_rej_msg *)in, &sender)) {
 		return IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_CONSUMED;
+	}
 	return IB_MAD_RESULT_SUCCESS;
 }
 

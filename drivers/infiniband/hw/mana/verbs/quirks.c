@@ -282,6 +282,22 @@ bool mana_ib_quirk_needs_disconnect(const struct mana_ib_qp *qp)
 }
 
 /**
+ * mana_ib_quirk_needs_established() - must a connection be established before it is disconnected?
+ * @qp: any
+ *
+ * The iSER target ignores a disconnection until then, keeps its QP for ever, and so holds every
+ * removal up. isert_disconnected_handler() would have to free a connection in ISER_CONN_INIT.
+ *
+ * Return: true for that target's QPs, until they receive a login request. To start a login for an
+ * initiator that has left would do more harm; see mana_ib_quirk_still_connecting().
+ */
+bool mana_ib_quirk_needs_established(const struct mana_ib_qp *qp)
+{
+	return qp->kernel && mana_owned_by(&qp->ibqp.pd->res, "ib_isert") &&
+	       !mana_shadow_freed(&qp->k.rq.shadow);
+}
+
+/**
  * mana_ib_quirk_destroys_async() - must destroy verbs return without waiting for the firmware?
  * @owner: of a PD or a CQ
  *

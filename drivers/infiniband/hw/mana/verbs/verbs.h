@@ -439,6 +439,7 @@ void mana_ib_quirk_free_leaks(struct mana_ib_dev *dev);
 bool mana_ib_quirk_still_connecting(struct mana_ib_qp *qp);
 bool mana_ib_quirk_needs_error(const struct mana_ib_qp *qp);
 bool mana_ib_quirk_needs_disconnect(const struct mana_ib_qp *qp);
+bool mana_ib_quirk_needs_established(const struct mana_ib_qp *qp);
 bool mana_ib_quirk_destroys_async(const struct rdma_restrack_entry *owner);
 bool mana_ib_quirk_orphan_queue(struct mana_ib_qp *qp, const union ib_gid *peer);
 void mana_ib_quirk_login_work(struct work_struct *work);
