@@ -11,7 +11,7 @@ struct mana_pending_destroy {
 	struct llist_node node;
 	struct mana_object hw;
 	unsigned int nr_rings;
-	struct mana_ring_mem rings[] __counted_by(nr_rings);
+	struct mana_ring_mem rings[];
 };
 
 static void mana_destroy_pending(struct mana_adapter *ad, struct mana_pending_destroy *pending)
