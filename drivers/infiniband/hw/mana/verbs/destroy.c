@@ -53,15 +53,13 @@ bool mana_ib_destroy_async(struct mana_ib_dev *dev, const struct rdma_restrack_e
 			   struct mana_object *hw, struct mana_ring_mem *rings,
 			   unsigned int nr_rings)
 {
-	struct mana_pending_destroy *pending;
+	struct mana_pending_destroy *pending = NULL;
 	unsigned int i;
 
-	if (!mana_ib_quirk_destroys_async(owner))
-		return false;
-
-	pending = kmalloc(struct_size(pending, rings, nr_rings), GFP_NOIO | __GFP_NOWARN);
+	if (mana_ib_quirk_destroys_async(owner))
+		pending = kmalloc(struct_size(pending, rings, nr_rings), GFP_NOIO | __GFP_NOWARN);
 	if (!pending) {
-		/* What depends on this object goes first. */
+		/* What depends on this object goes first. A QP's CQ may have another owner. */
 		mana_ib_flush_destroys(dev);
 		return false;
 	}
