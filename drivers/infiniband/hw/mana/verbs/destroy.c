@@ -47,7 +47,8 @@ void mana_ib_destroy_work(struct work_struct *work)
  * @rings: to release afterwards
  * @nr_rings: how many
  *
- * Return: true if the caller can forget @hw and @rings; false if it has to destroy them itself.
+ * Return: true if the caller can forget @hw and @rings. False if it has to destroy them itself, in
+ * which case this has waited for the objects that were taken over earlier.
  */
 bool mana_ib_destroy_async(struct mana_ib_dev *dev, const struct rdma_restrack_entry *owner,
 			   struct mana_object *hw, struct mana_ring_mem *rings,
@@ -75,8 +76,9 @@ bool mana_ib_destroy_async(struct mana_ib_dev *dev, const struct rdma_restrack_e
 }
 
 /*
- * Before a kernel PD or CQ is created, as each connection begins with one. The firmware may have
- * no room for it otherwise, and a stream of connections could outrun the work.
+ * Wait until every object that has been taken over is destroyed. Creating a kernel PD or CQ does
+ * so, as each connection begins with one. The firmware may have no room for it otherwise, and a
+ * stream of connections could outrun the work.
  */
 void mana_ib_flush_destroys(struct mana_ib_dev *dev)
 {
