@@ -280,3 +280,18 @@ def test_the_iser_target_frees_a_connection_whose_ready_to_use_is_lost(pair, ker
                "the target to free the connection", 40)
     assert server.output("cat /sys/class/infiniband/$RDMA_DEV/ports/1/cm_rx_msgs/rtu") == "0"
     retire(pair)
+
+
+@pytest.mark.parametrize("kernel", [
+    pytest.param(kernel, marks=[pytest.mark.full, pytest.mark.lab(kernel=kernel)])
+    for kernel in ("lts", "6.17", "stock")])
+def test_the_iser_target_ends_a_logout_whose_response_is_not_acknowledged(pair, kernel):
+    """If that SEND is flushed, the target warns, and frees the command twice."""
+    server = pair.server
+    with serving(Iser(pair.client, server)) as disk:
+        disk.connect()
+        round_trip(disk)
+        server.model.command("qp-stall rc acks")
+        disk.disconnect()
+        await_true(server, lambda: "[ib_isert]" not in server.output("rdma resource show pd"),
+                   "the target to free the connection", 10)

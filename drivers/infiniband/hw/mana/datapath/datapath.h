@@ -287,6 +287,16 @@ enum mana_defer {
 	MANA_DEFER_WHILE_ROOM,		/* until the send queue is half full */
 };
 
+/**
+ * struct mana_unflushed - the sends of a failed QP that succeed instead of being flushed
+ * @ops: bits of &enum mana_shadow_op
+ * @max_length: of the message, in bytes; U32_MAX unless the QP is RC
+ */
+struct mana_unflushed {
+	u32 ops;
+	u32 max_length;
+};
+
 /* A queue pair posted to by the kernel. */
 struct mana_kqp {
 	/* Constant */
@@ -302,7 +312,7 @@ struct mana_kqp {
 	u32 max_read_sge;
 	u32 reg_ctrl;		/* RC: header word of a REG_MR */
 	u32 send_flags;		/* added to every request's */
-	u32 unflushed;		/* see struct mana_kqp_attr */
+	struct mana_unflushed unflushed;
 	enum mana_defer defer;
 
 	struct mana_kwq sq;
@@ -356,7 +366,7 @@ struct mana_kqp {
  * @max_read_sge: and for a READ
  * @signal_all: IB_SIGNAL_ALL_WR
  * @serialized: see mana_ib_serialize_posts(); not for GSI
- * @unflushed: bits of &enum mana_shadow_op: such sends succeed instead of being flushed
+ * @unflushed: see &struct mana_unflushed
  * @defer: MANA_DEFER_NEVER unless @send_cq is deferrable
  * @features: MANA_FEATURE_* bits
  * @dma_lkey: the PD's key for bus addresses
@@ -376,7 +386,7 @@ struct mana_kqp_attr {
 	u32 max_read_sge;
 	bool signal_all;
 	bool serialized;
-	u32 unflushed;
+	struct mana_unflushed unflushed;
 	enum mana_defer defer;
 	u64 features;
 	u32 dma_lkey;

@@ -169,6 +169,20 @@ static int mana_flushed_op(enum ib_wr_opcode opcode)
 	}
 }
 
+/* Only mana_send_is_unflushed() reads the length, and only that of an RC SEND matters. */
+static u32 mana_flushed_meta(const struct mana_kqp *qp, const struct ib_send_wr *wr, u32 op)
+{
+	u64 length = 0;
+	int i;
+
+	if (qp->type == IB_QPT_RC && op == MANA_SHADOW_SEND)
+		for (i = 0; i < wr->num_sge; i++)
+			length += wr->sg_list[i].length;
+
+	return FIELD_PREP(MANA_SHADOW_OP, op) | mana_shadow_flags(wr->send_flags | qp->send_flags) |
+	       min_t(u64, length, MANA_SHADOW_LENGTH);
+}
+
 int mana_ib_post_send_stopped(struct mana_kwq *sq, enum mana_post_mode mode,
 			      const struct ib_send_wr *wr, const struct ib_send_wr **bad_wr)
 {
@@ -176,11 +190,10 @@ int mana_ib_post_send_stopped(struct mana_kwq *sq, enum mana_post_mode mode,
 	int err = 0;
 
 	for (; wr; wr = wr->next, count++) {
-		u32 flags = mana_shadow_flags(wr->send_flags | sq->qp->send_flags);
 		int op = mana_flushed_op(wr->opcode);
 
 		err = op < 0 ? op : mana_kwq_put_flushed(sq, mode, count, wr->wr_id,
-							 FIELD_PREP(MANA_SHADOW_OP, op) | flags);
+							 mana_flushed_meta(sq->qp, wr, op));
 		if (err) {
 			*bad_wr = wr;
 			break;
@@ -216,6 +229,12 @@ static bool mana_kwq_is_at_fault(const struct mana_kwq *wq, u32 index)
 	return wq->vendor_err && (index == wq->halt_at || wq->vendor_err == MANA_ERR_SW_CLOSED);
 }
 
+static bool mana_send_is_unflushed(const struct mana_kqp *qp, u32 meta)
+{
+	return qp->unflushed.ops & BIT(FIELD_GET(MANA_SHADOW_OP, meta)) &&
+	       FIELD_GET(MANA_SHADOW_LENGTH, meta) <= qp->unflushed.max_length;
+}
+
 /* Complete the oldest entry in error. */
 static void mana_kwq_fail_head(struct mana_kwq *wq, struct ib_wc *wc)
 {
@@ -240,7 +259,7 @@ static void mana_kwq_fail_head(struct mana_kwq *wq, struct ib_wc *wc)
 	};
 
 	if (vendor_err == MANA_ERR_SW_FLUSH && wq == &wq->qp->sq &&
-	    wq->qp->unflushed & BIT(FIELD_GET(MANA_SHADOW_OP, entry->meta))) {
+	    mana_send_is_unflushed(wq->qp, entry->meta)) {
 		wc->status = IB_WC_SUCCESS;
 		wc->vendor_err = 0;
 	}

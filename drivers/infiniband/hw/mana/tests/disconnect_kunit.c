@@ -216,6 +216,40 @@ static void dreq_establishes_nothing_once_the_qp_has_stopped(struct kunit *test)
 	disown(qp->rig);
 }
 
+static void send_headers_and_more(struct rig_qp *qp)
+{
+	struct rig_wr wr;
+
+	rig_send_bytes(qp, IB_WR_SEND, SIGNALED, 76);
+	rig_send_bytes(qp, IB_WR_RDMA_WRITE, SIGNALED, 76);
+
+	rig_make_send(qp, &wr, IB_WR_SEND, SIGNALED);
+	wr.sge[0].length = 76;
+	wr.sge[1] = wr.sge[0];
+	wr.sge[1].length = 4;
+	wr.wr.num_sge = 2;
+	KUNIT_ASSERT_EQ(qp->rig->test, rig_post(qp, &wr.wr, NULL), 0);
+}
+
+static void logout_response_of_the_iser_target_is_never_flushed(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	struct rig_qp *qp;
+
+	rig->pd->res.kern_name = "ib_isert";
+	qp = rig_qp(test, IB_QPT_RC);
+	send_headers_and_more(qp);
+	rig_stop(qp);
+	send_headers_and_more(qp);
+	EXPECT_WCS(test, qp->send_cq, "1 2:flush 3:flush 4 5:flush 6:flush");
+
+	disown(rig);
+	qp = rig_qp(test, IB_QPT_RC);
+	send_headers_and_more(qp);
+	rig_stop(qp);
+	EXPECT_WCS(test, qp->send_cq, "7:flush 8:flush 9:flush");
+}
+
 static struct kunit_case disconnect_cases[] = {
 	KUNIT_CASE(dreq_is_held_until_iser_has_polled_an_error),
 	KUNIT_CASE(dreq_is_passed_on_if_nobody_polls),
@@ -224,6 +258,7 @@ static struct kunit_case disconnect_cases[] = {
 	KUNIT_CASE(other_rejects_are_passed_on),
 	KUNIT_CASE(dreq_establishes_the_iser_targets_connection_until_a_login),
 	KUNIT_CASE(dreq_establishes_nothing_once_the_qp_has_stopped),
+	KUNIT_CASE(logout_response_of_the_iser_target_is_never_flushed),
 	{}
 };
 

@@ -15,6 +15,9 @@
 
 #define MANA_LOGIN_DELAY_MS	250
 
+/* An iSER header and an iSCSI one, with no data */
+#define MANA_ISER_HEADERS	(28 + 48)
+
 static bool mana_owned_by(const struct rdma_restrack_entry *res, const char *module)
 {
 	return !strcmp(res->kern_name ?: "", module);
@@ -119,15 +122,24 @@ u32 mana_ib_quirk_mr_pages(const struct ib_pd *pd, u32 pages)
  * success it unmaps at once, which is safe, since the only QP of its PD has stopped. It would have
  * to unmap in frwr_mr_done() whatever the status.
  *
- * Return: bits of &enum mana_shadow_op.
+ * An iSER initiator may disconnect before it has acknowledged the Logout Response. If that SEND is
+ * flushed, the target frees its command twice; isert_put_cmd() would have to unlist it. After a
+ * success it ends the session, as it must anyway. Only the length sets that PDU apart. A status or
+ * a ping of that length is freed in the same way after either result. A Reject, or a Text Response
+ * that has any text, is longer and stays flushed: after a success, Linux 6.17 frees those in a work
+ * item that can outlive the connection.
+ *
+ * Return: those sends.
  */
-u32 mana_ib_quirk_unflushed(const struct ib_qp *qp)
+struct mana_unflushed mana_ib_quirk_unflushed(const struct ib_qp *qp)
 {
 	if (qp->qp_type == IB_QPT_GSI)
-		return BIT(MANA_SHADOW_SEND);
+		return (struct mana_unflushed){ BIT(MANA_SHADOW_SEND), U32_MAX };
 	if (mana_ib_needs_sync(to_mdev(qp->device)) && mana_owned_by(&qp->pd->res, "rpcrdma"))
-		return BIT(MANA_SHADOW_LOCAL_INV);
-	return 0;
+		return (struct mana_unflushed){ BIT(MANA_SHADOW_LOCAL_INV), U32_MAX };
+	if (mana_owned_by(&qp->pd->res, "ib_isert"))
+		return (struct mana_unflushed){ BIT(MANA_SHADOW_SEND), MANA_ISER_HEADERS };
+	return (struct mana_unflushed){};
 }
 
 /**

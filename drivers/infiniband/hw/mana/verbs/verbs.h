@@ -448,7 +448,7 @@ void mana_ib_quirk_retire_gid(const struct ib_gid_attr *gid);
 enum mana_defer mana_ib_quirk_defer(const struct mana_ib_qp *qp);
 int mana_ib_quirk_mr(struct ib_pd *pd);
 u32 mana_ib_quirk_mr_pages(const struct ib_pd *pd, u32 pages);
-u32 mana_ib_quirk_unflushed(const struct ib_qp *qp);
+struct mana_unflushed mana_ib_quirk_unflushed(const struct ib_qp *qp);
 int mana_ib_quirk_dmac(const struct rdma_ah_attr *ah, u8 *dmac);
 
 /* close.c */
