@@ -193,26 +193,33 @@ class Iser(_Scsi):
         interface = "iser" if self.transport == "rdma" else "default"
         return f"iscsiadm -m node -T {self._IQN} -p {self.target.address}:3260 -I {interface}"
 
+    @property
+    def _initiator_iqn(self) -> str:
+        return f"iqn.2003-01.com.example:{self.initiator.name}"
+
     def serve(self) -> None:
+        """With an ACL, as in the recipe. With a generated one, removing the LUN can oops."""
         self.target.run(f"""
             {self._make_unit()}
             modprobe ib_isert
-            mkdir -p {self._GROUP}/{{lun/lun_0,np/{self._portal}}}
+            acl={self._GROUP}/acls/{self._initiator_iqn}
+            mkdir -p {self._GROUP}/{{lun/lun_0,np/{self._portal}}} $acl/lun_0
             cd {self._GROUP}
             ln -s $unit lun/lun_0/unit
+            ln -s $PWD/lun/lun_0 $acl/lun_0/unit
             [[ {self._driver} == tcp ]] || echo 1 >np/{self._portal}/iser
             echo 0 >attrib/authentication
-            echo 1 >attrib/generate_node_acls
-            echo 0 >attrib/demo_mode_write_protect
             echo 1 >enable
         """)
 
     def stop(self) -> None:
         # The initiator's logout returns before the target has finished with it.
         self.target.run(f"""
-            while grep -q iqn {self._GROUP}/dynamic_sessions; do sleep 0.1; done
+            acl={self._GROUP}/acls/{self._initiator_iqn}
+            while grep -q ^InitiatorName $acl/info; do sleep 0.1; done
             echo 0 >{self._GROUP}/enable
-            rm {self._GROUP}/lun/lun_0/unit
+            rm $acl/lun_0/unit {self._GROUP}/lun/lun_0/unit
+            rmdir $acl/lun_0 $acl
             rmdir {self._GROUP}/{{np/{self._portal},lun/lun_0,}} {_LIO}/iscsi/{self._IQN}
             {self._remove_unit()}
         """)
@@ -227,7 +234,7 @@ class Iser(_Scsi):
             if [[ ! -e /run/iscsid.pid ]]; then
                 modprobe -a ib_iser sd_mod
                 mkdir -p /run/lock/iscsi
-                echo InitiatorName=iqn.2003-01.com.example:$ROLE >/etc/iscsi/initiatorname.iscsi
+                echo InitiatorName={self._initiator_iqn} >/etc/iscsi/initiatorname.iscsi
                 iscsid
             fi
             # A portal has one record, which a new one replaces.
