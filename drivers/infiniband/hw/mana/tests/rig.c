@@ -211,6 +211,9 @@ static void qp_event_handler(struct ib_event *event, void *context)
 
 	/* A handler may call verbs. */
 	lockdep_assert_not_held(&to_mqp(qp->ibqp)->mutex);
+	/* It may also call rdma_notify(), whose locks must not nest in one that interrupts take. */
+	if (irqs_disabled())
+		rig_violation(qp->rig, "a QP got an event with interrupts off");
 	qp->events++;
 	qp->last_event = event->event;
 }

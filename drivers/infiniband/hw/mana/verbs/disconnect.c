@@ -80,18 +80,22 @@ static void mana_ib_establish_for_dreq(struct mana_ib_dev *dev, const struct cm_
 	struct ib_event event = { .device = &dev->ibdev, .event = IB_EVENT_COMM_EST };
 	struct mana_ib_qp *qp;
 
+	/*
+	 * The handler uses the server's id, which is freed before the QP, but after a drain. This
+	 * mutex holds back both the drain and the QP's destruction. The lock of dev->qps cannot,
+	 * since interrupts take it, and the handler's locks lead to one that they may interrupt.
+	 */
+	guard(mutex)(&dev->state_lock);
+
 	xa_lock_irq(&dev->qps);
 	qp = xa_load(&dev->qps, IBA_GET(CM_DREQ_REMOTE_QPN_EECN, dreq));
-	/*
-	 * The handler uses the server's id, which is freed before the QP, but after a drain. The
-	 * lock holds that back, in mana_ib_qp_enter().
-	 */
 	if (qp && qp->attr.qp_state == IB_QPS_RTS && mana_ib_quirk_needs_established(qp) &&
-	    mana_ib_qp_has_peer(qp, sender)) {
+	    mana_ib_qp_has_peer(qp, sender))
 		event.element.qp = &qp->ibqp;
-		qp->ibqp.event_handler(&event, qp->ibqp.qp_context);
-	}
 	xa_unlock_irq(&dev->qps);
+
+	if (event.element.qp)
+		qp->ibqp.event_handler(&event, qp->ibqp.qp_context);
 }
 
 /*

@@ -53,6 +53,7 @@ struct mana_ib_dev *mana_ib_device_create(struct auxiliary_device *adev)
 		return ERR_PTR(-ENOMEM);
 
 	xa_init_flags(&dev->qps, XA_FLAGS_LOCK_IRQ);
+	mutex_init(&dev->state_lock);
 	ida_init(&dev->raw_numbers);
 	init_llist_head(&dev->pending_destroys);
 	INIT_WORK(&dev->destroy_work, mana_ib_destroy_work);

@@ -29,16 +29,13 @@ int mana_ib_qp_set_state(struct mana_adapter *ad, struct mana_object *qp, enum i
 /* Record a state that the adapter is in, or that we must assume it is in. */
 void mana_ib_qp_enter(struct mana_ib_qp *qp, enum ib_qp_state state)
 {
-	struct xarray *qps = &to_mdev(qp->ibqp.device)->qps;
-
 	lockdep_assert_held(&qp->mutex);
 
 	if (state != qp->attr.qp_state)
 		trace_mana_ib_qp_state(&qp->ibqp, qp->attr.qp_state, state);
 	/* The lock is for mana_ib_establish_for_dreq(). mana_ib_gsi_admit() reads without it. */
-	xa_lock_irq(qps);
-	WRITE_ONCE(qp->attr.qp_state, state);
-	xa_unlock_irq(qps);
+	scoped_guard(mutex, &to_mdev(qp->ibqp.device)->state_lock)
+		WRITE_ONCE(qp->attr.qp_state, state);
 }
 
 /* A CQ's lock, or that of dev->qps, keeps the QP alive. It may be a user QP. */

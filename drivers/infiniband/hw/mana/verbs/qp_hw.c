@@ -83,7 +83,11 @@ int mana_ib_qp_create_hw(struct mana_ib_qp *qp, struct mana_qp_spec *spec)
  */
 void mana_ib_qp_disable_faults(struct mana_ib_qp *qp)
 {
-	xa_erase_irq(&to_mdev(qp->ibqp.device)->qps, qp->id);
+	struct mana_ib_dev *dev = to_mdev(qp->ibqp.device);
+
+	/* The lock is for mana_ib_establish_for_dreq(). */
+	scoped_guard(mutex, &dev->state_lock)
+		xa_erase_irq(&dev->qps, qp->id);
 	disable_work_sync(&qp->error_work);
 }
 

@@ -4,8 +4,8 @@
  * the adapter layer (adapter.h).
  *
  * Lock order: mana_ib_cq.rings_lock; then mana_ib_qp.mutex, mana_ib_pd.raw_lock or
- * mana_ib_dev.lists_lock; then the lock of mana_ib_dev.qps; then those of the data
- * path; then mana_ib_qp.faults.lock.
+ * mana_ib_dev.lists_lock; then mana_ib_dev.state_lock; then the lock of mana_ib_dev.qps;
+ * then those of the data path; then mana_ib_qp.faults.lock.
  */
 #ifndef _MANA_IB_VERBS_H
 #define _MANA_IB_VERBS_H
@@ -101,6 +101,7 @@ struct mana_ib_port {
  * @fast_pages: page entries that fast MRs reserve in the adapter
  * @qps: RNIC QPs, by the id of their receive ring; a QP cannot be destroyed
  *	while its lock is held
+ * @state_lock: while it is held, a QP that is in RTS stays in RTS, and in @qps
  * @raw_numbers: for raw-packet QPs, WQs and tables, which have none otherwise
  * @workqueue: runs error works, deferred CQ events and @destroy_work; WQ_MEM_RECLAIM,
  *	because writeback may wait for them
@@ -136,6 +137,7 @@ struct mana_ib_dev {
 	u64 fast_page_sizes;
 	atomic_t fast_pages;
 	struct xarray qps;
+	struct mutex state_lock;	/* see above */
 	struct ida raw_numbers;
 	struct workqueue_struct *workqueue;
 	struct llist_head pending_destroys;
